@@ -1,0 +1,52 @@
+# Options for the project's own code. None reaches a user's targets.
+function(switchyard_options target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  if(SWITCHYARD_STRICT)
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+      -Wno-sign-conversion -Wold-style-cast -Wnon-virtual-dtor -Woverloaded-virtual -Werror
+      # g++ 12 reports impossible overlaps inside std::string.
+      $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  endif()
+  if(SWITCHYARD_SANITIZE)
+    target_compile_options(${target} PRIVATE -fsanitize=${SWITCHYARD_SANITIZE}
+      -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${SWITCHYARD_SANITIZE})
+  endif()
+endfunction()
+
+# A library from this folder's include/ (public) and src/ (private). Later folders reach the
+# private headers through switchyard_<name>_private, which is never installed.
+function(switchyard_library name)
+  set(target switchyard_${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  add_library(${target} ${sources})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    INSTALL_RPATH "$ORIGIN")
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  switchyard_options(${target})
+
+  add_library(${target}_private INTERFACE)
+  target_include_directories(${target}_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/src)
+  target_link_libraries(${target}_private INTERFACE fmt::fmt)
+  foreach(lower ${ARGN})
+    target_link_libraries(${target} PUBLIC switchyard_${lower})
+    target_link_libraries(${target}_private INTERFACE switchyard_${lower}_private)
+  endforeach()
+  target_include_directories(${target} PRIVATE
+    $<TARGET_PROPERTY:${target}_private,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+
+  install(TARGETS ${target} EXPORT switchyard)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
+function(switchyard_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE switchyard::switchyard)
+  switchyard_options(${name})
+endfunction()

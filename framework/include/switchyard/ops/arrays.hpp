@@ -1,0 +1,84 @@
+#pragma once
+// Making, reshaping and indexing tensors. Negative axes count from the end.
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <switchyard/array.hpp>
+#include <switchyard/ops/reductions.hpp>
+#include <switchyard/tensor.hpp>
+#include <vector>
+
+namespace switchyard::ops {
+
+/// The size of an axis: a number, or an integer scalar such as `shape(x)[0]`.
+struct Extent {
+  template <std::integral T>
+  Extent(T size) : fixed(static_cast<std::int64_t>(size)) {}
+  Extent(Dim size) : fixed(size) {}
+  Extent(Tensor size) : tensor(std::move(size)) {}
+
+  std::int64_t fixed = 0;
+  Tensor tensor;
+};
+using Extents = std::vector<Extent>;
+
+/// Holds a copy of `value`. A plain `double` becomes float32, as in Keras.
+Tensor constant(const Array& value);
+template <std::same_as<double> T>
+Tensor constant(T value) {
+  return constant(Array(static_cast<float>(value)));
+}
+Tensor full(const Extents& shape, double value, DType dtype = float32);
+Tensor zeros(const Extents& shape, DType dtype = float32);
+Tensor ones(const Extents& shape, DType dtype = float32);
+Tensor zeros_like(const Tensor& x);
+Tensor ones_like(const Tensor& x);
+/// int32 values 0, 1, ..., count - 1.
+Tensor arange(const Extent& count);
+
+/// The run-time sizes of `x` as an int32 vector, and its number of elements.
+Tensor shape(const Tensor& x);
+Tensor size(const Tensor& x);
+
+/// One extent may be -1, for whatever is left.
+Tensor reshape(const Tensor& x, const Extents& shape);
+Tensor broadcast_to(const Tensor& x, const Extents& shape);
+Tensor expand_dims(const Tensor& x, int axis);
+/// Throws unless the axis has size 1.
+Tensor squeeze(const Tensor& x, int axis);
+/// With no `axes`, reverses their order.
+Tensor transpose(const Tensor& x, const std::vector<int>& axes = {});
+Tensor flip(const Tensor& x, const Axes& axes = {});
+/// Adds {before, after} entries of `value` on each axis.
+Tensor pad(const Tensor& x, const std::vector<std::array<std::int64_t, 2>>& widths,
+           double value = 0);
+
+/// Python's `start:stop:step`; `Range{}` is a whole axis.
+struct Range {
+  std::optional<std::int64_t> start{};
+  std::optional<std::int64_t> stop{};
+  std::int64_t step = 1;
+};
+/// Cuts the leading axes, one Range each: x[:, 1:3] is `slice(x, {{}, {1, 3}})`.
+Tensor slice(const Tensor& x, const std::vector<Range>& ranges);
+/// Entry `index` of `axis`, which is dropped.
+Tensor take(const Tensor& x, std::int64_t index, int axis);
+/// Replaces `axis` by the axes of the integer `indices`. A negative index counts from the end; one
+/// outside the axis throws.
+Tensor take(const Tensor& x, const Tensor& indices, int axis);
+/// `indices` has the shape of `x`, except along `axis`.
+Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
+
+Tensor concatenate(const Tensors& parts, int axis = 0);
+Tensor stack(const Tensors& parts, int axis = 0);
+/// Equal parts. The size of the axis must be known and divisible by `sections`.
+Tensors split(const Tensor& x, int sections, int axis = 0);
+
+/// Appends an axis of `num_classes`. An index outside it gives a row of zeros.
+Tensor one_hot(const Tensor& indices, std::int64_t num_classes, DType dtype = float32);
+/// Reverses the first `lengths[row]` steps of each row of `x`, which is (rows, steps, ...).
+Tensor reverse_sequence(const Tensor& x, const Tensor& lengths);
+
+}  // namespace switchyard::ops

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "core/dims.hpp"
+
+namespace switchyard::detail {
+
+inline constexpr Index cache_line = 64;
+
+// Uninitialised memory on a cache-line boundary. Throws an Error when there is not enough.
+std::shared_ptr<void> allocate(Index bytes);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,48 @@
+#pragma once
+// The nodes that have no inputs.
+
+#include <atomic>
+#include <switchyard/variable.hpp>
+
+#include "graph/node.hpp"
+
+namespace switchyard::detail {
+
+extern const OpDef placeholder_op;  // Its name, if it is a model's input, is in `text`.
+extern const OpDef constant_op;     // Its values are in Node::known.
+extern const OpDef variable_op;     // Its payload is a Weight.
+extern const OpDef training_op;
+extern const OpDef in_row_branch_op;
+
+struct Weight : Payload {
+  Array value;  // Written in place: plans keep its address.
+  std::string name;
+  bool trainable = true;
+  // The penalty is l1 * sum|w| + l2 * sum(w^2).
+  double l1 = 0;
+  double l2 = 0;
+  // Applied to the values after each update.
+  std::function<void(Array&)> constraint;
+};
+
+Tensor make_placeholder(const Type& type, std::string name = {});
+// A placeholder for an argument, with all that is known of it.
+Tensor placeholder_like(const Tensor& argument);
+// Shares `value`, which must never change.
+Tensor make_constant(Array value);
+// A boolean scalar, fixed when the graph is lowered: whether a per-row branch encloses it.
+Tensor in_row_branch();
+Tensor scalar(double value, DType dtype);
+Tensor cast_to(const Tensor& x, DType dtype);
+// `x` if it is real, and otherwise `x` as float32.
+Tensor as_real(const Tensor& x);
+
+// Whether a node is visible in every function without being captured.
+inline bool is_global(const Node& node) { return node.is(constant_op) || node.is(variable_op); }
+Weight& weight_of(const Tensor& variable);
+Variable as_variable(const Tensor& variable);
+
+// Grows whenever a `trainable` flag changes, which outdates plans.
+std::atomic<std::uint64_t>& trainable_version();
+
+}  // namespace switchyard::detail

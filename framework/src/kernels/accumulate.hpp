@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/elements.hpp"
+#include "kernels/vector_math.hpp"
+
+namespace switchyard::detail {
+
+// sum = a + b, for float32 or float64. `sum` may be either input.
+inline void add_arrays(DType dtype, const void* a, const void* b, void* sum, Index count) {
+  if (dtype == float32) {
+    return map_binary(BinaryMath::add, {static_cast<const float*>(a)},
+                      {static_cast<const float*>(b)}, static_cast<float*>(sum), 1, count);
+  }
+  for (Index i = 0; i < count; ++i) {
+    static_cast<double*>(sum)[i] =
+        static_cast<const double*>(a)[i] + static_cast<const double*>(b)[i];
+  }
+}
+
+}  // namespace switchyard::detail

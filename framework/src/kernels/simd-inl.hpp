@@ -1,0 +1,135 @@
+// Helpers for Highway kernels, compiled once for each SIMD target. Highway's own Exp, Log and Max
+// mishandle NaN and infinity, which would make a diverged model look healthy; these do not.
+#if defined(SWITCHYARD_SIMD_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SWITCHYARD_SIMD_INL
+#undef SWITCHYARD_SIMD_INL
+#else
+#define SWITCHYARD_SIMD_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "kernels/vector_math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace switchyard::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Floats = hn::Vec<Tag>;
+inline constexpr Index lanes = hn::MaxLanes(Tag());
+
+HWY_INLINE Floats splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Floats load(const float* from) { return hn::LoadU(Tag(), from); }
+HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, Tag(), to); }
+
+// The first `count` lanes, touching no memory beyond them. The other lanes load as zero.
+HWY_INLINE Floats load(const float* from, Index count) {
+  if (count >= lanes) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<float, lanes> buffer{};
+  std::memcpy(buffer.data(), from, count * sizeof(float));
+  return load(buffer.data());
+#else
+  return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
+#endif
+}
+
+HWY_INLINE void store(Floats value, float* to, Index count) {
+  if (count >= lanes) return store(value, to);
+#if HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET == HWY_AVX2  // AVX2's masked store is slow on AMD.
+  std::array<float, lanes> buffer{};
+  store(value, buffer.data());
+  for (Index i = 0; i < count; ++i) to[i] = buffer[i];
+#else
+  hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
+#endif
+}
+
+// Calls body(offset, count) over [0, size), where count is `lanes` but for the last call.
+template <class Body>
+HWY_INLINE void for_vectors(Index size, const Body& body) {
+  Index i = 0;
+  for (; i + lanes <= size; i += lanes) body(i, lanes);
+  if (i < size) body(i, size - i);
+}
+
+HWY_INLINE float sum_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(Tag(), x)); }
+
+HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(x < hn::Zero(Tag()), x); }
+HWY_INLINE Floats maximum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+}
+HWY_INLINE Floats minimum(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+}
+
+// NaN passes through.
+HWY_INLINE Floats clamp(Floats x, float low, float high) {
+  x = hn::IfThenElse(x < splat(low), splat(low), x);
+  return hn::IfThenElse(x > splat(high), splat(high), x);
+}
+
+// exp(x) as scale * (1 + rest), where scale is a power of two, for x in [-87, 88].
+struct ExpParts {
+  Floats scale, rest;
+};
+HWY_INLINE ExpParts exp_parts(Floats x) {
+  // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
+  const Floats rounder = splat(0x1.8p23F + 127);
+  const Floats shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
+  const Floats n = shifted - rounder;
+  // ln 2 in two parts, the first short enough for its product to be exact.
+  Floats r = hn::NegMulAdd(n, splat(0x1.62e4p-1F), x);
+  r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), r);
+  Floats series = hn::MulAdd(splat(1.F / 5040), r, splat(1.F / 720));
+  series = hn::MulAdd(series, r, splat(1.F / 120));
+  series = hn::MulAdd(series, r, splat(1.F / 24));
+  series = hn::MulAdd(series, r, splat(1.F / 6));
+  series = hn::MulAdd(series, r, splat(0.5F));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted));
+  return {hn::BitCast(Tag(), exponent), hn::MulAdd(series, r * r, r)};
+}
+
+// exp, tanh and sigmoid are within 4 units in the last place; exp is 0 below -86.
+HWY_INLINE Floats exp(Floats x) {
+  // Taking a factor of e out keeps the scale finite right up to the overflow.
+  const auto is_high = x > splat(64);
+  const auto [scale, rest] = exp_parts(clamp(hn::IfThenElse(is_high, x - splat(1), x), -87, 88));
+  const Floats y = hn::MulAdd(scale, rest, scale);
+  return hn::IfThenZeroElse(x < splat(-86), hn::IfThenElse(is_high, y * splat(2.71828183F), y));
+}
+
+HWY_INLINE Floats tanh(Floats x) {
+  const auto [scale, rest] = exp_parts(clamp(x + x, -20, 20));
+  const Floats expm1 = hn::MulAdd(scale, rest, scale - splat(1));
+  return expm1 / (expm1 + splat(2));
+}
+
+// Below -88 it is 0 or a denormal.
+HWY_INLINE Floats sigmoid(Floats x) {
+  const auto [scale, rest] = exp_parts(clamp(hn::Neg(x), -87, 88));
+  return splat(1) / (hn::MulAdd(scale, rest, scale) + splat(1));
+}
+
+HWY_INLINE Floats activate(FusedActivation activation, Floats x) {
+  if (activation == FusedActivation::relu) return relu(x);
+  if (activation == FusedActivation::tanh) return tanh(x);
+  return activation == FusedActivation::sigmoid ? sigmoid(x) : x;
+}
+
+HWY_INLINE Floats activation_gradient(FusedActivation activation, Floats dy, Floats y) {
+  if (activation == FusedActivation::relu) return hn::IfThenElseZero(y > hn::Zero(Tag()), dy);
+  if (activation == FusedActivation::tanh) return dy * hn::NegMulAdd(y, y, splat(1));
+  return activation == FusedActivation::sigmoid ? dy * y * (splat(1) - y) : dy;
+}
+
+}  // namespace switchyard::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,92 @@
+#include "kernels/threads.hpp"
+
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/memory.hpp"
+#include "kernels/denormals.hpp"
+
+namespace switchyard::detail {
+
+int available_cpus() {
+  static const int cpus = tbb::info::default_concurrency();
+  return cpus;
+}
+
+class Threads::Team {
+ public:
+  explicit Team(int lanes) : arena_(std::min(lanes, available_cpus())), shares_(lanes) {}
+
+  void run(Index tasks, const void* body, Task task) {
+    const int lanes = static_cast<int>(std::min<Index>(std::ssize(shares_), tasks));
+    for (int lane = 0; lane < lanes; ++lane) {
+      shares_[lane].next.store(tasks * lane / lanes, std::memory_order_relaxed);
+      shares_[lane].end = tasks * (lane + 1) / lanes;
+    }
+    const auto work = [&](int lane) {
+      const FlushDenormals flush;
+      for (int offset = 0; offset < lanes; ++offset) {
+        Share& share = shares_[(lane + offset) % lanes];
+        for (Index next = share.next++; next < share.end; next = share.next++)
+          attempt(body, task, next, lane);
+      }
+    };
+#if defined(__SANITIZE_THREAD__)
+    // ThreadSanitizer cannot see oneTBB's synchronisation.
+    std::vector<std::jthread> helpers;
+    for (int lane = 1; lane < lanes; ++lane) helpers.emplace_back(work, lane);
+    work(0);
+    helpers.clear();
+#else
+    arena_.execute([&] { tbb::parallel_for(0, lanes, work, tbb::static_partitioner()); });
+#endif
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+ private:
+  struct alignas(cache_line) Share {
+    std::atomic<Index> next;
+    Index end = 0;
+  };
+
+  // Keeps the error of the earliest task, as a serial loop would.
+  void attempt(const void* body, Task task, Index index, int lane) {
+    try {
+      task(body, index, lane);
+    } catch (...) {
+      const std::scoped_lock lock(error_mutex_);
+      if (error_ && failed_task_ < index) return;
+      error_ = std::current_exception();
+      failed_task_ = index;
+    }
+  }
+
+  tbb::task_arena arena_;
+  std::vector<Share> shares_;
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+  Index failed_task_ = 0;
+};
+
+Threads::Threads(int count) : count_(count) {}
+
+Threads::~Threads() = default;
+
+Threads& Threads::serial() {
+  static Threads one(1);
+  return one;
+}
+
+void Threads::run(Index tasks, const void* body, Task task) {
+  if (!team_) team_ = std::make_unique<Team>(count_);
+  team_->run(tasks, body, task);
+}
+
+}  // namespace switchyard::detail

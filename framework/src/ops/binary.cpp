@@ -1,0 +1,284 @@
+// Element-wise ops of two tensors, with broadcasting.
+#include <cmath>
+#include <switchyard/ops.hpp>
+
+#include "graph/leaves.hpp"
+#include "ops/internal.hpp"
+#include "ops/operands.hpp"
+#include "ops/registry.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+// The gradient for one side, before broadcasting is undone.
+using SideGradient = Tensor (*)(const Tensor& dy, const Tensor& a, const Tensor& b,
+                                const Tensor& y);
+
+struct BinaryRule {
+  std::string_view name;
+  BinaryFunction<double> real;
+  BinaryFunction<Index> integer = nullptr;  // Without it, integers are taken as float32.
+  BinaryMath tuned = BinaryMath::none;
+  SideGradient left = nullptr;
+  SideGradient right = nullptr;
+  bool is_predicate = false;
+};
+
+void run_tuned(Kernel& k, BinaryMath math) {
+  const Value& a = k.in(0);
+  const Value& b = k.in(1);
+  const Value& y = k.out(0);
+  const StridedLoop<2> loop(
+      y.shape, {broadcast_strides(a.shape, y.shape), broadcast_strides(b.shape, y.shape)});
+  const Index rows = loop.rows();
+  const Index columns = loop.columns();
+  const auto map = [&](Index plane, Index row, Index row_count, Index column, Index column_count) {
+    const auto offsets = loop.plane_offsets(plane);
+    const auto side = [&](const Value& x, int i) {
+      return Plane{
+          x.as<float>() + offsets[i] + row * loop.row_stride(i) + column * loop.column_stride(i),
+          loop.row_stride(i), loop.column_stride(i) == 0};
+    };
+    map_binary(math, side(a, 0), side(b, 1),
+               y.as<float>() + (plane * rows + row) * columns + column, row_count, column_count);
+  };
+  constexpr Index work = 24;
+  if (loop.planes() > 1) {
+    k.threads().for_ranges(loop.planes(), work * rows * columns, [&](Index begin, Index end) {
+      for (Index plane = begin; plane < end; ++plane) map(plane, 0, rows, 0, columns);
+    });
+  } else if (rows > 1) {
+    k.threads().for_ranges(rows, work * columns,
+                           [&](Index begin, Index end) { map(0, begin, end - begin, 0, columns); });
+  } else {
+    k.threads().for_ranges(
+        columns, work, [&](Index begin, Index end) { map(0, 0, 1, begin, end - begin); },
+        cache_line);
+  }
+}
+
+struct BinaryOp : OpDef {
+  explicit constexpr BinaryOp(const BinaryRule& given)
+      : OpDef{.name = given.name,
+              .min_inputs = 2,
+              .flags = works_in_place,
+              .infer = given.is_predicate         ? infer_predicate
+                       : given.integer != nullptr ? infer_any
+                                                  : infer_real,
+              .kernel = run,
+              .gradient = differentiate,
+              .row_wise = row_wise_if_broadcast},
+        rule(given) {}
+
+  Tensor operator()(const Operand& a, const Operand& b) const {
+    const DType floor = rule.is_predicate ? boolean : rule.integer != nullptr ? int32 : float32;
+    auto [left, right] = TensorAccess::promote(a, b, floor);
+    return apply(*this, {std::move(left), std::move(right)});
+  }
+
+  static void infer_any(Inference& in) {
+    in.need_same_dtype(0, 2);
+    in.outputs[0].shape = broadcast(in.shape(0), in.shape(1));
+  }
+
+  static void infer_real(Inference& in) {
+    in.need_reals(0, 2);
+    infer_any(in);
+  }
+
+  static void infer_predicate(Inference& in) {
+    in.outputs[0].dtype = boolean;
+    infer_any(in);
+  }
+
+  static void run(Kernel& k) {
+    const BinaryRule& own = static_cast<const BinaryOp&>(k.op()).rule;
+    if (k.tuned_float() && own.tuned != BinaryMath::none) return run_tuned(k, own.tuned);
+    const Value& y = k.out(0);
+    const auto general = [&]<class T>(BinaryFunction<T> function) {
+      T* values = widened<T>(k, k.in(0), y.shape);
+      general_map(function, values, widened<T>(k, k.in(1), y.shape), values, y.size);
+      narrow_into(y, values);
+    };
+    is_real(k.in(0).dtype) ? general(own.real) : general(own.integer);
+  }
+
+  static Tensors differentiate(const Backward& b) {
+    const BinaryRule& own = static_cast<const BinaryOp&>(*node_of(b.y()).op).rule;
+    Tensors gradients(2);
+    for (const int side : {0, 1}) {
+      const SideGradient rule_for_side = side == 0 ? own.left : own.right;
+      if (!b.needed[side] || rule_for_side == nullptr) continue;
+      gradients[side] =
+          sum_like(rule_for_side(b.dy(), b.inputs[0], b.inputs[1], b.y()), b.inputs[side]);
+    }
+    return gradients;
+  }
+
+  BinaryRule rule;
+};
+
+Index floor_quotient(Index a, Index b) {
+  require(b != 0, "integer division by zero");
+  if (b == -1) return wrapping_multiply(a, -1);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+Index integer_power(Index base, Index exponent) {
+  require(exponent >= 0, "an integer cannot be raised to the negative power {}", exponent);
+  Index result = 1;
+  for (; exponent > 0; exponent /= 2, base = wrapping_multiply(base, base)) {
+    if (exponent % 2 == 1) result = wrapping_multiply(result, base);
+  }
+  return result;
+}
+
+double real_mod(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+using T = const Tensor&;
+constexpr SideGradient unchanged = [](T dy, T, T, T) { return dy; };
+
+constexpr BinaryOp add_op({"add", [](double a, double b) { return a + b; }, wrapping_add,
+                           BinaryMath::add, unchanged, unchanged});
+constexpr BinaryOp subtract_op(
+    {"subtract", [](double a, double b) { return a - b; },
+     [](Index a, Index b) { return wrapping_add(a, wrapping_multiply(b, -1)); },
+     BinaryMath::subtract, unchanged, [](T dy, T, T, T) { return -dy; }});
+constexpr BinaryOp multiply_op({"multiply", [](double a, double b) { return a * b; },
+                                wrapping_multiply, BinaryMath::multiply,
+                                [](T dy, T, T b, T) { return dy * b; },
+                                [](T dy, T a, T, T) { return dy * a; }});
+constexpr BinaryOp divide_op({"divide", [](double a, double b) { return a / b; }, nullptr,
+                              BinaryMath::divide, [](T dy, T, T b, T) { return dy / b; },
+                              [](T dy, T, T b, T y) { return -dy * y / b; }});
+constexpr BinaryOp floor_divide_op({"floor_divide",
+                                    [](double a, double b) { return std::floor(a / b); },
+                                    floor_quotient});
+constexpr BinaryOp mod_op(
+    {"mod", real_mod,
+     [](Index a, Index b) {
+       return wrapping_add(a, wrapping_multiply(wrapping_multiply(floor_quotient(a, b), b), -1));
+     },
+     BinaryMath::none, unchanged, [](T dy, T a, T b, T) { return -dy * ops::floor_divide(a, b); }});
+constexpr BinaryOp power_op(
+    {"power", [](double a, double b) { return std::pow(a, b); }, integer_power, BinaryMath::none,
+     [](T dy, T a, T b, T) { return dy * b * ops::power(a, ops::where(b == 0, 1, b - 1)); },
+     [](T dy, T a, T, T y) { return dy * y * ops::log(ops::where(a > 0, a, 1)); }});
+constexpr BinaryOp maximum_op({"maximum", larger<double>, larger<Index>, BinaryMath::maximum,
+                               [](T dy, T a, T b, T) { return ops::where(a >= b, dy, 0); },
+                               [](T dy, T a, T b, T) { return ops::where(a >= b, 0, dy); }});
+constexpr BinaryOp minimum_op({"minimum", smaller<double>, smaller<Index>, BinaryMath::minimum,
+                               [](T dy, T a, T b, T) { return ops::where(a <= b, dy, 0); },
+                               [](T dy, T a, T b, T) { return ops::where(a <= b, 0, dy); }});
+
+template <class Test>
+constexpr BinaryRule predicate(std::string_view name, Test /*test*/) {
+  return {.name = name,
+          .real = [](double a, double b) -> double { return Test()(a, b); },
+          .integer = [](Index a, Index b) -> Index { return Test()(a, b); },
+          .is_predicate = true};
+}
+constexpr BinaryOp equal_op(predicate("equal", std::equal_to()));
+constexpr BinaryOp not_equal_op(predicate("not_equal", std::not_equal_to()));
+constexpr BinaryOp less_op(predicate("less", std::less()));
+constexpr BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
+constexpr BinaryOp greater_op(predicate("greater", std::greater()));
+constexpr BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
+constexpr BinaryOp logical_and_op(predicate("logical_and",
+                                            [](auto a, auto b) { return a != 0 && b != 0; }));
+constexpr BinaryOp logical_or_op(predicate("logical_or",
+                                           [](auto a, auto b) { return a != 0 || b != 0; }));
+constexpr BinaryOp logical_xor_op(predicate("logical_xor",
+                                            [](auto a, auto b) { return (a != 0) != (b != 0); }));
+
+template <FusedActivation activation>
+constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_output) {
+  return {name,
+          [](double dy, double y) { return activation_gradient(activation, dy, y); },
+          nullptr,
+          gradient_math_of(activation),
+          [](T dy, T, T b, T) { return activation_gradient(activation, dy, b); },
+          for_output};
+}
+constexpr BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient", nullptr));
+constexpr BinaryOp tanh_gradient_op(gradient_rule<FusedActivation::tanh>("tanh_gradient",
+                                                                         [](T dy, T a, T b, T) {
+                                                                           return dy * a * b * -2;
+                                                                         }));
+constexpr BinaryOp sigmoid_gradient_op(gradient_rule<FusedActivation::sigmoid>(
+    "sigmoid_gradient", [](T dy, T a, T b, T) { return dy * a * (1 - 2 * b); }));
+
+}  // namespace
+
+Tensor activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y) {
+  if (activation == FusedActivation::relu) return relu_gradient_op(dy, y);
+  if (activation == FusedActivation::tanh) return tanh_gradient_op(dy, y);
+  return activation == FusedActivation::sigmoid ? sigmoid_gradient_op(dy, y) : dy;
+}
+
+bool is_add(const OpDef& op) { return &op == &add_op; }
+
+bool is_subtract(const OpDef& op) { return &op == &subtract_op; }
+
+bool is_multiply(const OpDef& op) { return &op == &multiply_op; }
+
+OpList binary_ops() {
+  return {&add_op,           &subtract_op,      &multiply_op,
+          &divide_op,        &floor_divide_op,  &mod_op,
+          &power_op,         &maximum_op,       &minimum_op,
+          &equal_op,         &not_equal_op,     &less_op,
+          &less_equal_op,    &greater_op,       &greater_equal_op,
+          &logical_and_op,   &logical_or_op,    &logical_xor_op,
+          &relu_gradient_op, &tanh_gradient_op, &sigmoid_gradient_op};
+}
+
+}  // namespace detail
+
+Tensor ops::add(const Operand& a, const Operand& b) { return detail::add_op(a, b); }
+Tensor ops::subtract(const Operand& a, const Operand& b) { return detail::subtract_op(a, b); }
+Tensor ops::multiply(const Operand& a, const Operand& b) { return detail::multiply_op(a, b); }
+Tensor ops::divide(const Operand& a, const Operand& b) { return detail::divide_op(a, b); }
+Tensor ops::floor_divide(const Operand& a, const Operand& b) {
+  return detail::floor_divide_op(a, b);
+}
+Tensor ops::mod(const Operand& a, const Operand& b) { return detail::mod_op(a, b); }
+Tensor ops::maximum(const Operand& a, const Operand& b) { return detail::maximum_op(a, b); }
+Tensor ops::minimum(const Operand& a, const Operand& b) { return detail::minimum_op(a, b); }
+Tensor ops::equal(const Operand& a, const Operand& b) { return detail::equal_op(a, b); }
+Tensor ops::not_equal(const Operand& a, const Operand& b) { return detail::not_equal_op(a, b); }
+Tensor ops::less(const Operand& a, const Operand& b) { return detail::less_op(a, b); }
+Tensor ops::less_equal(const Operand& a, const Operand& b) { return detail::less_equal_op(a, b); }
+Tensor ops::greater(const Operand& a, const Operand& b) { return detail::greater_op(a, b); }
+Tensor ops::greater_equal(const Operand& a, const Operand& b) {
+  return detail::greater_equal_op(a, b);
+}
+Tensor ops::logical_and(const Operand& a, const Operand& b) { return detail::logical_and_op(a, b); }
+Tensor ops::logical_or(const Operand& a, const Operand& b) { return detail::logical_or_op(a, b); }
+Tensor ops::logical_xor(const Operand& a, const Operand& b) { return detail::logical_xor_op(a, b); }
+Tensor ops::power(const Operand& base, const Operand& exponent) {
+  return detail::power_op(base, exponent);
+}
+
+Tensor ops::clip(const Tensor& x, const Operand& low, const Operand& high) {
+  return minimum(maximum(x, low), high);
+}
+
+Tensor operator+(const Operand& a, const Operand& b) { return ops::add(a, b); }
+Tensor operator-(const Operand& a, const Operand& b) { return ops::subtract(a, b); }
+Tensor operator*(const Operand& a, const Operand& b) { return ops::multiply(a, b); }
+Tensor operator/(const Operand& a, const Operand& b) { return ops::divide(a, b); }
+Tensor operator%(const Operand& a, const Operand& b) { return ops::mod(a, b); }
+Tensor operator==(const Operand& a, const Operand& b) { return ops::equal(a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) { return ops::not_equal(a, b); }
+Tensor operator<(const Operand& a, const Operand& b) { return ops::less(a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return ops::less_equal(a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return ops::greater(a, b); }
+Tensor operator>=(const Operand& a, const Operand& b) { return ops::greater_equal(a, b); }
+Tensor operator&(const Operand& a, const Operand& b) { return ops::logical_and(a, b); }
+Tensor operator|(const Operand& a, const Operand& b) { return ops::logical_or(a, b); }
+
+}  // namespace switchyard

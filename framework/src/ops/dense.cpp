@@ -1,0 +1,143 @@
+// activation(x w + bias) as one op, which the passes make out of matmul, add and an activation.
+#include "graph/leaves.hpp"
+#include "kernels/product.hpp"
+#include "ops/internal.hpp"
+#include "ops/registry.hpp"
+#include "runtime/kernel.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+Index rows_of(const Value& x) { return x.shape.product(0, x.shape.rank() - 1); }
+
+void infer_dense(Inference& in) {
+  Dims shape = in.shape_of_rank_at_least(0, 1);
+  require(compatible(shape.back(), in.shape(1)[0]), "shapes {} and {} do not multiply", shape,
+          in.shape(1));
+  shape.back() = in.shape(1)[1];
+  in.outputs[0].shape = shape;
+}
+
+template <class T>
+void dense_forward(Kernel& k) {
+  const Value& w = k.in(1);
+  multiply<T>({.m = rows_of(k.in(0)),
+               .n = w.shape[1],
+               .k = w.shape[0],
+               .a = {k.in(0).as<T>(), w.shape[0]},
+               .b = {w.as<T>(), w.shape[1]},
+               .c = k.out(0).as<T>(),
+               .c_stride = w.shape[1],
+               .bias = k.count() == 3 ? k.in(2).as<T>() : nullptr,
+               .activation = static_cast<FusedActivation>(k.attributes().ints[0]),
+               .packed_b = static_cast<const T*>(k.prepared())},
+              k.tuned(), k.threads());
+}
+
+std::shared_ptr<const void> pack_weights(const Node& node) {
+  const Node& weights = node_of(node.inputs[1]);
+  if (!weights.is(constant_op) || weights.known->dtype() != float32) return nullptr;
+  const Dims& shape = weights.types[0].shape;
+  return pack_matrix({weights.known->values<float>().data(), shape[1]}, shape[0], shape[1]);
+}
+
+// Inputs are (dz, x, w), where dz is the gradient before the activation. Outputs are the gradients
+// of x, w and the bias; ints say which are wanted, and the others are empty.
+void infer_dense_gradient(Inference& in) {
+  const Dims& x = in.shape(1);
+  const Dims& w = in.shape(2);
+  require(compatible(in.shape(0), x.slice(0, x.rank() - 1).followed_by({w[1]})),
+          "shape {} is not that of the product", in.shape(0));
+  const std::array shapes{x, w, Dims{w[1]}};
+  for (int i = 0; i < 3; ++i)
+    in.outputs[i].shape = in.attributes.ints[i] != 0 ? shapes[i] : Dims{0};
+}
+
+template <class T>
+void dense_backward(Kernel& k) {
+  const T* dz = k.in(0).as<T>();
+  const Index rows = rows_of(k.in(1));
+  const Index features = k.in(2).shape[0];
+  const Index units = k.in(2).shape[1];
+  const auto for_input = [&](Threads& threads) {
+    if (k.out(0).size == 0) return;
+    multiply<T>({.m = rows,
+                 .n = features,
+                 .k = units,
+                 .a = {dz, units},
+                 .b = {k.in(2).as<T>(), units, true},
+                 .c = k.out(0).as<T>(),
+                 .c_stride = features},
+                k.tuned(), threads);
+  };
+  const auto for_weights = [&](Threads& threads) {
+    if (k.out(1).size > 0) {
+      multiply<T>({.m = features,
+                   .n = units,
+                   .k = rows,
+                   .a = {k.in(1).as<T>(), features, true},
+                   .b = {dz, units},
+                   .c = k.out(1).as<T>(),
+                   .c_stride = units},
+                  k.tuned(), threads);
+    }
+    if (k.out(2).size == 0) return;
+    T* sums = k.out(2).as<T>();
+    if constexpr (std::same_as<T, float>) {
+      if (k.tuned()) return sum_columns(dz, rows, units, units, sums);
+    }
+    std::fill_n(sums, units, 0);
+    for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];
+  };
+  for_input(k.threads());
+  for_weights(k.threads());
+}
+
+const OpDef dense_gradient_op{.name = "dense_gradient",
+                              .min_inputs = 3,
+                              .outputs = 3,
+                              .flags = is_internal,
+                              .infer = infer_dense_gradient,
+                              .kernel = [](Kernel& k) {
+                                visit_real(k.in(0).dtype,
+                                           [&]<class T>(T) { dense_backward<T>(k); });
+                              }};
+
+Tensors dense_gradient(const Backward& b) {
+  const Tensor dz = activation_gradient(fused_activation(b.attributes), b.dy(), b.y());
+  const bool has_bias = b.inputs.size() == 3;
+  Tensors gradients = apply_multi(dense_gradient_op, {dz, b.x(), b.inputs[1]},
+                                  {.ints = {b.needed[0], b.needed[1], has_bias && b.needed[2]}});
+  gradients.resize(b.inputs.size());
+  return gradients;
+}
+
+const OpDef dense_op{
+    .name = "dense",
+    .min_inputs = 2,
+    .max_inputs = 3,
+    .flags = takes_epilogue | is_internal,
+    .infer = infer_dense,
+    .kernel =
+        [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { dense_forward<T>(k); }); },
+    .gradient = dense_gradient,
+    .prepare = pack_weights};
+
+}  // namespace
+
+FusedActivation fused_activation(const Attributes& attributes) {
+  const Index code = attributes.integer(0);
+  require(code >= 0 && code <= static_cast<Index>(FusedActivation::sigmoid),
+          "unknown activation {}", code);
+  return static_cast<FusedActivation>(code);
+}
+
+Tensor as_dense(const Node& node, const Tensors& inputs) {
+  if (!is_plain_matmul(node) || !dims_of(inputs[0]).ranked() || dims_of(inputs[1]).rank() != 2)
+    return {};
+  return apply(dense_op, inputs, {.ints = {static_cast<Index>(FusedActivation::none)}});
+}
+
+OpList dense_ops() { return {&dense_op, &dense_gradient_op}; }
+
+}  // namespace switchyard::detail

@@ -1,0 +1,197 @@
+// Ops that read entries by position.
+#include <switchyard/ops.hpp>
+
+#include "graph/leaves.hpp"
+#include "kernels/accumulate.hpp"
+#include "ops/internal.hpp"
+#include "ops/operands.hpp"
+#include "ops/registry.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+void need_integers(const Inference& in, int input) {
+  require(is_integer(in.dtype(input)), "indices must be integers, got {}", in.dtype(input));
+}
+
+// The indices in input 1 as positions on an axis. ints are {axis, whether negative ones wrap}.
+const Index* positions(Kernel& k, Index length) {
+  auto* values = widened<Index>(k, k.in(1));
+  const Index lowest = k.attributes().ints[1] != 0 ? -length : 0;
+  for (Index i = 0; i < k.in(1).size; ++i) {
+    require(values[i] >= lowest && values[i] < length, "index {} is outside [0, {})", values[i],
+            length);
+    if (values[i] < 0) values[i] += length;
+  }
+  return values;
+}
+
+// Calls visit(offset in the source, offset in the result, count) for each run that is moved.
+template <bool along_axis, class Visit>
+void for_each_run(Kernel& k, const Dims& source, const Visit& visit) {
+  const int axis = source.axis(k.attributes().ints[0]);
+  const auto [outer, length, inner] = split_at(source, axis);
+  const Index* position = positions(k, length);
+  const Index taken = along_axis ? k.in(1).shape[axis] : k.in(1).size;
+  for (Index i = 0, result = 0; i < outer; ++i) {
+    for (Index n = 0; n < taken; ++n, result += inner) {
+      if constexpr (along_axis) {
+        for (Index j = 0; j < inner; ++j)
+          visit((i * length + position[result + j]) * inner + j, result + j, 1);
+      } else {
+        visit((i * length + position[n]) * inner, result, inner);
+      }
+    }
+  }
+}
+
+template <bool along_axis>
+Dims taken_shape(const Inference& in, int source_input) {
+  need_integers(in, 1);
+  (void)in.attributes.integer(1);
+  const Dims& source = in.shape(source_input);
+  const Dims& indices = in.shape(1);
+  const int axis = source.axis(in.attributes.ints[0]);
+  if constexpr (along_axis) {
+    require(
+        indices.rank() == source.rank() && compatible(indices.without(axis), source.without(axis)),
+        "indices of shape {} must match shape {} except along axis {}", indices, source, axis);
+    return indices;
+  }
+  return source.slice(0, axis).followed_by(indices).followed_by(
+      source.slice(axis + 1, source.rank()));
+}
+
+template <bool along_axis>
+struct Take {
+  static const OpDef forward;
+  // Inputs are the gradient, the indices and the source.
+  static const OpDef backward;
+
+  static void gather(Kernel& k) {
+    const Index bytes = bytes_of(k.in(0).dtype);
+    for_each_run<along_axis>(k, k.in(0).shape, [&](Index from, Index to, Index count) {
+      copy_bytes(as_bytes(k.out(0).data) + to * bytes, as_bytes(k.in(0).data) + from * bytes,
+                 count * bytes);
+    });
+  }
+
+  static void scatter(Kernel& k) {
+    const Value& y = k.out(0);
+    const Index bytes = bytes_of(y.dtype);
+    zero_bytes(y.data, y.bytes());
+    for_each_run<along_axis>(k, y.shape, [&](Index to, Index from, Index count) {
+      std::byte* sum = as_bytes(y.data) + to * bytes;
+      add_arrays(y.dtype, sum, as_bytes(k.in(0).data) + from * bytes, sum, count);
+    });
+  }
+};
+
+template <bool along_axis>
+const OpDef Take<along_axis>::forward{
+    .name = along_axis ? "take_along_axis" : "take",
+    .min_inputs = 2,
+    .infer = [](Inference& in) { in.outputs[0].shape = taken_shape<along_axis>(in, 0); },
+    .kernel = gather,
+    .gradient =
+        [](const Backward& b) {
+          return Tensors{apply(backward, {b.dy(), b.inputs[1], b.x()}, b.attributes)};
+        },
+    .row_wise =
+        [](const Node& node) {
+          return row_wise_off_axis(node) || dims_of(node.inputs[0]).known();
+        }};
+
+template <bool along_axis>
+const OpDef Take<along_axis>::backward{
+    .name = along_axis ? "take_along_axis_gradient" : "take_gradient",
+    .min_inputs = 3,
+    .flags = is_internal,
+    .first_shape_only = 2,
+    .infer =
+        [](Inference& in) {
+          in.outputs[0].shape = in.shape(2);
+          require(compatible(in.shape(0), taken_shape<along_axis>(in, 2)),
+                  "shape {} is not that of the entries", in.shape(0));
+        },
+    .kernel = scatter,
+    .gradient =
+        [](const Backward& b) {
+          return Tensors{apply(forward, {b.dy(), b.inputs[1]}, b.attributes)};
+        }};
+
+void infer_reverse_sequence(Inference& in) {
+  need_integers(in, 1);
+  const Dims& shape = in.outputs[0].shape = in.shape_of_rank_at_least(0, 2);
+  require(compatible(in.shape(1), {shape[0]}),
+          "needs one length for each row of shape {}, got shape {}", shape, in.shape(1));
+}
+
+void reverse_sequence_kernel(Kernel& k) {
+  const auto [rows, steps, inner] = split_at(k.in(0).shape, 1);
+  const Index bytes = inner * bytes_of(k.in(0).dtype);
+  const Index* lengths = widened<Index>(k, k.in(1));
+  for (Index row = 0; row < rows; ++row) {
+    require(lengths[row] >= 0 && lengths[row] <= steps, "the length {} is outside [0, {}]",
+            lengths[row], steps);
+    for (Index t = 0; t < steps; ++t) {
+      const Index source = t < lengths[row] ? lengths[row] - 1 - t : t;
+      copy_bytes(as_bytes(k.out(0).data) + (row * steps + t) * bytes,
+                 as_bytes(k.in(0).data) + (row * steps + source) * bytes, bytes);
+    }
+  }
+}
+
+const OpDef reverse_sequence_op{
+    .name = "reverse_sequence",
+    .min_inputs = 2,
+    .infer = infer_reverse_sequence,
+    .kernel = reverse_sequence_kernel,
+    .gradient =
+        [](const Backward& b) { return Tensors{ops::reverse_sequence(b.dy(), b.inputs[1])}; },
+    .row_wise = [](const Node& node) { return is_rows(dims_of(node.inputs[1])[0]); }};
+
+}  // namespace
+
+Tensor look_up(const Tensor& table, const Tensor& ids) {
+  return apply(Take<false>::forward, {table, ids}, {.ints = {0, 0}});
+}
+
+OpList gather_ops() {
+  return {&Take<false>::forward, &Take<false>::backward, &Take<true>::forward,
+          &Take<true>::backward, &reverse_sequence_op};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::take(const Tensor& x, const Tensor& indices, int axis) {
+  return apply(Take<false>::forward, {x, indices}, {.ints = {axis, 1}});
+}
+
+Tensor ops::take(const Tensor& x, std::int64_t index, int axis) {
+  const Dims& shape = dims_of(x);
+  const Index length = shape.ranked() ? shape[shape.axis(axis)] : unknown_size;
+  require(length < 0 || (index >= -length && index < length),
+          "index {} is outside axis {} of shape {}", index, axis, shape);
+  return take(x, make_constant(index), axis);
+}
+
+Tensor ops::take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
+  return apply(Take<true>::forward, {x, indices}, {.ints = {axis, 1}});
+}
+
+Tensor ops::one_hot(const Tensor& indices, std::int64_t num_classes, DType dtype) {
+  require(is_integer(indices.dtype()), "one_hot: indices must be integers, got {}",
+          indices.dtype());
+  return cast(expand_dims(indices, -1) == arange(num_classes), dtype);
+}
+
+Tensor ops::reverse_sequence(const Tensor& x, const Tensor& lengths) {
+  return apply(reverse_sequence_op,
+               {x, dims_of(lengths).rank() == 2 ? squeeze(lengths, 1) : lengths});
+}
+
+}  // namespace switchyard

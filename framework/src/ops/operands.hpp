@@ -1,0 +1,57 @@
+#pragma once
+// Bringing a kernel's inputs into the form that the general kernels take.
+
+#include "kernels/general.hpp"
+#include "runtime/kernel.hpp"
+
+namespace switchyard::detail {
+
+// The values of `value`, broadcast to `shape`: its own memory, or scratch.
+inline const void* expanded(Kernel& k, const Value& value, const Dims& shape) {
+  const Index size = shape.product(0, shape.rank());
+  if (value.size == size) return value.data;
+  void* copy = k.scratch<std::byte>(size * bytes_of(value.dtype));
+  copy_strided({shape, value.data, broadcast_strides(value.shape, shape), copy, shape.strides(),
+                bytes_of(value.dtype)},
+               k.tuned());
+  return copy;
+}
+
+// The same, converted to T in scratch that the kernel may overwrite.
+template <class T>
+T* widened(Kernel& k, const Value& value, const Dims& shape) {
+  const Index size = shape.product(0, shape.rank());
+  T* wide = k.scratch<T>(size);
+  convert(expanded(k, value, shape), value.dtype, wide, dtype_of<T>, size);
+  return wide;
+}
+
+template <class T>
+T* widened(Kernel& k, const Value& value) {
+  return widened<T>(k, value, value.shape);
+}
+
+template <class T>
+void narrow_into(const Value& output, const T* wide) {
+  convert(wide, dtype_of<T>, output.data, output.dtype, output.size);
+}
+
+// Integer arithmetic wraps, as in NumPy, where C++ leaves overflow undefined.
+constexpr Index wrapping_add(Index a, Index b) {
+  return static_cast<Index>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+}
+constexpr Index wrapping_multiply(Index a, Index b) {
+  return static_cast<Index>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
+}
+
+// NaN wins.
+template <class T>
+constexpr T larger(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+template <class T>
+constexpr T smaller(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+}  // namespace switchyard::detail

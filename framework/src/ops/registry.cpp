@@ -1,0 +1,42 @@
+#include "ops/registry.hpp"
+
+#include "autodiff/autodiff.hpp"
+#include "graph/effects.hpp"
+
+namespace switchyard::detail {
+
+const OpList& all_ops() {
+  static const OpList all = [] {
+    OpList list;
+    for (const auto family : {
+             autodiff_ops,
+             binary_ops,
+             broadcast_ops,
+             control_flow_ops,
+             dense_ops,
+             effect_ops,
+             gather_ops,
+             matmul_ops,
+             random_ops,
+             reduction_ops,
+             reshaping_ops,
+             search_ops,
+             selection_ops,
+             size_ops,
+             slicing_ops,
+             softmax_ops,
+             unary_ops,
+         }) {
+      for (const OpDef* op : family()) list.push_back(op);
+    }
+    return list;
+  }();
+  return all;
+}
+
+const OpDef* find_op(std::string_view name) {
+  const auto found = std::ranges::find(all_ops(), name, &OpDef::name);
+  return found != all_ops().end() ? *found : nullptr;
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/op.hpp"
+
+namespace switchyard::detail {
+
+// Every op that `apply` can make. Tests check that each has a case, and files name them.
+const OpList& all_ops();
+// Null if there is none.
+const OpDef* find_op(std::string_view name);
+
+// One list for each family.
+OpList binary_ops();
+OpList control_flow_ops();
+OpList dense_ops();
+OpList gather_ops();
+OpList matmul_ops();
+OpList random_ops();
+OpList reduction_ops();
+OpList reshaping_ops();
+OpList search_ops();
+OpList selection_ops();
+OpList size_ops();
+OpList slicing_ops();
+OpList softmax_ops();
+OpList broadcast_ops();
+OpList unary_ops();
+
+}  // namespace switchyard::detail

@@ -1,0 +1,106 @@
+// Ops that find positions: argmax, argmin and top_k.
+#include <numeric>
+#include <switchyard/ops.hpp>
+
+#include "ops/registry.hpp"
+#include "runtime/kernel.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+// NaN ranks first, as in NumPy, so that it is not hidden.
+template <class T>
+bool outranks(T a, T b, bool largest) {
+  return (largest ? a > b : a < b) || (a != a && b == b);
+}
+
+void infer_position(Inference& in) {
+  in.outputs[0].dtype = int32;
+  const int axis = in.shape(0).axis(in.attributes.integer(0));
+  require(in.shape(0)[axis] != 0, "shape {} has no values to compare", in.shape(0));
+  in.outputs[0].shape = in.shape(0).without(axis);
+}
+
+template <bool largest>
+void position_kernel(Kernel& k) {
+  const Value& x = k.in(0);
+  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes().ints[0]));
+  visit_dtype(x.dtype, [&]<class T>(T) {
+    int* out = k.out(0).as<int>();
+    for (Index i = 0; i < split.outer; ++i) {
+      for (Index j = 0; j < split.inner; ++j) {
+        const T* values = x.as<T>() + i * split.length * split.inner + j;
+        Index best = 0;
+        for (Index n = 1; n < split.length; ++n) {
+          if (outranks(values[n * split.inner], values[best * split.inner], largest)) best = n;
+        }
+        *out++ = static_cast<int>(best);
+      }
+    }
+  });
+}
+
+void infer_top_k(Inference& in) {
+  in.outputs[0].dtype = int32;
+  Dims shape = in.shape_of_rank_at_least(0, 1);
+  const Index count = in.attributes.integer(0);
+  require(count >= 1 && (shape.back() < 0 || count <= shape.back()),
+          "cannot take {} entries from shape {}", count, shape);
+  shape.back() = count;
+  in.outputs[0].shape = shape;
+}
+
+void top_k_kernel(Kernel& k) {
+  const Value& x = k.in(0);
+  const Index length = x.shape.back();
+  const Index count = k.out(0).shape.back();
+  int* order = k.scratch<int>(length);
+  visit_dtype(x.dtype, [&]<class T>(T) {
+    for (Index row = 0; row < x.size / length; ++row) {
+      const T* values = x.as<T>() + row * length;
+      std::iota(order, order + length, 0);
+      std::partial_sort(order, order + count, order + length, [&](int a, int b) {
+        return outranks(values[a], values[b], true) ||
+               (a < b && !outranks(values[b], values[a], true));
+      });
+      std::copy_n(order, count, k.out(0).as<int>() + row * count);
+    }
+  });
+}
+
+const OpDef argmax_op{.name = "argmax",
+                      .infer = infer_position,
+                      .kernel = position_kernel<true>,
+                      .gradient = no_gradient,
+                      .row_wise = row_wise_off_axis};
+const OpDef argmin_op{.name = "argmin",
+                      .infer = infer_position,
+                      .kernel = position_kernel<false>,
+                      .gradient = no_gradient,
+                      .row_wise = row_wise_off_axis};
+const OpDef top_k_indices_op{.name = "top_k_indices",
+                             .infer = infer_top_k,
+                             .kernel = top_k_kernel,
+                             .gradient = no_gradient,
+                             .row_wise = always_row_wise};
+
+}  // namespace
+
+OpList search_ops() { return {&argmax_op, &argmin_op, &top_k_indices_op}; }
+
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::argmax(const Tensor& x, int axis) { return apply(argmax_op, {x}, {.ints = {axis}}); }
+Tensor ops::argmin(const Tensor& x, int axis) { return apply(argmin_op, {x}, {.ints = {axis}}); }
+Tensor ops::argmax(const Tensor& x) { return argmax(reshape(x, {-1}), 0); }
+Tensor ops::argmin(const Tensor& x) { return argmin(reshape(x, {-1}), 0); }
+
+ops::TopK ops::top_k(const Tensor& x, int k) {
+  const Tensor indices = apply(top_k_indices_op, {x}, {.ints = {k}});
+  return {take_along_axis(x, indices, -1), indices};
+}
+
+}  // namespace switchyard

@@ -1,0 +1,25 @@
+#pragma once
+// Graph-to-graph passes. None changes results, beyond rounding, or state. Dead code needs no pass:
+// a graph is only what its results reach.
+
+#include "graph/function.hpp"
+
+namespace switchyard::detail {
+
+// Copies a function onto `arguments` with its calls inlined, ops::training() fixed, known choices
+// folded and random ops numbered. Every graph goes through this, with passes on or off.
+Tensors inline_calls(const Function& function, const Tensors& arguments, bool training);
+
+// Makes an inlined graph ready to differentiate and plan: runs the passes below, if they are on,
+// and expands ops::gradients.
+Function optimize(const Function& function);
+
+// Replaces each variable, except those in `live`, by a copy of its values.
+Function freeze_variables(const Function& function, const TensorSet& live);
+Function fold_constants(const Function& function);
+// Moves work that only one branch uses into that branch; only row-wise work into a per-row one.
+Function sink_into_branches(const Function& function);
+// Merges biases, constant scales and activations into the product before them.
+Function fuse_epilogues(const Function& function);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,1 @@
+switchyard_library(layers framework)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <switchyard/callable.hpp>
+#include <switchyard/layer.hpp>
+#include <vector>
+
+namespace switchyard::layers {
+
+struct SwitchCaseOptions {
+  /// Takes every index that has no branch. Without it, such an index throws.
+  Callable default_branch{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// Called as `layer(index, inputs...)`: runs the branch that the int32 index names on the inputs.
+/// An index of shape (), (1,) or (1, 1) picks for the batch; (None,) or (None, 1) for each row.
+/// Other branches do not run, and their weights and optimizer state stay bit for bit.
+class SwitchCase : public Layer {
+ public:
+  explicit SwitchCase(Branches branches, SwitchCaseOptions options = {});
+};
+
+struct MixtureOfExpertsOptions {
+  /// How many experts each row goes to.
+  int top_k = 1;
+  /// The weight of the loss that spreads rows evenly: experts * sum(share of rows * mean gate),
+  /// which is 1 when they are. 0 turns it off.
+  double balance_loss_weight = 0.01;
+  /// Runs every expert while training, and only the `top_k` likeliest otherwise.
+  bool train_all_experts = false;
+  /// Gives a logit for each expert. The default is a Dense layer.
+  Layer gate{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// Sends each row to the experts that a learned gate ranks highest, and sums their outputs, each
+/// scaled by its softmax gate value. No row is dropped. A Dense gate on (rows, tokens, features)
+/// routes each token.
+class MixtureOfExperts : public Layer {
+ public:
+  explicit MixtureOfExperts(std::vector<Layer> experts, MixtureOfExpertsOptions options = {});
+};
+
+}  // namespace switchyard::layers

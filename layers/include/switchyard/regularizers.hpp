@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+namespace switchyard {
+
+/// The penalty l1 * sum|w| + l2 * sum(w^2). It counts only in steps that use the weight.
+struct Regularizer {
+  /// No penalty.
+  Regularizer() = default;
+  /// "l1" or "l2", at 0.01.
+  Regularizer(const char* name) : Regularizer(std::string(name)) {}
+  Regularizer(const std::string& name);
+
+  double l1 = 0;
+  double l2 = 0;
+};
+
+namespace regularizers {
+
+/// These throw on a factor that is negative or not finite.
+Regularizer L1(double l1 = 0.01);
+Regularizer L2(double l2 = 0.01);
+Regularizer L1L2(double l1 = 0, double l2 = 0);
+
+}  // namespace regularizers
+}  // namespace switchyard

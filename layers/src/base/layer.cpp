@@ -1,0 +1,167 @@
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "base/builtin.hpp"
+#include "graph/leaves.hpp"
+#include "weights/projection.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+thread_local const WeightSource* current_source = nullptr;
+
+std::string class_name_of(const LayerImpl& impl) {
+  if (const auto* builtin = dynamic_cast<const BuiltinLayer*>(&impl)) return builtin->class_name();
+  const std::unique_ptr<char, decltype(&std::free)> full(
+      abi::__cxa_demangle(typeid(impl).name(), nullptr, nullptr, nullptr), std::free);
+  std::string name = full ? full.get() : "Layer";
+  name = name.substr(0, name.find('<'));
+  return name.substr(name.find_last_of(':') + 1);
+}
+
+}  // namespace
+
+void LayerState::add_child(const Layer& layer, std::string slot) {
+  if (known_children.insert(&LayerAccess::impl(layer)).second)
+    children.push_back({std::move(slot), layer});
+}
+
+LayerImpl& LayerAccess::impl(const Layer& layer) {
+  require(layer.defined(), "this Layer is undefined: nothing was assigned to it");
+  return *layer.impl_;
+}
+
+std::string describe(const Layer& layer) {
+  return fmt::format("{} \"{}\"", state_of(layer).class_name, layer.name());
+}
+
+std::string unique_name(const std::string& stem) {
+  static std::mutex mutex;
+  static std::map<std::string, Index> counts;
+  const std::scoped_lock lock(mutex);
+  const Index number = counts[stem]++;
+  return number == 0 ? stem : fmt::format("{}_{}", stem, number);
+}
+
+void visit_layers(const Layer& layer, const std::function<void(const Layer&)>& visit) {
+  std::unordered_set<const LayerImpl*> seen;
+  std::vector<Layer> pending{layer};
+  while (!pending.empty()) {
+    const Layer next = std::move(pending.back());
+    pending.pop_back();
+    if (!seen.insert(&LayerAccess::impl(next)).second) continue;
+    visit(next);
+    const auto& children = state_of(next).children;
+    for (auto child = children.rbegin(); child != children.rend(); ++child)
+      pending.push_back(child->layer);
+  }
+}
+
+WeightSource::WeightSource(std::function<Array(const WeightOptions&)> source)
+    : source_(std::move(source)), outer_(std::exchange(current_source, this)) {}
+
+WeightSource::~WeightSource() { current_source = outer_; }
+
+bool WeightSource::is_idle() { return current_source == nullptr; }
+
+Array WeightSource::initial_value(const WeightOptions& options) {
+  return current_source != nullptr ? current_source->source_(options)
+                                   : options.initializer(options.shape, options.dtype);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+LayerImpl::LayerImpl(LayerOptions options) : state_(std::make_unique<LayerState>()) {
+  state_->name = std::move(options.name);
+  state_->trainable = options.trainable;
+}
+
+LayerImpl::~LayerImpl() = default;
+
+void LayerImpl::build(const std::vector<Shape>& /*shapes*/) {}
+
+Variable LayerImpl::add_weight(const WeightOptions& options) {
+  require(options.shape.known(), "weight \"{}\" needs a fixed shape, got {}", options.name,
+          options.shape);
+  Variable variable(
+      WeightSource::initial_value(options),
+      {.trainable = options.trainable && state_->trainable,
+       .name = state_->name.empty() ? options.name : state_->name + "/" + options.name});
+  Weight& weight = weight_of(variable);
+  weight.l1 = options.regularizer.l1;
+  weight.l2 = options.regularizer.l2;
+  weight.constraint = projection_for(options.constraint, options.shape);
+  state_->weights.push_back(variable);
+  if (options.trainable) state_->learned.push_back(variable);
+  return variable;
+}
+
+void LayerImpl::add_loss(const Tensor& loss) { state_->added_losses.push_back(loss); }
+
+Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
+  LayerState& state = state_of(*this);
+  if (state.class_name.empty()) state.class_name = class_name_of(*impl_);
+  if (state.name.empty()) state.name = unique_name(snake_case(state.class_name));
+}
+
+const std::string& Layer::name() const { return state_of(*this).name; }
+
+bool Layer::trainable() const { return state_of(*this).trainable; }
+
+void Layer::set_trainable(bool trainable) const {
+  visit_layers(*this, [&](const Layer& layer) {
+    state_of(layer).trainable = trainable;
+    for (const Variable& weight : state_of(layer).learned) weight.set_trainable(trainable);
+  });
+  ++trainable_version();
+}
+
+std::vector<Variable> Layer::weights() const {
+  std::vector<Variable> weights;
+  TensorSet seen;
+  visit_layers(*this, [&](const Layer& layer) {
+    for (const Variable& weight : state_of(layer).weights) {
+      if (seen.insert(weight).second) weights.push_back(weight);
+    }
+  });
+  return weights;
+}
+
+std::vector<Variable> Layer::trainable_weights() const {
+  std::vector<Variable> all = weights();
+  std::erase_if(all, [](const Variable& weight) { return !weight.trainable(); });
+  return all;
+}
+
+std::int64_t Layer::count_params() const {
+  Index count = 0;
+  for (const Variable& weight : weights()) count += dims_of(weight).size();
+  return count;
+}
+
+std::vector<Array> Layer::get_weights() const {
+  std::vector<Array> values;
+  for (const Variable& weight : weights()) values.push_back(weight.value());
+  return values;
+}
+
+void Layer::set_weights(const std::vector<Array>& values) const {
+  const std::vector<Variable> own = weights();
+  require(values.size() == own.size(), "{} has {} weights, but was given {}", describe(*this),
+          own.size(), values.size());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    require(Dims(values[i].shape()) == dims_of(own[i]),
+            "weight \"{}\" has shape {}, but was given {}", own[i].name(), dims_of(own[i]),
+            values[i].shape());
+    check_exact(values[i].data(), values[i].dtype(), own[i].dtype(), values[i].size());
+  }
+  for (std::size_t i = 0; i < own.size(); ++i) own[i].assign(values[i]);
+}
+
+}  // namespace switchyard

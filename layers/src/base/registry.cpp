@@ -1,0 +1,84 @@
+#include "base/registry.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+thread_local ForeignLayers* current_foreign = nullptr;
+
+void all_fields(Fields& f, BuiltinLayer& layer) {
+  LayerState& state = LayerAccess::state(layer);
+  f("name", state.name);
+  f("trainable", state.trainable);
+  f.unless_default("activity_regularizer", state.activity_regularizer);
+  Config dtype = "float32";
+  f("dtype", dtype);
+  const Config& policy = dtype.is_dict() ? dtype.at("config").at("name") : dtype;
+  require(policy.is_null() || policy == "float32",
+          "the dtype policy {} is not supported, only \"float32\"", policy);
+  f.ignored("autocast");
+  layer.fields(f);
+}
+
+}  // namespace
+
+const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
+  static const auto factories = [] {
+    std::map<std::string, LayerFactory, std::less<>> by_name;
+    for (const auto family : {
+             batch_normalization_layers,
+             core_layers,
+             dropout_layers,
+             expert_layers,
+         }) {
+      for (const LayerFactory factory : family()) by_name[factory()->class_name()] = factory;
+    }
+    return by_name;
+  }();
+  return factories;
+}
+
+bool is_registered(const Layer& layer) {
+  const auto* builtin = layer_as<BuiltinLayer>(layer);
+  return builtin != nullptr && layer_factories().contains(builtin->class_name());
+}
+
+Config write_builtin(const Layer& layer) {
+  require(is_registered(layer), "{} is not a built-in layer", describe(layer));
+  BuiltinLayer& builtin = *layer_as<BuiltinLayer>(layer);
+  Fields fields;
+  all_fields(fields, builtin);
+  return keras_object(builtin.module(), builtin.class_name(), fields.finish());
+}
+
+Layer read_builtin(const Config& object) {
+  const std::string& class_name = object.at("class_name").text();
+  const auto found = layer_factories().find(class_name);
+  const std::shared_ptr<BuiltinLayer> layer =
+      found != layer_factories().end() ? found->second() : nullptr;
+  if (layer == nullptr || object.get("module") != Config(layer->module()))
+    (void)keras_class_name(object);
+  require(layer != nullptr, "the layer class \"{}\" is not supported", class_name);
+  in_context(fmt::format("{} {}", class_name, object.at("config").get("name")), [&] {
+    Fields fields(object.at("config"));
+    all_fields(fields, *layer);
+    fields.finish();
+    layer->configure();
+  });
+  return Layer(layer);
+}
+
+ForeignLayers::ForeignLayers() : outer_(std::exchange(current_foreign, this)) {}
+
+ForeignLayers::~ForeignLayers() { current_foreign = outer_; }
+
+Config Codec<Layer>::write(const Layer& value) {
+  if (!value.defined()) return {};
+  return current_foreign != nullptr ? current_foreign->write(value) : write_builtin(value);
+}
+
+Layer Codec<Layer>::read(const Config& config) {
+  if (config.is_null()) return {};
+  return current_foreign != nullptr ? current_foreign->read(config) : read_builtin(config);
+}
+
+}  // namespace switchyard::detail

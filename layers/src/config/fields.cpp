@@ -1,0 +1,41 @@
+#include "config/fields.hpp"
+
+namespace switchyard::detail {
+
+Config Codec<Shape>::write(const Shape& value) {
+  Config::List sizes;
+  for (const Dim size : value) sizes.push_back(size.known() ? Config(Index{size}) : Config());
+  return sizes;
+}
+
+Shape Codec<Shape>::read(const Config& config) {
+  Shape shape;
+  for (const Config& size : config.list())
+    shape.push_back(size.is_null() ? None : Dim(size.integer()));
+  return shape;
+}
+
+const Config* Fields::take(const std::string& key) {
+  if (!is_reading() || source_->is_null()) return nullptr;
+  const auto found = source_->dict().find(key);
+  if (found == source_->dict().end()) return nullptr;
+  taken_.insert(key);
+  return &found->second;
+}
+
+void Fields::fixed(const std::string& key, const Config& value) {
+  const Config* entry = take(key);
+  if (entry == nullptr || entry->is_null() || *entry == value) return;
+  fail("{} = {} is not supported, only {}", key, *entry, value);
+}
+
+Config Fields::finish() {
+  if (is_reading() && !source_->is_null()) {
+    for (const auto& [key, value] : source_->dict()) {
+      require(taken_.contains(key), "the option {} = {} is not supported", key, value);
+    }
+  }
+  return std::move(written_);
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,112 @@
+#include "core/traced.hpp"
+
+#include <cstring>
+#include <switchyard/layers/branching.hpp>
+#include <switchyard/layers/core.hpp>
+
+#include "ops/control_flow.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+bool same_known_values(const Tensor& traced, const Tensor& given) {
+  const std::optional<Array>& before = node_of(traced).known;
+  const std::optional<Array>& now = node_of(given).known;
+  if (!before || before->size() == 0) return true;
+  return now && now->shape() == before->shape() &&
+         std::memcmp(now->data(), before->data(), before->size() * size_of(before->dtype())) == 0;
+}
+
+// Why a trace cannot be replayed on `flat`; empty if it can.
+std::string contradiction(const Trace& trace, const Tensors& flat, const MaskLayout& layout) {
+  if (layout.values() != trace.inputs.values())
+    return fmt::format("was traced with {} inputs, but this call has {}", trace.inputs.values(),
+                       layout.values());
+  if (layout != trace.inputs) return "was traced with other masks on its inputs";
+  for (std::size_t i = 0; i < flat.size(); ++i) {
+    const Type& before = type_of(trace.body.parameters[i]);
+    const Type& now = type_of(flat[i]);
+    const bool reads_sizes = trace.reads_sizes || trace.reads_values;
+    bool fits = before.dtype == now.dtype &&
+                (before.shape.rank() == now.shape.rank() || !(trace.reads_ranks || reads_sizes));
+    for (int axis = 0; fits && reads_sizes && axis < before.shape.rank(); ++axis) {
+      fits = before.shape[axis] < 0 || before.shape[axis] == now.shape[axis];
+    }
+    if (!fits)
+      return fmt::format(
+          "was traced for {} of shape {} as input {}, but this call has {} of shape {}",
+          before.dtype, before.shape, i, now.dtype, now.shape);
+    if (trace.reads_values && !same_known_values(trace.body.parameters[i], flat[i])) {
+      return fmt::format("was traced with a constant as input {}, and folded a choice on it", i);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+TracedLayer::TracedLayer(std::string class_name, Callable function, const LayerOptions& options)
+    : BuiltinLayer(options), class_name_(std::move(class_name)), function_(std::move(function)) {
+  require(function_.defined(), "{}: the function is empty", class_name_);
+}
+
+TracedLayer::TracedLayer(std::string class_name, std::vector<Trace> traces,
+                         const LayerOptions& options)
+    : BuiltinLayer(options), class_name_(std::move(class_name)), traces_(std::move(traces)) {
+  require(!traces_.empty(), "{}: no ops were recorded", class_name_);
+}
+
+Tensors TracedLayer::record(const Tensors& inputs) {
+  Trace recorded;
+  Tensors flat;
+  std::tie(flat, recorded.inputs) = MaskLayout::flatten(inputs);
+  recorded.arguments = flat.size();
+  const StaticReads before = static_reads();
+  recorded.body = trace(flat, [&] {
+    Tensors results;
+    std::tie(results, recorded.outputs) = MaskLayout::flatten(function_(inputs));
+    return results;
+  });
+  recorded.reads_ranks = static_reads().ranks != before.ranks;
+  recorded.reads_sizes = static_reads().sizes != before.sizes;
+  recorded.reads_values = static_reads().values != before.values;
+  function_ = {};
+  traces_.push_back(recorded);
+  return recorded.outputs.restore(recorded.body.results);
+}
+
+Tensors TracedLayer::call(const Tensors& inputs) {
+  if (traces_.empty()) return record(inputs);
+  auto [arguments, layout] = MaskLayout::flatten(inputs);
+  for (const Trace& recorded : traces_) {
+    if (!contradiction(recorded, arguments, layout).empty()) continue;
+    // A trace that holds this one relies on the same facts.
+    static_reads().ranks += recorded.reads_ranks ? 1 : 0;
+    static_reads().sizes += recorded.reads_sizes ? 1 : 0;
+    static_reads().values += recorded.reads_values ? 1 : 0;
+    const Tensors& parameters = recorded.body.parameters;
+    arguments.insert(arguments.end(), parameters.begin() + std::ssize(arguments), parameters.end());
+    return recorded.outputs.restore(replay(recorded.body, arguments));
+  }
+  throw Error(contradiction(traces_[0], arguments, layout));
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+layers::Lambda::Lambda(Callable function, LayerOptions options)
+    : Layer(configured<TracedLayer>("Lambda", std::move(function), std::move(options))) {}
+
+layers::SwitchCase::SwitchCase(Branches branches, SwitchCaseOptions options)
+    : Layer(configured<TracedLayer>(
+          "SwitchCase",
+          [list = std::move(branches),
+           otherwise = std::move(options.default_branch)](const Tensors& inputs) {
+            require(!inputs.empty(), "takes the index as its first input");
+            return switch_on(inputs[0], list, otherwise, {inputs.begin() + 1, inputs.end()}, {});
+          },
+          LayerOptions{options.trainable, std::move(options.name)})) {}
+
+}  // namespace switchyard

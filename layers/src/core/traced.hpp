@@ -1,0 +1,41 @@
+#pragma once
+
+#include <switchyard/callable.hpp>
+
+#include "base/builtin.hpp"
+#include "base/call.hpp"
+
+namespace switchyard::detail {
+
+// One recorded run of a function of tensors, and what that run relied on.
+struct Trace {
+  Function body;  // Parameters are the flattened inputs, then captures.
+  MaskLayout inputs, outputs;
+  std::size_t arguments = 0;
+  bool reads_ranks = true;
+  bool reads_sizes = true;
+  bool reads_values = true;
+};
+
+// A layer that is a recording: Lambda and SwitchCase, and a user's layer once it has been loaded.
+class TracedLayer : public BuiltinLayer {
+ public:
+  // Records `function` at the first call, and then releases it.
+  TracedLayer(std::string class_name, Callable function, const LayerOptions& options);
+  // A call replays the first of `traces` that fits its inputs.
+  TracedLayer(std::string class_name, std::vector<Trace> traces, const LayerOptions& options);
+
+  std::string class_name() const override { return class_name_; }
+  std::string module() const override { return "switchyard"; }
+  Tensors call(const Tensors& inputs) override;
+  const std::vector<Trace>& traces() const { return traces_; }
+
+ private:
+  Tensors record(const Tensors& inputs);
+
+  std::string class_name_;
+  Callable function_;
+  std::vector<Trace> traces_;
+};
+
+}  // namespace switchyard::detail

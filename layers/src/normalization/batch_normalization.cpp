@@ -1,0 +1,144 @@
+#include <switchyard/layers/batch_normalization.hpp>
+#include <switchyard/ops.hpp>
+
+#include "base/registry.hpp"
+#include "graph/effects.hpp"
+#include "graph/leaves.hpp"
+#include "graph/switch.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+class BatchNormalizationImpl : public BuiltinLayer {
+ public:
+  explicit BatchNormalizationImpl(layers::BatchNormalizationOptions options = {})
+      : BuiltinLayer(options), options_(std::move(options)) {}
+
+  std::string class_name() const override { return "BatchNormalization"; }
+  bool keeps_mask() const override { return true; }
+  bool freezes_to_inference() const override { return true; }
+
+  void fields(Fields& f) override {
+    f("axis", options_.axis);
+    f("momentum", options_.momentum);
+    f("epsilon", options_.epsilon);
+    f("center", options_.center);
+    f("scale", options_.scale);
+    f("beta_initializer", options_.beta_initializer);
+    f("gamma_initializer", options_.gamma_initializer);
+    f("moving_mean_initializer", options_.moving_mean_initializer);
+    f("moving_variance_initializer", options_.moving_variance_initializer);
+    f("beta_regularizer", options_.beta_regularizer);
+    f("gamma_regularizer", options_.gamma_regularizer);
+    f("beta_constraint", options_.beta_constraint);
+    f("gamma_constraint", options_.gamma_constraint);
+    f.fixed("synchronized", false);
+    f.fixed("renorm", false);
+    f.ignored("renorm_clipping");
+    f.ignored("renorm_momentum");
+  }
+
+  void configure() override {
+    require(options_.momentum >= 0 && options_.momentum <= 1, "momentum must be in [0, 1], got {}",
+            options_.momentum);
+    require(options_.epsilon >= 0, "epsilon cannot be {}", options_.epsilon);
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    require(shapes.size() == 1, "takes one input, got {}", shapes.size());
+    const Shape shape{fixed_size(shapes[0], options_.axis)};
+    if (options_.scale) {
+      gamma_ = add_weight({.shape = shape,
+                           .initializer = options_.gamma_initializer,
+                           .regularizer = options_.gamma_regularizer,
+                           .constraint = options_.gamma_constraint,
+                           .name = "gamma"});
+    }
+    if (options_.center) {
+      beta_ = add_weight({.shape = shape,
+                          .initializer = options_.beta_initializer,
+                          .regularizer = options_.beta_regularizer,
+                          .constraint = options_.beta_constraint,
+                          .name = "beta"});
+    }
+    mean_ = add_weight({.shape = shape,
+                        .initializer = options_.moving_mean_initializer,
+                        .trainable = false,
+                        .name = "moving_mean"});
+    variance_ = add_weight({.shape = shape,
+                            .initializer = options_.moving_variance_initializer,
+                            .trainable = false,
+                            .name = "moving_variance"});
+  }
+
+  Tensor forward(const Tensor& input) override {
+    require(input.rank() >= 2, "needs a batch axis and a channel axis, got shape {}",
+            dims_of(input));
+    check_size(input, options_.axis, dims_of(mean_)[0]);
+    const Tensor x = as_real(input);
+    const Tensor valid = valid_entries(x, mask_of(input));
+    const auto by_batch = [&] { return normalized_by_batch(x, valid); };
+    const auto by_history = [&] { return scaled_and_shifted(x - along_axis(mean_, x), variance_); };
+    const auto in_branch = [&] {
+      const Tensor enough =
+          valid.defined() ? ops::sum(valid) > dims_of(mean_)[0] : ops::size(x) > dims_of(mean_)[0];
+      return ops::cond(enough, by_batch, by_history, {.name = std::string(hidden_switch)});
+    };
+    return ops::cond(
+        ops::training(), [&] { return ops::cond(in_row_branch(), in_branch, by_batch); },
+        by_history);
+  }
+
+ private:
+  // 1 where the mask keeps an entry and 0 elsewhere; undefined without a mask.
+  static Tensor valid_entries(const Tensor& x, Tensor mask) {
+    if (!mask.defined()) return {};
+    while (mask.rank() < x.rank()) mask = ops::expand_dims(mask, -1);
+    return ops::cast(mask, x.dtype()) * ops::ones_like(x);
+  }
+
+  Tensor along_axis(Tensor channels, const Tensor& x) const {
+    for (int axis = dims_of(x).axis(options_.axis) + 1; axis < x.rank(); ++axis)
+      channels = ops::expand_dims(channels, -1);
+    return channels;
+  }
+
+  Tensor scaled_and_shifted(const Tensor& centered, const Tensor& variance) const {
+    const Tensor inverse = ops::rsqrt(variance + options_.epsilon);
+    const Tensor scaled =
+        centered * along_axis(options_.scale ? inverse * gamma_ : inverse, centered);
+    return options_.center ? scaled + along_axis(beta_, centered) : scaled;
+  }
+
+  Tensor normalized_by_batch(const Tensor& x, const Tensor& valid) const {
+    std::vector<int> axes;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (axis != dims_of(x).axis(options_.axis)) axes.push_back(axis);
+    }
+    const auto average = [&](const Tensor& values) {
+      return valid.defined() ? ops::sum(values * valid, axes) / (ops::sum(valid, axes) + 1e-7)
+                             : ops::mean(values, axes);
+    };
+    const Tensor mean = average(x);
+    const Tensor centered = x - along_axis(mean, x);
+    const Tensor variance = average(ops::square(centered));
+    const Tensor y = with_update(scaled_and_shifted(centered, variance), mean_, mean,
+                                 options_.momentum, UpdateKind::statistic);
+    return with_update(y, variance_, variance, options_.momentum, UpdateKind::statistic);
+  }
+
+  layers::BatchNormalizationOptions options_;
+  Variable gamma_, beta_, mean_, variance_;
+};
+
+}  // namespace
+
+LayerList batch_normalization_layers() { return {blank<BatchNormalizationImpl>}; }
+
+}  // namespace detail
+
+layers::BatchNormalization::BatchNormalization(BatchNormalizationOptions options)
+    : Layer(detail::configured<detail::BatchNormalizationImpl>(std::move(options))) {}
+
+}  // namespace switchyard

@@ -1,0 +1,139 @@
+#include <cmath>
+#include <switchyard/constraints.hpp>
+
+#include "config/fields.hpp"
+#include "weights/projection.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+using Bounds = constraints::MinMaxNormOptions;
+
+void axis_field(Fields& f, Bounds& b) {
+  if (f.is_reading() || b.axis.size() != 1) return f("axis", b.axis);
+  f("axis", b.axis[0]);
+}
+
+// Every norm constraint is a MinMaxNorm with some of its bounds fixed.
+struct Kind {
+  const char* name;
+  double min_value, max_value;
+  void (*fields)(Fields&, Bounds&);
+
+  Bounds defaults() const { return {min_value, max_value}; }
+};
+
+constexpr std::array kinds{Kind{"NonNeg", 0, 0, [](Fields&, Bounds&) {}},
+                           Kind{"UnitNorm", 1, 1, axis_field},
+                           Kind{"MaxNorm", 0, 2,
+                                [](Fields& f, Bounds& b) {
+                                  f("max_value", b.max_value);
+                                  axis_field(f, b);
+                                }},
+                           Kind{"MinMaxNorm", 0, 1, [](Fields& f, Bounds& b) {
+                                  f("min_value", b.min_value);
+                                  f("max_value", b.max_value);
+                                  f("rate", b.rate);
+                                  axis_field(f, b);
+                                }}};
+
+Config config_of(std::string_view name, const Config& given) {
+  const Kind& kind = find_by_name(kinds, "constraint", name);
+  const Bounds bounds = read_fields(given, kind.fields, kind.defaults());
+  require(bounds.min_value <= bounds.max_value, "{}: the bounds {} and {} are out of order", name,
+          bounds.min_value, bounds.max_value);
+  return keras_object("keras.constraints", kind.name, write_fields(bounds, kind.fields));
+}
+
+Constraint make(const char* name, const Bounds& bounds) {
+  const Config config = write_fields(bounds, find_by_name(kinds, "constraint", name).fields);
+  return Codec<Constraint>::read(keras_object("keras.constraints", name, config));
+}
+
+class NormProjection {
+ public:
+  NormProjection(Bounds bounds, const Dims& shape)
+      : bounds_(std::move(bounds)), group_of_(shape.size()) {
+    Dims groups = bounds_.axis.empty() ? Dims::filled(shape.rank(), 1) : shape;
+    for (const int axis : bounds_.axis) groups[shape.axis(axis)] = 1;
+    factors_.resize(groups.size());
+    const Dims strides = broadcast_strides(groups, shape);
+    for (Index i = 0; i < shape.size(); ++i) {
+      Index rest = i;
+      for (int axis = shape.rank() - 1; axis >= 0; rest /= shape[axis--])
+        group_of_[i] += rest % shape[axis] * strides[axis];
+    }
+  }
+
+  void operator()(Array& weight) {
+    visit_real(weight.dtype(), [&]<class T>(T) {
+      const std::span<T> values = weight.mutable_values<T>();
+      std::ranges::fill(factors_, 0);
+      for (std::size_t i = 0; i < values.size(); ++i)
+        factors_[group_of_[i]] += static_cast<double>(values[i]) * values[i];
+      for (double& factor : factors_) {
+        const double norm = std::sqrt(factor);
+        const double clipped = std::clamp(norm, bounds_.min_value, bounds_.max_value);
+        factor = (bounds_.rate * clipped + (1 - bounds_.rate) * norm) / (norm + 1e-7);
+      }
+      for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = static_cast<T>(values[i] * factors_[group_of_[i]]);
+    });
+  }
+
+ private:
+  Bounds bounds_;
+  std::vector<Index> group_of_;
+  std::vector<double> factors_;
+};
+
+void zero_negatives(Array& weight) {
+  visit_real(weight.dtype(), [&]<class T>(T) {
+    for (T& value : weight.mutable_values<T>()) value = value < 0 ? 0 : value;
+  });
+}
+
+}  // namespace
+
+Config Codec<Constraint>::write(const Constraint& value) {
+  return value.config_ ? *value.config_ : Config();
+}
+
+Constraint Codec<Constraint>::read(const Config& config) {
+  if (config.is_text()) return config.text();
+  Constraint result;
+  if (!config.is_null())
+    result.config_ =
+        std::make_shared<Config>(config_of(keras_class_name(config), config.get("config")));
+  return result;
+}
+
+std::function<void(Array&)> projection_for(const Constraint& constraint, const Shape& shape) {
+  const Config config = Codec<Constraint>::write(constraint);
+  if (config.is_null()) return {};
+  const Kind& kind = find_by_name(kinds, "constraint", config.at("class_name").text());
+  if (&kind == &kinds.front()) return zero_negatives;
+  return NormProjection(read_fields(config.at("config"), kind.fields, kind.defaults()),
+                        Dims(shape));
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Constraint::Constraint(const std::string& name)
+    : config_(std::make_shared<Config>(config_of(name, {}))) {}
+
+Constraint constraints::NonNeg() { return "non_neg"; }
+Constraint constraints::MaxNorm(const MaxNormOptions& options) {
+  return make("MaxNorm", {.max_value = options.max_value, .axis = options.axis});
+}
+Constraint constraints::MinMaxNorm(const MinMaxNormOptions& options) {
+  return make("MinMaxNorm", options);
+}
+Constraint constraints::UnitNorm(const UnitNormOptions& options) {
+  return make("UnitNorm", {.axis = options.axis});
+}
+
+}  // namespace switchyard

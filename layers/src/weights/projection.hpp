@@ -1,0 +1,12 @@
+#pragma once
+
+#include <functional>
+#include <switchyard/constraints.hpp>
+
+namespace switchyard::detail {
+
+// What a constraint does to a weight of this shape, in place and without allocating; empty if
+// there is no constraint. Throws if an axis is missing.
+std::function<void(Array&)> projection_for(const Constraint& constraint, const Shape& shape);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <initializer_list>
+#include <string>
+#include <switchyard/array.hpp>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace switchyard {
+
+/// The arrays for a model's inputs, or its targets: one, a list in the model's order, or
+/// `{{"name", values}, ...}`. Like a span, it borrows named row-major xtensor containers, which
+/// must outlive it; anything else is copied.
+class Feed {
+ public:
+  struct Entry {
+    template <std::convertible_to<Array> T>
+    Entry(T&& given) : values(to_array(std::forward<T>(given))) {}
+    template <std::convertible_to<Array> T>
+    Entry(std::string input, T&& given)
+        : name(std::move(input)), values(to_array(std::forward<T>(given))) {}
+
+    std::string name;
+    Array values;
+  };
+
+  Feed() = default;
+  template <std::convertible_to<Array> T>
+  Feed(T&& values) : entries_{Entry(std::forward<T>(values))} {}
+  Feed(std::initializer_list<Entry> entries) : entries_(entries) {}
+  Feed(std::vector<Entry> entries) : entries_(std::move(entries)) {}
+  Feed(const std::vector<Array>& arrays) : entries_(arrays.begin(), arrays.end()) {}
+
+  const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  template <class T>
+  static Array to_array(T&& given) {
+    using Plain = std::remove_cvref_t<T>;
+    if constexpr (std::is_lvalue_reference_v<T> && requires {
+                    requires Element<typename Plain::value_type>;
+                    given.strides();
+                  }) {
+      return detail::XtensorBridge<typename Plain::value_type>::borrow_or_copy(given);
+    } else {
+      return std::forward<T>(given);
+    }
+  }
+
+  std::vector<Entry> entries_;
+};
+
+/// A model's results, in the order of its outputs.
+class Outputs {
+ public:
+  Outputs() = default;
+  explicit Outputs(std::vector<Array> arrays) : arrays_(std::move(arrays)) {}
+
+  std::size_t size() const { return arrays_.size(); }
+  /// Throws if there is no such output.
+  const Array& operator[](std::size_t index) const;
+  auto begin() const { return arrays_.begin(); }
+  auto end() const { return arrays_.end(); }
+
+  /// These are for a model with one output, and throw otherwise.
+  operator const Array&() const { return only(); }
+  template <Element T>
+  auto as() const {
+    return only().as<T>();
+  }
+  template <Element T>
+  T item() const {
+    return only().item<T>();
+  }
+
+ private:
+  const Array& only() const;
+
+  std::vector<Array> arrays_;
+};
+
+}  // namespace switchyard

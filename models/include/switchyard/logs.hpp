@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace switchyard {
+
+/// "loss" and each metric. With several outputs, their names lead: "head_loss", "head_accuracy".
+using Logs = std::map<std::string, double, std::less<>>;
+
+/// One value for each epoch. Validation figures start with "val_".
+using History = std::map<std::string, std::vector<double>, std::less<>>;
+
+struct BranchRows {
+  std::string branch;  ///< Its key, "default", "true" or "false".
+  std::int64_t rows = 0;
+};
+
+/// For each conditional, by its name or its layer's: the rows that each branch took.
+using RouteCounts = std::map<std::string, std::vector<BranchRows>, std::less<>>;
+
+}  // namespace switchyard

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <switchyard/initializers.hpp>
+#include <switchyard/tensor.hpp>
+
+namespace switchyard {
+
+namespace detail {
+struct LossSpec;
+}  // namespace detail
+
+/// A Keras name such as "mse" or "sparse_categorical_crossentropy", the result of a function
+/// below, or a function of (y_true, y_pred) that gives a loss for each row.
+class Loss {
+ public:
+  /// No loss, for an output that should have none.
+  Loss() = default;
+  Loss(const char* name) : Loss(std::string(name)) {}
+  Loss(const std::string& name);
+  /// A function is not saved with the model: `compile` again after loading.
+  template <std::invocable<Tensor, Tensor> F>
+  Loss(F function) : Loss(from_function(std::move(function))) {}
+
+ private:
+  friend struct detail::LossSpec;
+  static Loss from_function(std::function<Tensor(const Tensor&, const Tensor&)> function);
+
+  std::shared_ptr<const detail::LossSpec> spec_;
+};
+
+/// `reduction` is "sum_over_batch_size", "mean", "mean_with_sample_weight" or "sum".
+namespace losses {
+
+struct LossOptions {
+  std::string reduction = "sum_over_batch_size";
+};
+struct HuberOptions {
+  double delta = 1;
+  std::string reduction = "sum_over_batch_size";
+};
+struct CrossentropyOptions {
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+};
+struct SparseCrossentropyOptions {
+  bool from_logits = false;
+  std::optional<std::int64_t> ignore_class{};
+  std::string reduction = "sum_over_batch_size";
+};
+struct CosineSimilarityOptions {
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+};
+
+Loss MeanSquaredError(const LossOptions& options = {});
+Loss MeanAbsoluteError(const LossOptions& options = {});
+Loss MeanAbsolutePercentageError(const LossOptions& options = {});
+Loss MeanSquaredLogarithmicError(const LossOptions& options = {});
+Loss Huber(const HuberOptions& options = {});
+Loss LogCosh(const LossOptions& options = {});
+Loss Poisson(const LossOptions& options = {});
+Loss CosineSimilarity(const CosineSimilarityOptions& options = {});
+Loss KLDivergence(const LossOptions& options = {});
+Loss Hinge(const LossOptions& options = {});
+Loss SquaredHinge(const LossOptions& options = {});
+Loss CategoricalHinge(const LossOptions& options = {});
+/// An output that comes straight from a sigmoid or softmax is scored from its logits.
+Loss BinaryCrossentropy(const CrossentropyOptions& options = {});
+Loss CategoricalCrossentropy(const CrossentropyOptions& options = {});
+Loss SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
+
+}  // namespace losses
+}  // namespace switchyard

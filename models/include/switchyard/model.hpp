@@ -1,0 +1,108 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <string>
+#include <switchyard/feed.hpp>
+#include <switchyard/layer.hpp>
+#include <switchyard/predictor.hpp>
+#include <switchyard/training.hpp>
+#include <vector>
+
+namespace switchyard {
+
+struct PredictOptions {
+  std::int64_t batch_size = 32;
+  /// The value of `ops::training()`. Weights and statistics never change.
+  bool training = false;
+  RouteCounts* routes = nullptr;
+};
+
+/// One tensor or several.
+struct TensorList : Tensors {
+  using Tensors::Tensors;
+  TensorList(const Tensor& tensor) : Tensors{tensor} {}
+  TensorList(Tensors tensors) : Tensors(std::move(tensors)) {}
+};
+
+/// A graph of layers and ops between Inputs and outputs; a shared handle, and itself a Layer.
+///
+/// Any number of threads may call `predict` at once, but not while the model trains or its weights
+/// are set: use a Predictor for that. A step that throws changes nothing.
+class Model : public Layer {
+ public:
+  /// Stands for no model. Using it throws.
+  Model() = default;
+  /// Throws if an output needs an Input that is not among `inputs`.
+  Model(const TensorList& inputs, const TensorList& outputs, LayerOptions options = {});
+
+  Tensors inputs() const;
+  Tensors outputs() const;
+  std::vector<std::string> input_names() const;
+  /// The names of the layers that give the outputs.
+  std::vector<std::string> output_names() const;
+  /// In Keras's order, without Inputs and ops.
+  std::vector<Layer> layers() const;
+  /// Also searches nested models and branches. Throws if there is none.
+  Layer get_layer(const std::string& name) const;
+
+  void compile(CompileOptions options) const;
+  /// Throws before `compile`.
+  Optimizer optimizer() const;
+
+  /// Makes no copy of the data. Throws, before the step is applied, if a loss is not finite.
+  History fit(const Feed& x, const Feed& y, const FitOptions& options = {}) const;
+  /// The source cuts and shuffles its own batches.
+  History fit(const BatchSource& source, const FitOptions& options = {}) const;
+  /// For callbacks: ends `fit` after the current step.
+  void stop_training() const;
+  Logs evaluate(const Feed& x, const Feed& y, const EvaluateOptions& options = {}) const;
+  Logs evaluate(const BatchSource& source, const EvaluateOptions& options = {}) const;
+  Outputs predict(const Feed& x, const PredictOptions& options = {}) const;
+
+  /// These take their arrays as one batch.
+  Logs train_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
+  Logs test_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
+  Outputs predict_on_batch(const Feed& x) const;
+  /// Of the compiled loss, with penalties, in training mode. Changes no weight or statistic.
+  Gradients gradients(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
+
+  Predictor predictor(const PredictorOptions& options = {}) const;
+  /// Zeroes the states of stateful layers.
+  void reset_states() const;
+
+  /// Writes a table of the layers, with the branches of each conditional, to `out` or std::cout.
+  void summary(std::ostream& out) const;
+  void summary() const;
+
+ protected:
+  explicit Model(std::shared_ptr<LayerImpl> impl) : Layer(std::move(impl)) {}
+};
+
+/// A chain of layers. Without an Input at its head, it is built by its first call or feed.
+class Sequential : public Model {
+ public:
+  /// A layer, or the Input.
+  struct Item {
+    Item(Layer given) : layer(std::move(given)) {}
+    Item(Tensor given) : input(std::move(given)) {}
+
+    Layer layer;
+    Tensor input;
+  };
+
+  Sequential();
+  explicit Sequential(std::initializer_list<Item> items, LayerOptions options = {});
+  template <std::same_as<std::vector<Layer>> Layers>
+  explicit Sequential(const Layers& chain, LayerOptions options = {})
+      : Sequential({}, std::move(options)) {
+    for (const Layer& layer : chain) add(layer);
+  }
+
+  /// Throws if an Input does not come first.
+  void add(const Item& item) const;
+};
+
+}  // namespace switchyard

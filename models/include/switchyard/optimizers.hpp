@@ -1,0 +1,121 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <switchyard/schedules.hpp>
+#include <switchyard/variable.hpp>
+#include <utility>
+#include <vector>
+
+namespace switchyard {
+
+namespace detail {
+class OptimizerState;
+}  // namespace detail
+
+/// The gradients that are present. A weight of a branch that did not run has none.
+class Gradients {
+ public:
+  bool contains(const Variable& weight) const;
+  /// Throws if the weight has no gradient.
+  const Array& at(const Variable& weight) const;
+  /// Adds or replaces one. Throws unless it has the weight's shape.
+  void set(const Variable& weight, const Array& gradient);
+
+  std::size_t size() const { return entries_.size(); }
+  /// Pairs of a Variable and an Array.
+  auto begin() const { return entries_.begin(); }
+  auto end() const { return entries_.end(); }
+
+ private:
+  friend class Model;
+  std::vector<std::pair<Variable, Array>> entries_;
+};
+
+/// A shared handle to an update rule and its state. Weights without a gradient are left alone, with
+/// their slots; each weight has its own step count, and schedules follow `iterations()`.
+class Optimizer {
+ public:
+  /// "sgd", "rmsprop", "adam", "adamw" or "adagrad", with the defaults.
+  Optimizer(const char* name) : Optimizer(std::string(name)) {}
+  Optimizer(const std::string& name);
+
+  /// One step: clipping, weight decay, the update and constraints.
+  void apply(const Gradients& gradients) const;
+  std::int64_t iterations() const;
+  /// The rate of the next step.
+  double learning_rate() const;
+  /// Throws if the rate is a schedule.
+  void set_learning_rate(double rate) const;
+
+ private:
+  friend class detail::OptimizerState;
+  std::shared_ptr<detail::OptimizerState> state_;
+};
+
+namespace optimizers {
+
+// The options that end every list, as in Keras. At most one kind of clipping may be set.
+#define SWITCHYARD_COMMON_OPTIMIZER_OPTIONS              \
+  std::optional<double> clipnorm{};                      \
+  std::optional<double> clipvalue{};                     \
+  std::optional<double> global_clipnorm{};               \
+  bool use_ema = false;                                  \
+  double ema_momentum = 0.99;                            \
+  std::optional<std::int64_t> ema_overwrite_frequency{}; \
+  std::optional<std::int64_t> gradient_accumulation_steps {}
+
+struct SGDOptions {
+  LearningRate learning_rate = 0.01;
+  double momentum = 0;
+  bool nesterov = false;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct RMSpropOptions {
+  LearningRate learning_rate = 0.001;
+  double rho = 0.9;
+  double momentum = 0;
+  double epsilon = 1e-7;
+  bool centered = false;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct AdamOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  bool amsgrad = false;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct AdamWOptions {
+  LearningRate learning_rate = 0.001;
+  double weight_decay = 0.004;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  bool amsgrad = false;
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct AdagradOptions {
+  LearningRate learning_rate = 0.001;
+  double initial_accumulator_value = 0.1;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+
+#undef SWITCHYARD_COMMON_OPTIMIZER_OPTIONS
+
+Optimizer SGD(const SGDOptions& options = {});
+Optimizer RMSprop(const RMSpropOptions& options = {});
+Optimizer Adam(const AdamOptions& options = {});
+Optimizer AdamW(const AdamWOptions& options = {});
+Optimizer Adagrad(const AdagradOptions& options = {});
+
+}  // namespace optimizers
+}  // namespace switchyard

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <switchyard/dtype.hpp>
+#include <switchyard/shape.hpp>
+
+namespace switchyard {
+
+struct PredictorOptions {
+  std::int64_t max_batch_size = 1;
+  /// 0 means `num_threads()`.
+  int threads = 1;
+};
+
+/// Runs a snapshot of a model's weights on buffers that it owns: fill the inputs, `run`, read the
+/// outputs. A warm run allocates nothing, and on one thread takes no lock. One thread uses a
+/// Predictor at a time; a copy shares the weights and has its own buffers.
+class Predictor {
+ public:
+  /// An input or output, by position or by name.
+  struct Port {
+    template <std::integral T>
+    Port(T position) : index(static_cast<std::int64_t>(position)) {}
+    template <std::convertible_to<std::string_view> T>
+    Port(const T& label) : name(label), is_named(true) {}
+
+    std::int64_t index = 0;
+    std::string_view name;
+    bool is_named = false;
+  };
+
+  Predictor(const Predictor& other);
+  Predictor& operator=(const Predictor& other);
+  Predictor(Predictor&& other) noexcept;
+  Predictor& operator=(Predictor&& other) noexcept;
+  ~Predictor();
+
+  /// The row-major buffer of an input, with room for the most rows. It starts as zeros, keeps its
+  /// values between runs and is valid until the input is resized. Throws unless T is the dtype.
+  template <Element T>
+  std::span<T> input(Port port) {
+    const Buffer buffer = input_buffer(port, dtype_of<T>);
+    return {static_cast<T*>(buffer.data), buffer.size};
+  }
+  /// Sets the whole shape of an input, with the most rows first. An input with free dimensions
+  /// beyond the batch axis needs this before use.
+  void resize_input(Port port, const Shape& shape);
+
+  /// Predicts the first `rows` rows of the inputs.
+  void run(std::int64_t rows = 1);
+
+  /// Valid until the next run. Throws unless T is the dtype and the last run succeeded.
+  template <Element T>
+  std::span<const T> output(Port port) const {
+    const Buffer buffer = output_buffer(port, dtype_of<T>);
+    return {static_cast<const T*>(buffer.data), buffer.size};
+  }
+  Shape output_shape(Port port) const;
+
+  /// Zeroes this Predictor's copy of the states of stateful layers.
+  void reset_states();
+
+ private:
+  friend class Model;
+  struct Impl;
+  struct Buffer {
+    void* data;
+    std::size_t size;
+  };
+
+  explicit Predictor(std::unique_ptr<Impl> impl);
+  Buffer input_buffer(Port port, DType dtype);
+  Buffer output_buffer(Port port, DType dtype) const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace switchyard

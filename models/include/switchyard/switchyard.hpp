@@ -1,0 +1,11 @@
+#pragma once
+
+#include <switchyard/callbacks.hpp>
+#include <switchyard/datasets.hpp>
+#include <switchyard/layers.hpp>
+#include <switchyard/model.hpp>
+#include <switchyard/ops.hpp>
+#include <switchyard/plot.hpp>
+#include <switchyard/profile.hpp>
+#include <switchyard/settings.hpp>
+#include <switchyard/xtensor.hpp>

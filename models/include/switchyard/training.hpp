@@ -1,0 +1,92 @@
+#pragma once
+// The options of compile, fit and evaluate.
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <switchyard/feed.hpp>
+#include <switchyard/logs.hpp>
+#include <switchyard/losses.hpp>
+#include <switchyard/metrics.hpp>
+#include <switchyard/optimizers.hpp>
+#include <vector>
+
+namespace switchyard {
+
+class Callback;
+
+/// One value, a braced list, or `{{"output", value}, ...}`.
+template <class T>
+struct ForOutputs {
+  struct Entry {
+    template <std::convertible_to<T> U>
+    Entry(U given) : value(std::move(given)) {}
+    Entry(std::string name, T given) : output(std::move(name)), value(std::move(given)) {}
+
+    std::string output;
+    T value;
+  };
+
+  ForOutputs() = default;
+  template <std::convertible_to<T> U>
+  ForOutputs(U value) : entries{Entry(std::move(value))} {}
+  ForOutputs(std::initializer_list<Entry> list) : entries(list) {}
+
+  std::vector<Entry> entries;
+};
+
+struct CompileOptions {
+  Optimizer optimizer = "rmsprop";
+  /// One for all outputs, or one for each. Without any, the model trains on added losses alone.
+  ForOutputs<Loss> loss{};
+  ForOutputs<double> loss_weights{};
+  /// A metric without an output's name is for every output.
+  ForOutputs<Metric> metrics{};
+  /// These take sample weights into account; `metrics` do not.
+  ForOutputs<Metric> weighted_metrics{};
+};
+
+/// Inputs, targets and optional sample weights: one for each row, for all outputs or for each.
+struct Batch {
+  Feed x{};
+  Feed y{};
+  Feed sample_weight{};
+};
+
+/// Gives batch `index` of an epoch, or nothing after the last. For data larger than memory.
+using BatchSource = std::function<std::optional<Batch>(int epoch, std::int64_t index)>;
+
+struct FitOptions {
+  std::int64_t batch_size = 32;
+  /// The epoch to stop before.
+  int epochs = 1;
+  /// To std::clog: 0 nothing, 1 a progress bar on a terminal and lines elsewhere, 2 lines.
+  int verbose = 1;
+  std::vector<std::shared_ptr<Callback>> callbacks{};
+  /// The share of rows, from the end, to hold out.
+  double validation_split = 0;
+  Batch validation_data{};
+  bool shuffle = true;
+  /// By label; 1 for a label that is left out. For a model with one output.
+  std::map<std::int64_t, double> class_weight{};
+  Feed sample_weight{};
+  int initial_epoch = 0;
+  int validation_freq = 1;
+  BatchSource validation_source{};
+  /// Receives the training rows that each branch took in the last epoch.
+  RouteCounts* routes = nullptr;
+};
+
+struct EvaluateOptions {
+  std::int64_t batch_size = 32;
+  int verbose = 1;
+  Feed sample_weight{};
+  RouteCounts* routes = nullptr;
+};
+
+}  // namespace switchyard

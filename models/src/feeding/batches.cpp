@@ -1,0 +1,189 @@
+#include "feeding/batches.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "core/random.hpp"
+#include "feeding/feed.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+// `given` at the rank of `wanted`, if they differ by a last axis of 1, as Keras allows.
+Dims at_rank_of(const Dims& given, const Dims& wanted) {
+  if (given.rank() == wanted.rank() + 1 && given.back() == 1) return given.slice(0, wanted.rank());
+  if (given.rank() + 1 == wanted.rank() && wanted.back() == 1) return given.followed_by({1});
+  return given;
+}
+
+// The shape of one of the blocks that `given` holds for an input of fixed first dimension.
+std::optional<Dims> block_shape(const Dims& given, const Dims& wanted) {
+  if (given.rank() == wanted.rank() + 1 && given[0] > 0 && compatible(given.without(0), wanted))
+    return given.without(0);
+  Dims block = at_rank_of(given, wanted);
+  if (wanted.rank() == 0 || block.rank() != wanted.rank())
+    return compatible(block, wanted) ? std::optional(block) : std::nullopt;
+  if (wanted[0] > 0 && block[0] > 0 && block[0] % wanted[0] == 0) block[0] = wanted[0];
+  return compatible(block, wanted) ? std::optional(block) : std::nullopt;
+}
+
+void check_values(const Array& values, DType dtype, std::string_view kind, std::string_view name) {
+  if (values.dtype() == dtype || is_real(dtype)) return;
+  in_context(fmt::format("{} \"{}\"", kind, name),
+             [&] { check_exact(values.data(), values.dtype(), dtype, values.size()); });
+}
+
+Index blocks_in(const Array& values, const Dims& block) {
+  return block.size() == 0 ? 1 : values.size() / block.size();
+}
+
+}  // namespace
+
+Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> batch_size) {
+  require(batch_size.value_or(1) > 0, "batch_size must be positive, got {}",
+          batch_size.value_or(1));
+  const std::vector<const Array*> arrays = match_feed(x, graph.input_names, "input");
+  columns_.reserve(arrays.size() + 2);
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    add_input(*arrays[i], type_of(graph.function.parameters[i]), graph.input_names[i]);
+  if (has_free_input_)
+    batch_size_ =
+        std::clamp<Index>(batch_size.value_or(total_rows_), 1, std::max<Index>(total_rows_, 1));
+  end_ = total_rows_;
+  count_blocks();
+  require(batch_size || count() == 1, "the inputs hold {} batches, but this call takes one",
+          count());
+}
+
+void Batches::add_input(const Array& values, const Type& type, std::string_view name) {
+  const Dims given(values.shape());
+  check_values(values, type.dtype, "input", name);
+  if (type.shape.rank() == 0 || type.shape[0] >= 0) {
+    const std::optional<Dims> block = block_shape(given, type.shape);
+    require(block.has_value(),
+            "input \"{}\" needs shape {}, or a whole number of such blocks, but got {}", name,
+            type.shape, given);
+    columns_.push_back({&values, type.dtype,
+                        blocks_in(values, *block) == 1 ? Cut::never : Cut::by_blocks, *block,
+                        name});
+    if (block->rank() > 0) fixed_rows_ = std::max(fixed_rows_, (*block)[0]);
+    return;
+  }
+  const Dims shape = at_rank_of(given, type.shape);
+  require(compatible(shape, type.shape), "input \"{}\" needs shape {}, but got {}", name,
+          type.shape, given);
+  if (has_free_input_ && shape[0] != total_rows_) {
+    fail("input \"{}\" has {} rows, but input \"{}\" has {}", name, shape[0],
+         std::ranges::find(columns_, Cut::by_rows, &Column::cut)->name, total_rows_);
+  }
+  has_free_input_ = true;
+  total_rows_ = shape[0];
+  columns_.push_back({&values, type.dtype, Cut::by_rows, shape, name});
+}
+
+void Batches::count_blocks() {
+  for (const Column& column : columns_) {
+    if (column.cut != Cut::by_blocks) continue;
+    const Index blocks = blocks_in(*column.values, column.shape);
+    if (!has_free_input_ && !has_blocks_) end_ = total_rows_ = blocks;
+    has_blocks_ = true;
+    require(blocks == count(),
+            "input \"{}\" holds {} blocks of shape {}, but needs one, or one for each of the {} "
+            "batches",
+            column.name, blocks, column.shape, count());
+  }
+}
+
+void Batches::add_column(const Array& values, DType dtype, std::string_view kind,
+                         std::string_view name) {
+  Dims shape(values.shape());
+  check_values(values, dtype, kind, name);
+  if (has_free_input_) {
+    require(shape.rank() > 0 && shape[0] == total_rows_,
+            "the inputs have {} rows, but {} \"{}\" has shape {}", total_rows_, kind, name, shape);
+    return columns_.push_back({&values, dtype, Cut::by_rows, shape, name});
+  }
+  if (total_rows_ > 1) {
+    require(shape.rank() > 0 && shape[0] % total_rows_ == 0,
+            "the inputs make {} batches, but {} \"{}\" has shape {}", total_rows_, kind, name,
+            shape);
+    shape[0] /= total_rows_;
+  }
+  columns_.push_back({&values, dtype, total_rows_ > 1 ? Cut::by_blocks : Cut::never, shape, name});
+}
+
+Batches Batches::split_off(double share) {
+  require(share > 0 && share < 1, "validation_split must be between 0 and 1, got {}", share);
+  auto kept = static_cast<Index>(std::floor(static_cast<double>(rows()) * (1 - share)));
+  if (has_blocks_) kept -= kept % batch_size_;
+  require(kept > 0 && kept < rows(),
+          "a validation_split of {} leaves no rows on one side; there are {}", share, rows());
+  Batches tail = *this;
+  tail.begin_ = end_ = begin_ + kept;
+  return tail;
+}
+
+void Batches::shuffle(std::uint64_t key) {
+  order_.resize(has_blocks_ || !has_free_input_ ? count() : rows());
+  std::iota(order_.begin(), order_.end(), has_blocks_ || !has_free_input_ ? 0 : begin_);
+  for (std::size_t i = order_.size(); i > 1; --i) std::swap(order_[i - 1], order_[mix(key, i) % i]);
+}
+
+RunOptions Batches::load(Index batch, Executor& executor, Index part, Index parts) {
+  const bool moves_batches = has_blocks_ || !has_free_input_;
+  if (moves_batches && !order_.empty()) batch = order_[batch];
+  const Index first = begin_ + batch * batch_size_;
+  const Index size = std::min(batch_size_, end_ - first);
+  RunOptions options{.rows = size * (part + 1) / parts - size * part / parts,
+                     .first_row = first + size * part / parts};
+  if (!moves_batches && !order_.empty())
+    options.row_numbers = order_.data() + (options.first_row - begin_);
+
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    Column& column = columns_[i];
+    if (column.cut == Cut::by_rows) {
+      load_rows(column, i, options, executor);
+      continue;
+    }
+    const Array& values = *column.values;
+    const Index elements = column.shape.size();
+    const void* data =
+        as_bytes(values.data()) +
+        (column.cut == Cut::never ? 0 : first / batch_size_ * elements * bytes_of(values.dtype()));
+    if (values.dtype() != column.dtype) {
+      if (!column.buffer) column.buffer = allocate(elements * bytes_of(column.dtype));
+      convert(data, values.dtype(), column.buffer.get(), column.dtype, elements);
+      data = column.buffer.get();
+    }
+    executor.set_input(i, data, column.shape);
+  }
+  if (!has_free_input_) options.rows = fixed_rows_;
+  return options;
+}
+
+void Batches::load_rows(Column& column, std::size_t parameter, const RunOptions& rows,
+                        Executor& executor) const {
+  const Array& values = *column.values;
+  Dims shape = column.shape;
+  shape[0] = rows.rows;
+  const Index row_size = shape.product(1, shape.rank());
+  const auto row = [&](Index number) {
+    return as_bytes(values.data()) + number * row_size * bytes_of(values.dtype());
+  };
+  if (rows.row_numbers == nullptr && values.dtype() == column.dtype)
+    return executor.set_input(parameter, row(rows.first_row), shape);
+
+  const Index row_bytes = row_size * bytes_of(column.dtype);
+  if (!column.buffer) column.buffer = allocate(batch_size_ * row_bytes);
+  // Shuffled rows come from main memory, so each thread waits for its own.
+  executor.threads().for_ranges(rows.rows, 32 * row_size, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      convert(row(rows.row_numbers != nullptr ? rows.row_numbers[i] : rows.first_row + i),
+              values.dtype(), as_bytes(column.buffer.get()) + i * row_bytes, column.dtype,
+              row_size);
+    }
+  });
+  executor.set_input(parameter, column.buffer.get(), shape);
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,187 @@
+#include <switchyard/settings.hpp>
+
+#include "core/random.hpp"
+#include "feeding/batches.hpp"
+#include "graph/effects.hpp"
+#include "graph/leaves.hpp"
+#include "inference/routes.hpp"
+#include "passes/passes.hpp"
+
+namespace switchyard {
+namespace detail {
+
+// A model's plans for prediction, each with the executors that no caller is using.
+class PredictionPlans {
+ public:
+  struct Program {
+    std::shared_ptr<const Plan> plan;
+    std::vector<std::unique_ptr<Executor>> idle;
+    bool is_stateful = false;
+  };
+
+  const std::uint64_t version = trainable_version();
+  std::mutex mutex;
+  std::array<Program, 2> programs;  // By the training flag.
+  std::mutex state_mutex;           // Stateful runs take turns.
+};
+
+std::shared_ptr<PredictionPlans> ModelImpl::prediction_plans() {
+  const std::scoped_lock lock(mutex_);
+  if (!prediction_plans_ || prediction_plans_->version != trainable_version())
+    prediction_plans_ = std::make_shared<PredictionPlans>();
+  return prediction_plans_;
+}
+
+namespace {
+
+// The sole use of an executor, for one call.
+class Lease {
+ public:
+  Lease(ModelImpl& model, const ModelGraph& graph, bool training)
+      : plans_(model.prediction_plans()), program_(plans_->programs[training ? 1 : 0]) {
+    {
+      const std::scoped_lock lock(plans_->mutex);
+      if (!program_.plan) {
+        Function lowered = graph.lowered(training);
+        lowered.results.resize(graph.layout.values());
+        program_.is_stateful = !state_variables(lowered).empty();
+        program_.plan = std::make_shared<Plan>(optimize(lowered));
+      }
+      if (!program_.idle.empty()) {
+        executor_ = std::move(program_.idle.back());
+        program_.idle.pop_back();
+      }
+    }
+    if (!executor_ || executor_->threads().count() != num_threads())
+      executor_ = std::make_unique<Executor>(program_.plan, num_threads());
+    if (program_.is_stateful) turn_ = std::unique_lock(plans_->state_mutex);
+  }
+  ~Lease() {
+    const std::scoped_lock lock(plans_->mutex);
+    program_.idle.push_back(std::move(executor_));
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+
+  Executor& executor() const { return *executor_; }
+  bool is_stateful() const { return program_.is_stateful; }
+
+ private:
+  std::shared_ptr<PredictionPlans> plans_;
+  PredictionPlans::Program& program_;
+  std::unique_ptr<Executor> executor_;
+  std::unique_lock<std::mutex> turn_;
+};
+
+// The types that the outputs would have if the largest fixed first dimension were the batch axis.
+// That, and not a size that happens to match, says which of them have rows.
+std::vector<Dims> shapes_with_free_rows(const Function& graph) {
+  Index rows = 0;
+  for (const Tensor& input : graph.parameters)
+    rows = std::max(rows, dims_of(input).rank() > 0 ? dims_of(input)[0] : 0);
+  Tensors inputs;
+  for (const Tensor& input : graph.parameters) {
+    Type type = type_of(input);
+    if (type.shape.rank() > 0 && type.shape[0] == rows) type.shape[0] = batch_rows;
+    inputs.push_back(make_placeholder(type));
+  }
+  Tensors outputs = graph.results;
+  try {
+    outputs = replay(graph, inputs);
+  } catch (const Error&) {
+    // The model relies on the fixed size, so its outputs keep their fixed shapes.
+  }
+  std::vector<Dims> shapes;
+  for (const Tensor& output : outputs) shapes.push_back(dims_of(output));
+  return shapes;
+}
+
+// Joins one output's results over several batches.
+class Joiner {
+ public:
+  Joiner(const Dims& declared, std::string_view name) : declared_(declared), name_(name) {}
+
+  void add(const Value& result, Index batch_rows, Index batches_left) {
+    const Dims part = result.shape.rank() == 0 ? Dims{1} : result.shape;
+    const bool is_undeclared =
+        !declared_.ranked() || (declared_.rank() > 0 && declared_[0] == unknown_size);
+    const bool has_rows =
+        is_undeclared ? part[0] == batch_rows : declared_.rank() > 0 && is_rows(declared_[0]);
+    require(has_rows || result.shape.rank() == 0,
+            "output \"{}\", of shape {}, has no rows to join over several batches; use "
+            "predict_on_batch",
+            name_, result.shape);
+    if (rows_ == 0 && !joined_) {
+      Dims capacity = part;
+      capacity[0] *= batches_left;
+      joined_ = Array::zeros(capacity.to_shape(), result.dtype);
+    }
+    const Dims room(joined_->shape());
+    require(part.without(0) == room.without(0) && rows_ + part[0] <= room[0],
+            "output \"{}\" changes shape between batches, to {}; use predict_on_batch", name_,
+            result.shape);
+    copy_bytes(as_bytes(joined_->mutable_data()) + bytes_, result.data, result.bytes());
+    rows_ += part[0];
+    bytes_ += result.bytes();
+  }
+
+  Array finish() const { return joined_->rows(0, rows_); }
+
+ private:
+  Dims declared_;
+  std::string_view name_;
+  std::optional<Array> joined_;
+  Index rows_ = 0;
+  Index bytes_ = 0;
+};
+
+Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> batch_size,
+                       const PredictOptions& options) {
+  ModelImpl& model = impl_of(handle);
+  const ModelGraph& graph = model.graph_for(x);
+  Batches batches(graph, x, batch_size);
+  const Lease lease(model, graph, options.training);
+  Executor& executor = lease.executor();
+  const Function& lowered = executor.plan().graph;
+  if (options.routes != nullptr) executor.clear_route_counts();
+
+  std::vector<Array> arrays;
+  std::vector<Joiner> joiners;
+  if (batches.count() > 1) {
+    const std::vector<Dims> freed =
+        batches.has_free_input() ? std::vector<Dims>() : shapes_with_free_rows(lowered);
+    for (std::size_t i = 0; i < lowered.results.size(); ++i)
+      joiners.emplace_back(freed.empty() ? dims_of(lowered.results[i]) : freed[i],
+                           graph.output_names[i]);
+  }
+  for (Index batch = 0; batch < batches.count(); ++batch) {
+    RunOptions run = batches.load(batch, executor);
+    run.seed = model.seed;
+    run.step = ~model.extra_draws.fetch_add(1, std::memory_order_relaxed);
+    executor.run(run);
+    for (std::size_t i = 0; i < lowered.results.size(); ++i) {
+      if (joiners.empty()) {
+        arrays.push_back(borrow_array(executor.result(i)).copy());
+      } else {
+        joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
+      }
+    }
+    if (lease.is_stateful()) apply_updates(executor.find_effects(lowered.results.size()), false);
+  }
+  for (const Joiner& joiner : joiners) arrays.push_back(joiner.finish());
+  if (options.routes != nullptr) add_route_counts(executor, *options.routes = {});
+  return Outputs(std::move(arrays));
+}
+
+}  // namespace
+}  // namespace detail
+
+Outputs Model::predict(const Feed& x, const PredictOptions& options) const {
+  return detail::run_prediction(*this, x, options.batch_size, options);
+}
+
+Outputs Model::predict_on_batch(const Feed& x) const {
+  return detail::run_prediction(*this, x, std::nullopt, {});
+}
+
+}  // namespace switchyard

@@ -1,0 +1,197 @@
+#include <switchyard/predictor.hpp>
+#include <switchyard/settings.hpp>
+
+#include "graph/effects.hpp"
+#include "graph/leaves.hpp"
+#include "model/model_impl.hpp"
+#include "passes/passes.hpp"
+#include "runtime/executor.hpp"
+
+namespace switchyard {
+
+using namespace detail;
+
+namespace {
+
+// What the copies of a Predictor share.
+struct Snapshot {
+  std::shared_ptr<const Plan> plan;
+  std::vector<std::string> input_names, output_names;
+  Tensors state_variables;
+  int threads = 1;
+  Index reserved_bytes = 0;
+  std::uint64_t seed = 0;
+};
+
+std::size_t position_of(Predictor::Port port, const std::vector<std::string>& names,
+                        const char* kind) {
+  if (!port.is_named) {
+    require(port.index >= 0 && port.index < std::ssize(names), "the model has no {} {}; it has {}",
+            kind, port.index, names.size());
+    return port.index;
+  }
+  const auto found = std::ranges::find(names, port.name);
+  if (found == names.end()) fail_unknown(kind, port.name, names);
+  return found - names.begin();
+}
+
+}  // namespace
+
+struct Predictor::Impl {
+  struct Input {
+    Dims shape;  // With unknown sizes until it is resized.
+    Array buffer;
+    bool has_rows;
+  };
+
+  Impl(std::shared_ptr<const Snapshot> shared, std::vector<Input> given_inputs,
+       std::vector<Array> given_states)
+      : snapshot(std::move(shared)),
+        inputs(std::move(given_inputs)),
+        states(std::move(given_states)),
+        executor(snapshot->plan, snapshot->threads) {
+    for (Input& input : inputs) input.buffer = input.buffer.copy();
+    for (std::size_t i = 0; i < states.size(); ++i) {
+      states[i] = states[i].copy();
+      executor.rebind(snapshot->state_variables[i], states[i].mutable_data());
+    }
+    executor.reserve(snapshot->reserved_bytes);
+  }
+
+  Input& sized_input(std::size_t i) {
+    require(inputs[i].buffer.size() > 0 || inputs[i].shape.known(),
+            "input \"{}\" has shape {}: call resize_input first", snapshot->input_names[i],
+            inputs[i].shape);
+    return inputs[i];
+  }
+
+  const Value& result(Port port) const {
+    const std::size_t i = position_of(port, snapshot->output_names, "output");
+    require(has_results, "there are no outputs until a run succeeds");
+    return executor.result(i);
+  }
+
+  std::shared_ptr<const Snapshot> snapshot;
+  std::vector<Input> inputs;
+  std::vector<Array> states;
+  Executor executor;
+  std::uint64_t runs = 0;
+  bool has_results = false;
+};
+
+namespace {
+
+template <class Impl>
+Impl& checked(const std::unique_ptr<Impl>& impl) {
+  require(impl != nullptr, "this Predictor was moved from");
+  return *impl;
+}
+
+}  // namespace
+
+Predictor Model::predictor(const PredictorOptions& options) const {
+  require(options.max_batch_size > 0, "max_batch_size must be positive, got {}",
+          options.max_batch_size);
+  require(options.threads >= 0, "threads cannot be {}", options.threads);
+  ModelImpl& model = impl_of(*this);
+  const ModelGraph& graph = model.graph();
+  Function lowered = graph.lowered(false);
+  lowered.results.resize(graph.layout.values());
+
+  auto snapshot = std::make_shared<Snapshot>();
+  snapshot->state_variables = state_variables(lowered);
+  const TensorSet live(snapshot->state_variables.begin(), snapshot->state_variables.end());
+  snapshot->plan = std::make_shared<Plan>(optimize(freeze_variables(lowered, live)));
+  snapshot->input_names = graph.input_names;
+  snapshot->output_names = graph.output_names;
+  snapshot->threads = options.threads > 0 ? options.threads : num_threads();
+  snapshot->seed = model.seed;
+
+  std::vector<Predictor::Impl::Input> inputs;
+  for (const Tensor& parameter : lowered.parameters) {
+    Dims shape = dims_of(parameter);
+    const bool has_rows = shape.rank() > 0 && shape[0] < 0;
+    if (has_rows) shape[0] = options.max_batch_size;
+    inputs.push_back({shape,
+                      Array::zeros(shape.known() ? shape.to_shape() : Shape{0}, parameter.dtype()),
+                      has_rows});
+  }
+  snapshot->reserved_bytes = snapshot->plan->memory_estimate(options.max_batch_size);
+  std::vector<Array> states;
+  for (const Tensor& variable : snapshot->state_variables)
+    states.push_back(weight_of(variable).value);
+  return Predictor(
+      std::make_unique<Predictor::Impl>(std::move(snapshot), std::move(inputs), std::move(states)));
+}
+
+Predictor::Predictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Predictor::Predictor(const Predictor& other)
+    : impl_(std::make_unique<Impl>(checked(other.impl_).snapshot, other.impl_->inputs,
+                                   other.impl_->states)) {}
+
+Predictor& Predictor::operator=(const Predictor& other) {
+  if (this != &other) *this = Predictor(other);
+  return *this;
+}
+
+Predictor::Predictor(Predictor&& other) noexcept = default;
+Predictor& Predictor::operator=(Predictor&& other) noexcept = default;
+Predictor::~Predictor() = default;
+
+Predictor::Buffer Predictor::input_buffer(Port port, DType dtype) {
+  Impl& impl = checked(impl_);
+  const std::size_t i = position_of(port, impl.snapshot->input_names, "input");
+  Array& buffer = impl.sized_input(i).buffer;
+  require(buffer.dtype() == dtype, "input \"{}\" is {}, not {}", impl.snapshot->input_names[i],
+          buffer.dtype(), dtype);
+  return {buffer.mutable_data(), static_cast<std::size_t>(buffer.size())};
+}
+
+void Predictor::resize_input(Port port, const Shape& shape) {
+  Impl& impl = checked(impl_);
+  const std::size_t i = position_of(port, impl.snapshot->input_names, "input");
+  const Type& declared = type_of(impl.snapshot->plan->graph.parameters[i]);
+  require(shape.known() && compatible(Dims(shape), declared.shape),
+          "input \"{}\" needs shape {} with every size given, but got {}",
+          impl.snapshot->input_names[i], declared.shape, shape);
+  impl.inputs[i].buffer = Array::zeros(shape, declared.dtype);
+  impl.inputs[i].shape = Dims(shape);
+  impl.has_results = false;
+}
+
+void Predictor::run(std::int64_t rows) {
+  Impl& impl = checked(impl_);
+  impl.has_results = false;
+  for (std::size_t i = 0; i < impl.inputs.size(); ++i) {
+    const Impl::Input& input = impl.sized_input(i);
+    Dims shape = input.shape;
+    if (input.has_rows) {
+      require(rows >= 0 && rows <= shape[0], "cannot run {} rows: input \"{}\" has room for {}",
+              rows, impl.snapshot->input_names[i], shape[0]);
+      shape[0] = rows;
+    }
+    impl.executor.set_input(i, input.buffer.data(), shape);
+  }
+  impl.executor.run({.seed = impl.snapshot->seed, .step = impl.runs++, .rows = rows});
+  if (!impl.states.empty())
+    apply_updates(impl.executor.find_effects(impl.snapshot->output_names.size()), false);
+  impl.has_results = true;
+}
+
+Predictor::Buffer Predictor::output_buffer(Port port, DType dtype) const {
+  const Value& result = checked(impl_).result(port);
+  require(result.dtype == dtype, "this output is {}, not {}", result.dtype, dtype);
+  return {result.data, static_cast<std::size_t>(result.size)};
+}
+
+Shape Predictor::output_shape(Port port) const {
+  return checked(impl_).result(port).shape.to_shape();
+}
+
+void Predictor::reset_states() {
+  for (Array& state : checked(impl_).states)
+    zero_bytes(state.mutable_data(), state.size() * bytes_of(state.dtype()));
+}
+
+}  // namespace switchyard

@@ -1,0 +1,50 @@
+#include "graph/leaves.hpp"
+#include "model/model_impl.hpp"
+
+namespace switchyard {
+
+using namespace detail;
+
+Model::Model(const TensorList& inputs, const TensorList& outputs, LayerOptions options)
+    : Layer(std::make_shared<ModelImpl>(inputs, outputs, options)) {
+  if (!options.trainable) set_trainable(false);
+}
+
+Tensors Model::inputs() const { return impl_of(*this).graph().function.parameters; }
+
+Tensors Model::outputs() const { return impl_of(*this).graph().outputs(); }
+
+std::vector<std::string> Model::input_names() const { return impl_of(*this).graph().input_names; }
+
+std::vector<std::string> Model::output_names() const { return impl_of(*this).graph().output_names; }
+
+std::vector<Layer> Model::layers() const {
+  std::vector<Layer> list;
+  for (const LayerState::Child& child : state_of(*this).children) list.push_back(child.layer);
+  return list;
+}
+
+Layer Model::get_layer(const std::string& name) const {
+  std::vector<Layer> candidates = layers();
+  visit_layers(*this, [&](const Layer& layer) { candidates.push_back(layer); });
+  const auto found = std::ranges::find(candidates, name, &Layer::name);
+  require(found != candidates.end(), "model \"{}\" has no layer named \"{}\"", this->name(), name);
+  return *found;
+}
+
+void Model::reset_states() const {
+  for (const Tensor& variable : state_variables(impl_of(*this).graph().function)) {
+    as_variable(variable).assign(Array::zeros(dims_of(variable).to_shape(), variable.dtype()));
+  }
+}
+
+Sequential::Sequential() : Sequential({}, {}) {}
+
+Sequential::Sequential(std::initializer_list<Item> items, LayerOptions options)
+    : Model(std::make_shared<ModelImpl>(options)) {
+  for (const Item& item : items) add(item);
+}
+
+void Sequential::add(const Item& item) const { impl_of(*this).add(item); }
+
+}  // namespace switchyard

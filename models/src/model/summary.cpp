@@ -1,0 +1,133 @@
+#include <iostream>
+
+#include "graph/leaves.hpp"
+#include "model/outline.hpp"
+
+namespace switchyard {
+namespace detail {
+
+bool has_branches(const Node& node) {
+  const auto is_visible = [](const Node& inner) {
+    if (!inner.is(switch_op) || inner.attributes.text == hidden_switch) return false;
+    // Dropout and its kin choose by flags that are fixed before a model runs.
+    const Node& index = node_of(inner.inputs[0]);
+    return index.inputs.size() != 1 || !(node_of(index.inputs[0]).is(training_op) ||
+                                         node_of(index.inputs[0]).is(in_row_branch_op));
+  };
+  bool found = node.is(switch_op);
+  for (const Function& body : node.bodies)
+    visit_nested(body, [&](const Node& inner) { found = found || is_visible(inner); });
+  return found;
+}
+
+std::string title_of(const Node& node) {
+  if (const LayerCall* call = layer_call(node))
+    return fmt::format("{} ({})", call->layer.name(), state_of(call->layer).class_name);
+  if (node.is(placeholder_op)) return node.attributes.text + " (Input)";
+  if (!node.is(switch_op)) return std::string(node.op->name);
+  return fmt::format("{} (for each {})", switch_name(node),
+                     SwitchSpec::from(node.attributes).per_row ? "row" : "batch");
+}
+
+std::string output_shapes(const Node& node) {
+  const LayerCall* call = layer_call(node);
+  std::vector<std::string> shapes;
+  for (std::size_t i = 0; i < (call != nullptr ? call->outputs.values() : node.types.size()); ++i)
+    shapes.push_back(to_string(node.types[i].shape));
+  return join(shapes);
+}
+
+namespace {
+
+std::string with_commas(Index number) {
+  std::string digits = std::to_string(number);
+  for (Index i = std::ssize(digits) - 3; i > 0; i -= 3) digits.insert(i, ",");
+  return digits;
+}
+
+class Table {
+ public:
+  explicit Table(const ModelGraph& graph) {
+    for (const Tensor& input : graph.function.parameters) add(node_of(input), 0);
+    add_graph(graph.function, 0, true);
+  }
+
+  void write(std::ostream& out) const {
+    std::array<std::size_t, 3> widths{};
+    for (const Row& row : rows_) {
+      for (std::size_t i = 0; i < widths.size(); ++i)
+        widths[i] = std::max(widths[i], row[i].size());
+    }
+    const std::string rule(widths[0] + widths[1] + widths[2] + 6, '-');
+    for (const Row& row : rows_) {
+      std::string line = fmt::format("{:<{}}   {:<{}}   {:>{}}", row[0], widths[0], row[1],
+                                     widths[1], row[2], widths[2]);
+      out << line.erase(line.find_last_not_of(' ') + 1) << '\n';
+      if (&row == &rows_.front() || &row == &rows_.back()) out << rule << '\n';
+    }
+  }
+
+ private:
+  using Row = std::array<std::string, 3>;
+
+  void add(const Node& node, std::size_t depth) {
+    const LayerCall* call = layer_call(node);
+    const bool counts = call != nullptr && counted_.insert(&LayerAccess::impl(call->layer)).second;
+    rows_.push_back({std::string(2 * depth, ' ') + title_of(node), output_shapes(node),
+                     counts            ? with_commas(call->layer.count_params())
+                     : call != nullptr ? "(shared)"
+                                       : ""});
+  }
+
+  void add_graph(const Function& graph, std::size_t depth, bool with_ops) {
+    for (const Node* node : keras_order(graph)) {
+      if (node->is(switch_op) && !with_ops) {
+        add_branches(*node, depth);
+      } else if (with_ops || node->is(call_op)) {
+        add(*node, depth);
+        if (node->is(switch_op)) add_branches(*node, depth + 1);
+        if (node->is(call_op) && has_branches(*node)) add_graph(node->bodies[0], depth + 1, false);
+      }
+    }
+  }
+
+  void add_branches(const Node& node, std::size_t depth) {
+    const SwitchSpec spec = SwitchSpec::from(node.attributes);
+    for (std::size_t k = 0; k < node.bodies.size(); ++k) {
+      rows_.push_back({std::string(2 * depth, ' ') + branch_title(node, spec, k), "", ""});
+      add_graph(node.bodies[k], depth + 1, false);
+    }
+  }
+
+  std::vector<Row> rows_{{"Layer (type)", "Output shape", "Params"}};
+  std::unordered_set<const LayerImpl*> counted_;
+};
+
+}  // namespace
+
+std::string branch_title(const Node& node, const SwitchSpec& spec, std::size_t branch) {
+  const Node& index = node_of(node.inputs[0]);
+  if (spec.style == SwitchSpec::Style::boolean && index.inputs.size() == 1 &&
+      node_of(index.inputs[0]).is(training_op)) {
+    return branch == 0 ? "in training" : "in inference";
+  }
+  return "branch " + spec.label(branch);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+void Model::summary(std::ostream& out) const {
+  const Table table(impl_of(*this).graph());
+  out << "Model \"" << name() << "\"\n";
+  table.write(out);
+  Index trainable = 0;
+  for (const Variable& weight : trainable_weights()) trainable += dims_of(weight).size();
+  out << "Total params: " << with_commas(count_params()) << " (" << with_commas(trainable)
+      << " trainable)\n";
+}
+
+void Model::summary() const { summary(std::cout); }
+
+}  // namespace switchyard

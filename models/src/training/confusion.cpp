@@ -1,0 +1,145 @@
+#include "training/confusion.hpp"
+
+#include <cmath>
+#include <limits>
+#include <switchyard/ops.hpp>
+
+#include "graph/leaves.hpp"
+#include "training/loss.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+using namespace ops;
+using T = const Tensor&;
+
+double ratio(double a, double b) { return b == 0 ? 0 : a / b; }
+
+// The sums: for positives and then for negatives, the weight above each threshold, and in all.
+class Counts {
+ public:
+  explicit Counts(std::span<const double> totals) : totals_(totals), size_(totals.size() / 2 - 1) {}
+
+  static Tensors sums(T labels, T scores, T factors, const std::vector<float>& thresholds) {
+    const Tensor above = cast(
+        reshape(scores, {-1, 1}) > constant(Array::from(thresholds, {thresholds.size()})), float32);
+    Tensors result;
+    for (const Tensor& is_class : {labels != 0, labels == 0}) {
+      const Tensor weights =
+          cast(reshape(combined(cast(is_class, scores.dtype()), factors), {-1}), float32);
+      result.insert(result.end(), {matmul(weights, above), sum(weights)});
+    }
+    return result;
+  }
+
+  std::size_t size() const { return size_; }
+  double true_positives(std::size_t i) const { return totals_[i]; }
+  double predicted(std::size_t i) const { return totals_[i] + totals_[size_ + 1 + i]; }
+  double positives() const { return totals_[size_]; }
+  double precision(std::size_t i) const { return ratio(totals_[i], predicted(i)); }
+  double recall(std::size_t i) const { return ratio(totals_[i], positives()); }
+  double false_positive_rate(std::size_t i) const {
+    return ratio(totals_[size_ + 1 + i], totals_.back());
+  }
+
+ private:
+  std::span<const double> totals_;
+  std::size_t size_;
+};
+
+MetricSpec at_threshold(const metrics::ConfusionOptions& options,
+                        double (Counts::*figure)(std::size_t) const) {
+  const auto sums = [options](T y_true, T y_pred, T mask, T weights) {
+    constexpr double lowest = std::numeric_limits<float>::lowest();
+    Tensor scores = as_real(y_pred);
+    Tensor labels = dense_targets(y_true, scores);
+    if (options.top_k) {
+      const Tensor is_top =
+          any(one_hot(top_k(scores, *options.top_k).indices, scores.shape()[-1], boolean), -2);
+      scores = where(is_top, scores, lowest);
+    }
+    if (options.class_id) {
+      scores = take(scores, *options.class_id, -1);
+      labels = take(labels, *options.class_id, -1);
+    }
+    const auto threshold =
+        static_cast<float>(options.thresholds.value_or(options.top_k ? lowest : 0.5));
+    return Counts::sums(labels, scores,
+                        combined(spread_over(mask, scores), spread_over(weights, scores)),
+                        {threshold});
+  };
+  return {
+      {}, sums, [figure](std::span<const double> totals) { return (Counts(totals).*figure)(0); }};
+}
+
+// Between two thresholds, true positives are taken as linear in the predicted ones (Davis and
+// Goadrich), since precision itself is not.
+double interpolated_precision_area(const Counts& counts) {
+  double area = 0;
+  for (std::size_t i = 0; i + 1 < counts.size(); ++i) {
+    const double gained = counts.true_positives(i) - counts.true_positives(i + 1);
+    const double slope = ratio(gained, counts.predicted(i) - counts.predicted(i + 1));
+    const double intercept = counts.true_positives(i + 1) - slope * counts.predicted(i + 1);
+    const double growth =
+        counts.predicted(i + 1) > 0 ? counts.predicted(i) / counts.predicted(i + 1) : 1;
+    area += ratio(slope * (gained + intercept * std::log(growth)), counts.positives());
+  }
+  return area;
+}
+
+double area_under(const Counts& counts, const metrics::AUCOptions& options) {
+  const bool is_roc = folded_name(options.curve) == "roc";
+  const std::string method = folded_name(options.summation_method);
+  if (!is_roc && method == "interpolation") return interpolated_precision_area(counts);
+  const auto x = [&](std::size_t i) {
+    return is_roc ? counts.false_positive_rate(i) : counts.recall(i);
+  };
+  const auto y = [&](std::size_t i) { return is_roc ? counts.recall(i) : counts.precision(i); };
+  double area = 0;
+  for (std::size_t i = 0; i + 1 < counts.size(); ++i) {
+    const double height = method == "minoring"   ? std::min(y(i), y(i + 1))
+                          : method == "majoring" ? std::max(y(i), y(i + 1))
+                                                 : (y(i) + y(i + 1)) / 2;
+    area += (x(i) - x(i + 1)) * height;
+  }
+  return area;
+}
+
+}  // namespace
+
+MetricSpec precision_metric(const metrics::ConfusionOptions& options) {
+  return at_threshold(options, &Counts::precision);
+}
+
+MetricSpec recall_metric(const metrics::ConfusionOptions& options) {
+  return at_threshold(options, &Counts::recall);
+}
+
+MetricSpec auc_metric(const metrics::AUCOptions& options) {
+  const int count = options.num_thresholds;
+  require(count >= 2 && count <= 1'000'000, "num_thresholds must be from 2 to a million, got {}",
+          count);
+  const auto check = [](const char* kind, const std::string& given,
+                        const std::vector<std::string>& known) {
+    if (std::ranges::find(known, folded_name(given)) == known.end())
+      fail_unknown(kind, given, known);
+  };
+  check("curve", options.curve, {"roc", "pr"});
+  check("summation_method", options.summation_method, {"interpolation", "minoring", "majoring"});
+  std::vector<float> thresholds;
+  for (int i = 0; i < count; ++i) thresholds.push_back(static_cast<float>(i / (count - 1.0)));
+  thresholds.front() = -1e-7F;
+  thresholds.back() = 1 + 1e-7F;
+  const auto sums = [thresholds, from_logits = options.from_logits](T y_true, T y_pred, T mask,
+                                                                    T weights) {
+    const Tensor scores = from_logits ? sigmoid(y_pred) : as_real(y_pred);
+    return Counts::sums(dense_targets(y_true, scores), scores,
+                        combined(spread_over(mask, scores), spread_over(weights, scores)),
+                        thresholds);
+  };
+  return {{}, sums, [options](std::span<const double> totals) {
+            return area_under(Counts(totals), options);
+          }};
+}
+
+}  // namespace switchyard::detail

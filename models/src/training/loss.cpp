@@ -1,0 +1,348 @@
+#include "training/loss.hpp"
+
+#include <numbers>
+#include <switchyard/ops.hpp>
+
+#include "graph/leaves.hpp"
+#include "ops/internal.hpp"
+#include "training/codecs.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+using namespace ops;
+
+constexpr double epsilon = 1e-7;
+
+// Every option that a loss may have. Each class lists those that it does.
+struct Settings {
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  double delta = 1;
+  std::optional<Index> ignore_class{};
+  std::string reduction = "sum_over_batch_size";
+};
+
+using S = const Settings&;
+using T = const Tensor&;
+
+Tensor last_mean(T x) { return mean(x, -1); }
+
+// Labels of 0 and 1 become -1 and 1.
+Tensor margin(T y_true, T y_pred) {
+  return relu(1 - where(all((y_true == 0) | (y_true == 1)), 2 * y_true - 1, y_true) * y_pred);
+}
+
+Tensor huber(S s, T y_true, T y_pred) {
+  const Tensor error = ops::abs(y_pred - y_true);
+  return last_mean(where(error <= s.delta, 0.5 * square(error), s.delta * (error - 0.5 * s.delta)));
+}
+
+Tensor cosine_similarity(S s, T y_true, T y_pred) {
+  const auto unit = [&](T x) {
+    return x * rsqrt(maximum(sum(square(x), s.axis, true), epsilon * epsilon));
+  };
+  return -sum(unit(y_true) * unit(y_pred), s.axis);
+}
+
+Tensor binary_crossentropy(S s, T y_true, T y_pred) {
+  const Tensor target =
+      s.label_smoothing == 0 ? y_true : y_true * (1 - s.label_smoothing) + s.label_smoothing / 2;
+  const Tensor remembered = logits_of_sigmoid(y_pred);
+  const Tensor logits = remembered.defined() ? remembered : s.from_logits ? y_pred : Tensor();
+  if (logits.defined()) return mean(softplus(logits) - logits * target, s.axis);
+  const Tensor p = clip(y_pred, epsilon, 1 - epsilon);
+  return -mean(target * ops::log(p) + (1 - target) * ops::log(1 - p), s.axis);
+}
+
+Tensor class_logits(S s, T y_pred) {
+  const Tensor remembered = s.axis == -1 ? logits_of_softmax(y_pred) : Tensor();
+  return remembered.defined() ? remembered : s.from_logits ? y_pred : Tensor();
+}
+
+Tensor categorical_crossentropy(S s, T y_true, T y_pred) {
+  const Tensor classes = cast(dim(y_pred, s.axis), y_pred.dtype());
+  const Tensor target = s.label_smoothing == 0
+                            ? y_true
+                            : y_true * (1 - s.label_smoothing) + s.label_smoothing / classes;
+  const Tensor logits = class_logits(s, y_pred);
+  if (logits.defined()) return -sum(target * log_softmax(logits, s.axis), s.axis);
+  return -sum(target * ops::log(clip(y_pred / sum(y_pred, s.axis, true), epsilon, 1 - epsilon)),
+              s.axis);
+}
+
+Terms sparse_crossentropy(S s, T y_true, T y_pred) {
+  Tensor labels = sparse_labels(y_true, y_pred);
+  const Tensor valid = s.ignore_class ? labels != *s.ignore_class : Tensor();
+  if (valid.defined()) labels = where(valid, labels, 0);
+  const Tensor logits = class_logits(s, y_pred);
+  return {sparse_cross_entropy(
+              logits.defined() ? logits : ops::log(clip(y_pred, epsilon, 1 - epsilon)), labels),
+          valid};
+}
+
+void crossentropy_fields(Fields& f, Settings& s) {
+  f("from_logits", s.from_logits);
+  f("label_smoothing", s.label_smoothing);
+  f("axis", s.axis);
+  require(s.label_smoothing >= 0 && s.label_smoothing <= 1,
+          "label_smoothing must be in [0, 1], got {}", s.label_smoothing);
+}
+
+void sparse_fields(Fields& f, Settings& s) {
+  f("from_logits", s.from_logits);
+  f("ignore_class", s.ignore_class);
+  f.fixed("axis", -1);
+}
+
+struct Kind {
+  const char* name;
+  const char* short_name;
+  Tensor (*dense)(S, T y_true, T y_pred);  // Null for the one loss on labels.
+  void (*fields)(Fields&, Settings&) = [](Fields&, Settings&) {};
+};
+
+constexpr std::array kinds{
+    Kind{"MeanSquaredError", "mse", [](S, T t, T p) { return last_mean(square(p - t)); }},
+    Kind{"MeanAbsoluteError", "mae", [](S, T t, T p) { return last_mean(ops::abs(p - t)); }},
+    Kind{"MeanAbsolutePercentageError", "mape",
+         [](S, T t, T p) {
+           return 100 * last_mean(ops::abs(p - t) / maximum(ops::abs(t), epsilon));
+         }},
+    Kind{"MeanSquaredLogarithmicError", "msle",
+         [](S, T t, T p) {
+           return last_mean(
+               square(ops::log1p(maximum(p, epsilon)) - ops::log1p(maximum(t, epsilon))));
+         }},
+    Kind{"Huber", "huberloss", huber,
+         [](Fields& f, Settings& s) { f.unless_default("delta", s.delta, 1.0); }},
+    Kind{"LogCosh", "logcosherror",
+         [](S, T t, T p) { return last_mean(p - t + softplus(2 * (t - p)) - std::numbers::ln2); }},
+    Kind{"Poisson", "poisson",
+         [](S, T t, T p) { return last_mean(p - t * ops::log(p + epsilon)); }},
+    Kind{"CosineSimilarity", "cosinesimilarity", cosine_similarity,
+         [](Fields& f, Settings& s) { f.unless_default("axis", s.axis, -1); }},
+    Kind{"KLDivergence", "kld",
+         [](S, T t, T p) {
+           return sum(clip(t, epsilon, 1) * ops::log(clip(t, epsilon, 1) / clip(p, epsilon, 1)),
+                      -1);
+         }},
+    Kind{"Hinge", "hinge", [](S, T t, T p) { return last_mean(margin(t, p)); }},
+    Kind{"SquaredHinge", "squaredhinge",
+         [](S, T t, T p) { return last_mean(square(margin(t, p))); }},
+    Kind{"CategoricalHinge", "categoricalhinge",
+         [](S, T t, T p) { return relu(max((1 - t) * p, -1) - sum(t * p, -1) + 1); }},
+    Kind{"BinaryCrossentropy", "bce", binary_crossentropy, crossentropy_fields},
+    Kind{"CategoricalCrossentropy", "categoricalcrossentropy", categorical_crossentropy,
+         crossentropy_fields},
+    Kind{"SparseCategoricalCrossentropy", "sparsecategoricalcrossentropy", nullptr, sparse_fields},
+};
+
+const Kind* find_kind(std::string_view name) {
+  const std::string wanted = folded_name(name);
+  const auto* found = std::ranges::find_if(kinds, [&](const Kind& kind) {
+    return wanted == kind.short_name || wanted == folded_name(kind.name);
+  });
+  return found != kinds.end() ? found : nullptr;
+}
+
+const Kind& kind_named(std::string_view name) {
+  const Kind* kind = find_kind(name);
+  return kind != nullptr ? *kind : find_by_name(kinds, "loss", name);
+}
+
+LossSpec::Reduction reduction_named(const std::string& name) {
+  const std::vector<std::string> names{"sum_over_batch_size", "mean", "mean_with_sample_weight",
+                                       "sum"};
+  if (std::ranges::find(names, name) == names.end()) fail_unknown("reduction", name, names);
+  return name == names[3]   ? LossSpec::Reduction::sum
+         : name == names[2] ? LossSpec::Reduction::weighted_mean
+                            : LossSpec::Reduction::mean;
+}
+
+// A loss on predictions of shape (rows,) treats them as one value for each row.
+Tensor with_value_axis(T y) {
+  return dims_of(y).rank() >= 0 && dims_of(y).rank() < 2 ? expand_dims(y, -1) : y;
+}
+
+Loss make(std::string_view name, const Settings& settings) {
+  const Kind& kind = kind_named(name);
+  Config config = write_fields(settings, kind.fields);
+  config["reduction"] = settings.reduction;
+  const auto terms = [dense = kind.dense, settings](T y_true, T y_pred) -> Terms {
+    if (dense == nullptr) return sparse_crossentropy(settings, y_true, y_pred);
+    const Tensor predictions = with_value_axis(as_real(y_pred));
+    return {dense(settings, dense_targets(y_true, predictions), predictions)};
+  };
+  return LossSpec::wrap({terms, reduction_named(settings.reduction),
+                         keras_object("keras.losses", kind.name, config)});
+}
+
+}  // namespace
+
+Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred) {
+  Tensor targets = cast_to(y_true, y_pred.dtype());
+  const Dims& wanted = dims_of(y_pred);
+  if (wanted.ranked()) {
+    if (targets.rank() == wanted.rank() + 1 && dims_of(targets).back() == 1)
+      targets = squeeze(targets, -1);
+    if (targets.rank() + 1 == wanted.rank() && compatible(wanted.back(), 1))
+      targets = expand_dims(targets, -1);
+    require(compatible(dims_of(targets), wanted),
+            "targets of shape {} do not fit predictions of shape {}{}", dims_of(y_true), wanted,
+            y_true.rank() < wanted.rank() ? "; for class numbers, use a sparse loss" : "");
+  }
+  return wanted == dims_of(targets) && std::ranges::count(wanted, unknown_size) == 0
+             ? targets
+             : reshape_like(targets, y_pred);
+}
+
+Tensor sparse_labels(const Tensor& y_true, const Tensor& y_pred) {
+  const Dims& labels = dims_of(y_true);
+  const bool has_extra_axis =
+      labels.rank() >= 2 && labels.back() == 1 && labels.rank() >= dims_of(y_pred).rank();
+  return has_extra_axis ? squeeze(y_true, -1) : y_true;
+}
+
+Tensor spread_over(const Tensor& weights, const Tensor& values) {
+  if (!weights.defined()) return {};
+  Tensor spread = cast_to(weights, values.dtype());
+  if (spread.rank() == values.rank() + 1 && dims_of(spread).back() == 1)
+    spread = squeeze(spread, -1);
+  while (spread.rank() < values.rank()) spread = expand_dims(spread, -1);
+  return in_context("sample weights or mask", [&] { return broadcast_like(spread, values); });
+}
+
+Tensor combined(const Tensor& a, const Tensor& b) {
+  return !a.defined() ? b : !b.defined() ? a : a * b;
+}
+
+Loss LossSpec::wrap(LossSpec spec) {
+  Loss loss;
+  loss.spec_ = std::make_shared<LossSpec>(std::move(spec));
+  return loss;
+}
+
+bool LossSpec::exists(std::string_view name) { return find_kind(name) != nullptr; }
+
+Tensor LossSpec::reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                        const Tensor& weights) const {
+  const Terms found = terms(y_true, y_pred);
+  const Tensor values = as_real(found.values);
+  const Tensor valid = combined(spread_over(mask, values), spread_over(found.valid, values));
+  const Tensor factors = combined(valid, spread_over(weights, values));
+  const Tensor weighted = combined(values, factors);
+  if (reduction == Reduction::sum) return ops::sum(weighted);
+  const Tensor counts = reduction == Reduction::weighted_mean ? factors : valid;
+  if (!counts.defined()) return ops::mean(weighted);
+  const Tensor count = ops::sum(counts);
+  return ops::sum(weighted) / ops::where(count == 0, 1, count);
+}
+
+Config Codec<Loss>::write(const Loss& value) {
+  return LossSpec::of(value) != nullptr ? LossSpec::of(value)->config : Config();
+}
+
+Loss Codec<Loss>::read(const Config& config) {
+  if (config.is_null()) return {};
+  if (config.is_text()) return config.text();
+  // Keras writes one of its own loss functions as {"class_name": "function", "config": name}.
+  if (config.get("class_name") == "function") return config.at("config").text();
+  const Kind& kind = kind_named(keras_class_name(config));
+  return make(kind.name, read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& s) {
+                kind.fields(f, s);
+                f("reduction", s.reduction);
+                for (const char* key : {"name", "dtype", "fn"}) f.ignored(key);
+              }));
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Loss::Loss(const std::string& name) : Loss(make(name, {})) {}
+
+Loss Loss::from_function(std::function<Tensor(const Tensor&, const Tensor&)> function) {
+  return LossSpec::wrap(
+      {[own = std::move(function)](const Tensor& y_true, const Tensor& y_pred) -> Terms {
+        // As in Keras, targets get the predictions' dtype, and a last axis of 1 that they lack.
+        Tensor targets = cast_to(y_true, as_real(y_pred).dtype());
+        const Dims& wanted = dims_of(y_pred);
+        if (targets.rank() + 1 == wanted.rank() && wanted.back() == 1)
+          targets = ops::expand_dims(targets, -1);
+        if (wanted.ranked() && targets.rank() == wanted.rank() + 1 && dims_of(targets).back() == 1)
+          targets = ops::squeeze(targets, -1);
+        return {own(targets, y_pred)};
+      }});
+}
+
+namespace losses {
+
+Loss MeanSquaredError(const LossOptions& options) {
+  return make("MeanSquaredError", {.reduction = options.reduction});
+}
+
+Loss MeanAbsoluteError(const LossOptions& options) {
+  return make("MeanAbsoluteError", {.reduction = options.reduction});
+}
+
+Loss MeanAbsolutePercentageError(const LossOptions& options) {
+  return make("MeanAbsolutePercentageError", {.reduction = options.reduction});
+}
+
+Loss MeanSquaredLogarithmicError(const LossOptions& options) {
+  return make("MeanSquaredLogarithmicError", {.reduction = options.reduction});
+}
+
+Loss LogCosh(const LossOptions& options) {
+  return make("LogCosh", {.reduction = options.reduction});
+}
+
+Loss Poisson(const LossOptions& options) {
+  return make("Poisson", {.reduction = options.reduction});
+}
+
+Loss KLDivergence(const LossOptions& options) {
+  return make("KLDivergence", {.reduction = options.reduction});
+}
+
+Loss Hinge(const LossOptions& options) { return make("Hinge", {.reduction = options.reduction}); }
+
+Loss SquaredHinge(const LossOptions& options) {
+  return make("SquaredHinge", {.reduction = options.reduction});
+}
+
+Loss CategoricalHinge(const LossOptions& options) {
+  return make("CategoricalHinge", {.reduction = options.reduction});
+}
+
+Loss Huber(const HuberOptions& options) {
+  return make("Huber", {.delta = options.delta, .reduction = options.reduction});
+}
+
+Loss CosineSimilarity(const CosineSimilarityOptions& options) {
+  return make("CosineSimilarity", {.axis = options.axis, .reduction = options.reduction});
+}
+
+Loss BinaryCrossentropy(const CrossentropyOptions& options) {
+  return make(
+      "BinaryCrossentropy",
+      {options.from_logits, options.label_smoothing, options.axis, {}, {}, options.reduction});
+}
+
+Loss CategoricalCrossentropy(const CrossentropyOptions& options) {
+  return make(
+      "CategoricalCrossentropy",
+      {options.from_logits, options.label_smoothing, options.axis, {}, {}, options.reduction});
+}
+
+Loss SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options) {
+  return make("SparseCategoricalCrossentropy", {.from_logits = options.from_logits,
+                                                .ignore_class = options.ignore_class,
+                                                .reduction = options.reduction});
+}
+
+}  // namespace losses
+}  // namespace switchyard

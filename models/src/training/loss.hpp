@@ -1,0 +1,43 @@
+#pragma once
+
+#include <switchyard/losses.hpp>
+
+#include "config/config.hpp"
+
+namespace switchyard::detail {
+
+// Values for each row or step, and which of them count; `valid` is undefined if all do.
+struct Terms {
+  Tensor values;
+  Tensor valid{};
+};
+
+struct LossSpec {
+  enum class Reduction : std::uint8_t { mean, weighted_mean, sum };
+
+  // Null for no loss.
+  static const LossSpec* of(const Loss& loss) { return loss.spec_.get(); }
+  static Loss wrap(LossSpec spec);
+  // Whether `name` is one of the losses.
+  static bool exists(std::string_view name);
+
+  // The loss of a batch. `mask` and `weights` may be undefined.
+  Tensor reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                const Tensor& weights) const;
+
+  std::function<Terms(const Tensor& y_true, const Tensor& y_pred)> terms;
+  Reduction reduction = Reduction::mean;
+  Config config{};
+};
+
+// Targets in the dtype and shape of the predictions. They may lack or add a last axis of 1; any
+// other difference throws, since broadcasting would silently score the wrong pairs.
+Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);
+// Labels without a last axis of 1.
+Tensor sparse_labels(const Tensor& y_true, const Tensor& y_pred);
+// Sample weights or a mask in the dtype and shape of `values`; undefined if they are.
+Tensor spread_over(const Tensor& weights, const Tensor& values);
+// The product of two such tensors.
+Tensor combined(const Tensor& a, const Tensor& b);
+
+}  // namespace switchyard::detail

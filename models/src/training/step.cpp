@@ -1,0 +1,178 @@
+#include "training/step.hpp"
+
+#include <cmath>
+#include <set>
+#include <switchyard/ops.hpp>
+
+#include "autodiff/autodiff.hpp"
+#include "graph/effects.hpp"
+#include "passes/passes.hpp"
+#include "training/loss.hpp"
+#include "training/metric.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+bool has_penalty(const Weight& weight) { return weight.l1 != 0 || weight.l2 != 0; }
+
+double mean_per_row(std::span<const double> sums) { return sums[0] / sums[1]; }
+
+}  // namespace
+
+Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& objective) {
+  Function scoring = graph.lowered(signature_.training);
+  const Tensors outputs = graph.layout.restore(scoring.results);
+  const auto add_parameter = [&](const Signature::Column& column) {
+    return scoring.parameters.emplace_back(make_placeholder({column.dtype, column.shape}));
+  };
+  Tensors targets, weights;
+  for (const auto& column : signature_.targets) targets.push_back(add_parameter(column));
+  for (const auto& column : signature_.weights)
+    weights.push_back(column ? add_parameter(*column) : Tensor());
+
+  std::vector<Totals::Figure> loss_figures{{"loss", 0, 2, mean_per_row}};
+  std::vector<Totals::Figure> metric_figures;
+  std::set<std::string> taken{"loss"};
+  Tensor total;
+  Tensors losses, sums, unscored;
+  std::size_t target = 0;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Objective::Head& head = objective.heads[i];
+    const Tensor y_pred = with_mask(outputs[i], {});
+    const std::string prefix = outputs.size() > 1 ? head.name + "_" : "";
+    const OriginScope scope(std::make_shared<const std::string>(head.name));
+    const LossSpec* loss = LossSpec::of(head.loss);
+    if (loss == nullptr) unscored.push_back(y_pred);
+    in_context(fmt::format("output \"{}\"", head.name), [&] {
+      if (loss != nullptr) {
+        const Tensor value =
+            loss->reduce(targets[target], y_pred, mask_of(outputs[i]), weights[target]);
+        const Tensor weighted = head.weight == 1 ? value : value * head.weight;
+        total = total.defined() ? total + weighted : weighted;
+        if (outputs.size() > 1) {
+          losses.push_back(value);
+          loss_figures.push_back({prefix + "loss", 2 * losses.size(), 2, mean_per_row});
+        }
+      }
+      for (const auto& [metric, is_weighted] : head.measures) {
+        const MetricSpec& spec = MetricSpec::of(metric);
+        std::string name = prefix + spec.name;
+        if (is_weighted && taken.contains(name)) name = prefix + "weighted_" + spec.name;
+        for (int number = 1; !taken.insert(name).second; ++number)
+          name = fmt::format("{}{}_{}", prefix, spec.name, number);
+        Totals::Figure& figure =
+            metric_figures.emplace_back(Totals::Figure{name, 0, 0, spec.result});
+        for (const Tensor& sum : spec.sums(targets[target], y_pred, mask_of(outputs[i]),
+                                           is_weighted ? weights[target] : Tensor())) {
+          figure.count += sums.emplace_back(sum).shape().size();
+        }
+      }
+    });
+    if (head.takes_targets()) ++target;
+  }
+
+  std::size_t next = 2 * loss_figures.size();
+  for (Totals::Figure& figure : metric_figures) {
+    figure.first = std::exchange(next, next + figure.count);
+    loss_figures.push_back(std::move(figure));
+  }
+  sums_.resize(next);
+  figures_ = std::make_shared<const std::vector<Totals::Figure>>(std::move(loss_figures));
+  head_losses_ = losses.size();
+  sum_results_ = sums.size();
+  scoring.results = {total.defined() ? total : scalar(0, float32)};
+  for (const Tensors* part : {&losses, &sums, &unscored})
+    scoring.results.insert(scoring.results.end(), part->begin(), part->end());
+  // A user's loss may call layers or ask for ops::training().
+  return {scoring.parameters, inline_calls(scoring, scoring.parameters, signature_.training)};
+}
+
+BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerState& optimizer,
+                     Signature signature)
+    : signature_(std::move(signature)) {
+  Function graph = optimize(scoring_graph(impl_of(model).graph(), objective));
+  forward_results_ = graph.results.size();
+  const std::vector<Variable> weights = model.trainable_weights();
+  Tensors gradients(weights.size());
+  if (signature_.training) {
+    gradients = differentiate(graph.results[0], {weights.begin(), weights.end()},
+                              AddedLosses::included, graph.results);
+  }
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const bool is_penalized = has_penalty(weight_of(weights[i]));
+    has_effects_ |= is_penalized;
+    if (signature_.training && !gradients[i].defined()) unreachable_.push_back(weights[i]);
+    if (!gradients[i].defined() && !is_penalized) continue;
+    Trained& trained = trained_.emplace_back(
+        Trained{&optimizer.slots_for(weights[i]),
+                gradients[i].defined() ? static_cast<int>(graph.results.size()) : -1});
+    if (gradients[i].defined()) graph.results.push_back(gradients[i]);
+    if (is_penalized && signature_.training)
+      trained.penalty_gradient = Array::zeros(dims_of(weights[i]).to_shape(), weights[i].dtype());
+  }
+  gradients_.reserve(trained_.size());
+  executor_ =
+      std::make_unique<Executor>(std::make_shared<Plan>(std::move(graph)), signature_.threads);
+  has_effects_ |= executor_->plan().has_op(add_loss_op) || executor_->plan().has_op(update_op);
+}
+
+void BatchStep::run(const RunOptions& options) {
+  executor_->run(options);
+  const auto scalar_result = [&](std::size_t i) {
+    return element_at(executor_->result(i).data, executor_->result(i).dtype, 0);
+  };
+  if (has_effects_) effects_ = &executor_->find_effects(forward_results_);
+  loss_ = scalar_result(0) + effects().added_loss;
+  collect_gradients();
+
+  const auto rows = static_cast<double>(options.rows);
+  double* sum = sums_.data();
+  for (std::size_t i = 0; i <= head_losses_; ++i) {
+    *sum++ = rows * (i == 0 ? loss_ : scalar_result(i));
+    *sum++ = rows;
+  }
+  for (std::size_t i = 0; i < sum_results_; ++i) {
+    const Value& result = executor_->result(1 + head_losses_ + i);
+    convert(result.data, result.dtype, sum, float64, result.size);
+    sum += result.size;
+  }
+}
+
+void BatchStep::collect_gradients() {
+  gradients_.clear();
+  for (Trained& trained : trained_) {
+    const Weight& weight = *trained.slots->weight;
+    const void* gradient = nullptr;
+    if (trained.result >= 0 && executor_->result(trained.result).present) {
+      const Value& value = executor_->result(trained.result);
+      require(value.size == weight.value.size(), "weight \"{}\" got a gradient of shape {}",
+              weight.name, value.shape);
+      gradient = value.data;
+    }
+    if (has_penalty(weight) && executor_->was_used(trained.slots->variable))
+      loss_ += add_penalty(trained, gradient);
+    if (gradient != nullptr) gradients_.push_back({trained.slots, gradient});
+  }
+}
+
+double BatchStep::add_penalty(Trained& trained, const void*& gradient) {
+  const Weight& weight = *trained.slots->weight;
+  return visit_real(weight.value.dtype(), [&]<class T>(T) {
+    const std::span<const T> values = weight.value.values<T>();
+    double penalty = 0;
+    for (const T w : values) penalty += weight.l1 * std::abs(w) + weight.l2 * w * w;
+    if (!signature_.training) return penalty;
+    const auto* given = static_cast<const T*>(gradient);
+    T* sum = trained.penalty_gradient.mutable_values<T>().data();
+    const auto l1 = static_cast<T>(weight.l1);
+    const auto l2 = static_cast<T>(2 * weight.l2);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      sum[i] = (given != nullptr ? given[i] : 0) + l2 * values[i] + (values[i] > 0 ? l1 : 0) -
+               (values[i] < 0 ? l1 : 0);
+    }
+    gradient = sum;
+    return penalty;
+  });
+}
+
+}  // namespace switchyard::detail

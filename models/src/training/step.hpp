@@ -1,0 +1,73 @@
+#pragma once
+
+#include "runtime/executor.hpp"
+#include "training/objective.hpp"
+#include "training/optimizer.hpp"
+
+namespace switchyard::detail {
+
+// The planned graph that scores a batch, and in training also differentiates it.
+class BatchStep {
+ public:
+  // What a plan is made for. Parameters are the model's inputs, the targets and then the sample
+  // weights that are given.
+  struct Signature {
+    struct Column {
+      DType dtype;
+      Dims shape;
+      bool operator==(const Column& other) const = default;
+    };
+
+    bool training = false;
+    int threads = 1;
+    std::vector<Column> targets{};
+    std::vector<std::optional<Column>> weights{};  // For each target.
+    bool operator==(const Signature& other) const = default;
+  };
+
+  BatchStep(const Model& model, const Objective& objective, OptimizerState& optimizer,
+            Signature signature);
+
+  const Signature& signature() const { return signature_; }
+  Executor& executor() { return *executor_; }
+  // Trainable weights that no route gives a gradient.
+  const std::vector<Variable>& unreachable_weights() const { return unreachable_; }
+
+  // Runs the loaded batch. Changes no weight or statistic.
+  void run(const RunOptions& options);
+  // These describe the last run.
+  double loss() const { return loss_; }
+  void add_to(Totals& totals) const { totals.add(figures_, sums_); }
+  // The gradients that are present, with those of the penalties.
+  std::span<const WeightGradient> gradients() const { return gradients_; }
+  const Effects& effects() const { return effects_ != nullptr ? *effects_ : no_effects_; }
+
+ private:
+  struct Trained {
+    WeightSlots* slots;
+    int result;  // Of its gradient; -1 if it has none.
+    Array penalty_gradient{};
+  };
+
+  Function scoring_graph(const ModelGraph& graph, const Objective& objective);
+  void collect_gradients();
+  double add_penalty(Trained& trained, const void*& gradient);
+
+  Signature signature_;
+  std::unique_ptr<Executor> executor_;
+  std::shared_ptr<const std::vector<Totals::Figure>> figures_;
+  std::size_t head_losses_ = 0;  // Results after the total loss: these, then the metrics' sums.
+  std::size_t sum_results_ = 0;
+  std::size_t forward_results_ = 0;
+  std::vector<Trained> trained_;
+  std::vector<Variable> unreachable_;
+  bool has_effects_ = false;
+
+  double loss_ = 0;
+  std::vector<double> sums_;
+  std::vector<WeightGradient> gradients_;
+  const Effects* effects_ = nullptr;
+  Effects no_effects_;
+};
+
+}  // namespace switchyard::detail

@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC switchyard::switchyard switchyard_models_private
+  GTest::gtest PkgConfig::switchyard_highway)
+target_compile_definitions(test_support PUBLIC SWITCHYARD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+switchyard_options(test_support)
+
+# Optimising the tests' own code would only lengthen the build.
+add_compile_options(-O0)
+
+# One program for each folder.
+foreach(folder framework layers models)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  switchyard_program(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE test_support)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+endforeach()

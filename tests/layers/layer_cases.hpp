@@ -1,0 +1,24 @@
+#pragma once
+// The table of layer cases. Each goes through one check: its output shape, a round trip of its
+// configuration, a training step, and use inside a per-row branch. Another test fails if any
+// registered layer has no case.
+
+#include "support/support.hpp"
+
+namespace switchyard::tests {
+
+struct LayerCase {
+  // Called several times; each call makes a new layer.
+  std::function<Layer()> make;
+  std::vector<Shape> inputs;  // Of one row.
+  Shape output;               // Of one row of the first output.
+  // If not 0, the inputs are int32 below this bound.
+  int id_bound = 0;
+};
+
+// At namespace scope: `const AddLayerCases cases([] { return std::vector<LayerCase>{...}; });`
+struct AddLayerCases {
+  explicit AddLayerCases(std::vector<LayerCase> (*make)());
+};
+
+}  // namespace switchyard::tests

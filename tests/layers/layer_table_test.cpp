@@ -1,0 +1,129 @@
+#include <set>
+
+#include "base/registry.hpp"
+#include "layers/layer_cases.hpp"
+
+namespace switchyard::tests {
+namespace {
+
+using namespace detail;
+
+constexpr Index rows = 5;
+
+std::vector<std::vector<LayerCase> (*)()>& case_makers() {
+  static std::vector<std::vector<LayerCase> (*)()> makers;
+  return makers;
+}
+
+// A case's inputs, symbolic and concrete.
+struct Fixture {
+  explicit Fixture(const LayerCase& c) {
+    for (const Shape& row : c.inputs) {
+      const Shape shape = Dims(row).with_inserted(0, rows).to_shape();
+      const auto seed = static_cast<unsigned>(inputs.size() + 1);
+      inputs.push_back(Input({.shape = row, .dtype = c.id_bound > 0 ? int32 : float32}));
+      arrays.push_back(c.id_bound > 0 ? labels(shape, c.id_bound, seed) : noise(shape, seed));
+    }
+  }
+  Model model_of(const Layer& layer) const { return {inputs, layer.call(inputs)[0]}; }
+  Array predict(const Layer& layer) const { return model_of(layer).predict(arrays)[0]; }
+
+  Tensors inputs;
+  std::vector<Array> arrays;
+};
+
+void for_each_case(const std::function<void(const LayerCase&, const Fixture&)>& check) {
+  for (const auto make : case_makers()) {
+    for (const LayerCase& c : make()) {
+      SCOPED_TRACE(to_string(write_builtin(c.make())) + " to " + to_string(c.output));
+      EXPECT_NO_THROW(check(c, Fixture(c)));
+    }
+  }
+}
+
+TEST(LayerTable, ShapesAreKnownWhileBuildingAndHoldAtRunTime) {
+  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+    const Model model = fixture.model_of(c.make());
+    EXPECT_EQ(model.outputs()[0].shape(), Dims(c.output).with_inserted(0, unknown_size).to_shape());
+    for (const Index count : {rows, Index{1}, Index{0}}) {
+      std::vector<Array> arrays;
+      for (const Array& array : fixture.arrays) arrays.push_back(array.rows(0, count));
+      EXPECT_EQ(model.predict(arrays)[0].shape(),
+                Dims(c.output).with_inserted(0, count).to_shape());
+    }
+  });
+}
+
+TEST(LayerTable, ConfigurationsRoundTrip) {
+  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+    const Layer layer = c.make();
+    const Array want = fixture.predict(layer);
+    const Layer copy = read_builtin(write_builtin(layer));
+    (void)copy.call(fixture.inputs);
+    copy.set_weights(layer.get_weights());
+    EXPECT_TRUE(write_builtin(copy) == write_builtin(layer));
+    EXPECT_TRUE(near(fixture.predict(copy), want, 0));
+  });
+}
+
+TEST(LayerTable, ATrainingStepMovesTheWeightsAsOnTheReferencePath) {
+  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+    const auto trained = [&] {
+      set_random_seed(3);
+      const Layer layer = c.make();
+      // A weight in front shows that gradients pass through a layer that has none.
+      Tensors inputs = fixture.inputs;
+      if (c.id_bound == 0) inputs[0] = inputs[0] * Variable(1.0F);
+      const Model model(fixture.inputs, layer.call(inputs)[0]);
+      const std::vector<double> before = snapshot(model);
+      model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1}), .loss = "mse"});
+      model.train_on_batch(fixture.arrays,
+                           noise(Dims(c.output).with_inserted(0, rows).to_shape(), 9));
+      const std::vector<double> after = snapshot(model);
+      EXPECT_NE(after, before);
+      return Array::from(after, {after.size()});
+    };
+    const Array tuned = trained();
+    on_reference_path([&] { EXPECT_TRUE(near(tuned, trained(), 1e-4)); });
+  });
+}
+
+TEST(LayerTable, WorksInsideAPerRowBranch) {
+  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+    const std::vector<Layer> branches{c.make(), c.make(), c.make()};
+    std::vector<Branch> firsts;
+    for (const Layer& layer : branches)
+      firsts.emplace_back([layer](const Tensors& in) { return layer.call(in)[0]; });
+    Tensors inputs = fixture.inputs;
+    inputs.insert(inputs.begin(), row_index());
+    const Model model(inputs, SwitchCase(firsts)(inputs));
+    const std::vector<int> route{0, 0, 1, 0, 0};
+    std::vector<Array> arrays = fixture.arrays;
+    arrays.insert(arrays.begin(), ints(route));
+
+    const Array got = model.predict(arrays)[0];
+    const std::vector<Array> alone{fixture.predict(branches[0]), fixture.predict(branches[1])};
+    for (Index row = 0; row < rows; ++row)
+      EXPECT_TRUE(near(got.rows(row, row + 1), alone[route[row]].rows(row, row + 1)));
+
+    const std::vector<double> idle = snapshot(branches[2]);
+    model.compile({.optimizer = "adamw", .loss = "mse"});
+    model.train_on_batch(arrays, noise(got.shape(), 9));
+    EXPECT_EQ(snapshot(branches[2]), idle);
+    for (const double value : snapshot(model)) ASSERT_TRUE(std::isfinite(value));
+  });
+}
+
+TEST(LayerTable, EveryLayerHasACase) {
+  std::set<std::string> covered;
+  for_each_case(
+      [&](const LayerCase& c, const Fixture&) { covered.insert(state_of(c.make()).class_name); });
+  for (const auto& [name, factory] : layer_factories())
+    EXPECT_TRUE(covered.contains(name)) << name << " has no case";
+}
+
+}  // namespace
+
+AddLayerCases::AddLayerCases(std::vector<LayerCase> (*make)()) { case_makers().push_back(make); }
+
+}  // namespace switchyard::tests
