@@ -6,7 +6,8 @@ add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC switchyard::switchyard switchyard_models_private
   GTest::gtest PkgConfig::switchyard_highway)
-target_compile_definitions(test_support PUBLIC SWITCHYARD_TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+set_source_files_properties(support/fixtures.cpp PROPERTIES
+  COMPILE_DEFINITIONS SWITCHYARD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 switchyard_options(test_support)
 
 # Optimising the tests' own code would only lengthen the build.

@@ -1,5 +1,5 @@
 #pragma once
-// What most tests need. It leaves xtensor out, which would triple their compile time.
+// What most tests need. It leaves out xtensor and most layers, for the sake of compile time.
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,11 @@
 #include <filesystem>
 #include <functional>
 #include <string>
-#include <switchyard/layers.hpp>
+#include <switchyard/input.hpp>
+#include <switchyard/layers/batch_normalization.hpp>
+#include <switchyard/layers/branching.hpp>
+#include <switchyard/layers/core.hpp>
+#include <switchyard/layers/dropout.hpp>
 #include <switchyard/model.hpp>
 #include <switchyard/ops.hpp>
 #include <switchyard/settings.hpp>
@@ -58,6 +62,8 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+// A file under tests/fixtures.
+std::filesystem::path fixture(const std::string& name);
 std::string read_text(const std::filesystem::path& path);
 void write_text(const std::filesystem::path& path, const std::string& text);
 

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <filesystem>
 #include <initializer_list>
 #include <iosfwd>
 #include <string>
@@ -72,6 +73,14 @@ class Model : public Layer {
   Predictor predictor(const PredictorOptions& options = {}) const;
   /// Zeroes the states of stateful layers.
   void reset_states() const;
+
+  /// Writes a `.keras` file with the layers, the weights and all that resumes training exactly. If
+  /// it fails or is killed, an earlier file at `path` stays whole. See also `load_model`.
+  void save(const std::filesystem::path& path) const;
+  /// The weights alone, as Keras's `.weights.h5`.
+  void save_weights(const std::filesystem::path& path) const;
+  /// From such a file or a whole model's. Throws, and changes nothing, unless every weight fits.
+  void load_weights(const std::filesystem::path& path) const;
 
   /// Writes a table of the layers, with the branches of each conditional, to `out` or std::cout.
   void summary(std::ostream& out) const;
