@@ -71,9 +71,9 @@ TEST(LayerTable, ATrainingStepMovesTheWeightsAsOnTheReferencePath) {
     const auto trained = [&] {
       set_random_seed(3);
       const Layer layer = c.make();
-      // A weight in front shows that gradients pass through a layer that has none.
+      // Weights in front show that gradients pass through a layer that has none.
       Tensors inputs = fixture.inputs;
-      if (c.id_bound == 0) inputs[0] = inputs[0] * Variable(1.0F);
+      if (c.id_bound == 0) inputs[0] = inputs[0] * Variable(1.0F) + Variable(0.0F);
       const Model model(fixture.inputs, layer.call(inputs)[0]);
       const std::vector<double> before = snapshot(model);
       model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1}), .loss = "mse"});

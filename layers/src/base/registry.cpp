@@ -25,10 +25,17 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
   static const auto factories = [] {
     std::map<std::string, LayerFactory, std::less<>> by_name;
     for (const auto family : {
+             activation_layers,
              batch_normalization_layers,
              core_layers,
              dropout_layers,
+             embedding_layers,
              expert_layers,
+             merging_layers,
+             preprocessing_layers,
+             regularization_layers,
+             reshaping_layers,
+             row_normalization_layers,
          }) {
       for (const LayerFactory factory : family()) by_name[factory()->class_name()] = factory;
     }

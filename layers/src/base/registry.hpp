@@ -18,10 +18,17 @@ std::shared_ptr<BuiltinLayer> blank() {
 const std::map<std::string, LayerFactory, std::less<>>& layer_factories();
 
 // One list for each family.
+LayerList activation_layers();
 LayerList batch_normalization_layers();
 LayerList core_layers();
 LayerList dropout_layers();
+LayerList embedding_layers();
 LayerList expert_layers();
+LayerList merging_layers();
+LayerList preprocessing_layers();
+LayerList regularization_layers();
+LayerList reshaping_layers();
+LayerList row_normalization_layers();
 
 // A registered layer as Keras's {module, class_name, config}, and back.
 bool is_registered(const Layer& layer);

@@ -16,6 +16,8 @@ Shape Codec<Shape>::read(const Config& config) {
 }
 
 const Config* Fields::take(const std::string& key) {
+  // A layer may disown one of the keys that all the others write.
+  if (!is_reading()) written_.dict().erase(key);
   if (!is_reading() || source_->is_null()) return nullptr;
   const auto found = source_->dict().find(key);
   if (found == source_->dict().end()) return nullptr;

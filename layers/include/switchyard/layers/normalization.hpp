@@ -1,0 +1,68 @@
+#pragma once
+// Layers that normalize each row by itself, in training or not. All keep the shape and the mask.
+
+#include <cstdint>
+#include <string>
+#include <switchyard/layer.hpp>
+#include <switchyard/ops/reductions.hpp>
+
+namespace switchyard::layers {
+
+struct LayerNormalizationOptions {
+  ops::Axes axis = -1;
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+  Initializer beta_initializer = "zeros";
+  Initializer gamma_initializer = "ones";
+  Regularizer beta_regularizer{};
+  Regularizer gamma_regularizer{};
+  Constraint beta_constraint{};
+  Constraint gamma_constraint{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// gamma * (x - mean) / sqrt(variance + epsilon) + beta, along axes of fixed size.
+class LayerNormalization : public Layer {
+ public:
+  explicit LayerNormalization(LayerNormalizationOptions options = {});
+};
+
+struct GroupNormalizationOptions {
+  /// Must divide the channels; -1 makes a group of each.
+  std::int64_t groups = 32;
+  int axis = -1;
+  double epsilon = 1e-3;
+  bool center = true;
+  bool scale = true;
+  Initializer beta_initializer = "zeros";
+  Initializer gamma_initializer = "ones";
+  Regularizer beta_regularizer{};
+  Regularizer gamma_regularizer{};
+  Constraint beta_constraint{};
+  Constraint gamma_constraint{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// As LayerNormalization, with statistics over all positions of each group of adjacent channels,
+/// and a gamma and a beta for each channel.
+class GroupNormalization : public Layer {
+ public:
+  explicit GroupNormalization(GroupNormalizationOptions options = {});
+};
+
+struct UnitNormalizationOptions {
+  ops::Axes axis = -1;
+  bool trainable = true;
+  std::string name{};
+};
+
+/// Scales to a Euclidean length of 1. Zeros stay zeros.
+class UnitNormalization : public Layer {
+ public:
+  explicit UnitNormalization(UnitNormalizationOptions options = {});
+};
+
+}  // namespace switchyard::layers

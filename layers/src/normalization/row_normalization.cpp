@@ -1,0 +1,188 @@
+#include <switchyard/layers/normalization.hpp>
+
+#include "base/registry.hpp"
+#include "base/shapes.hpp"
+#include "graph/leaves.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+// What LayerNormalization and GroupNormalization share: epsilon, gamma and beta.
+template <class Options>
+class StandardizingLayer : public BuiltinLayer {
+ public:
+  explicit StandardizingLayer(Options options = {})
+      : BuiltinLayer(options), options_(std::move(options)) {}
+
+  bool keeps_mask() const override { return true; }
+
+  void fields(Fields& f) override {
+    f("epsilon", options_.epsilon);
+    f("center", options_.center);
+    f("scale", options_.scale);
+    f("beta_initializer", options_.beta_initializer);
+    f("gamma_initializer", options_.gamma_initializer);
+    f("beta_regularizer", options_.beta_regularizer);
+    f("gamma_regularizer", options_.gamma_regularizer);
+    f("beta_constraint", options_.beta_constraint);
+    f("gamma_constraint", options_.gamma_constraint);
+  }
+
+  void configure() override {
+    require(options_.epsilon >= 0, "epsilon cannot be {}", options_.epsilon);
+  }
+
+ protected:
+  void add_weights(const Shape& shape) {
+    if (options_.scale) {
+      gamma_ = add_weight({.shape = shape,
+                           .initializer = options_.gamma_initializer,
+                           .regularizer = options_.gamma_regularizer,
+                           .constraint = options_.gamma_constraint,
+                           .name = "gamma"});
+    }
+    if (options_.center) {
+      beta_ = add_weight({.shape = shape,
+                          .initializer = options_.beta_initializer,
+                          .regularizer = options_.beta_regularizer,
+                          .constraint = options_.beta_constraint,
+                          .name = "beta"});
+    }
+  }
+
+  Tensor standardized(const Tensor& x, const std::vector<int>& axes) const {
+    const Tensor centered = x - ops::mean(x, axes, true);
+    return centered * ops::rsqrt(ops::mean(ops::square(centered), axes, true) + options_.epsilon);
+  }
+
+  // `like` has the sizes that the weights were built for.
+  Tensor scaled_and_shifted(Tensor y, const Tensor& like, const std::vector<int>& axes) const {
+    if (options_.scale) y = y * along_axes(gamma_, like, axes);
+    return options_.center ? y + along_axes(beta_, like, axes) : y;
+  }
+
+  Options options_;
+
+ private:
+  Variable gamma_, beta_;
+};
+
+class LayerNormalizationImpl : public StandardizingLayer<layers::LayerNormalizationOptions> {
+ public:
+  using StandardizingLayer::StandardizingLayer;
+
+  std::string class_name() const override { return "LayerNormalization"; }
+
+  void fields(Fields& f) override {
+    StandardizingLayer::fields(f);
+    f("axis", options_.axis.list);
+    f.fixed("rms_scaling", false);
+  }
+
+  void configure() override {
+    StandardizingLayer::configure();
+    require(!options_.axis.list.empty(), "needs at least one axis");
+    // Keras orders the weights' axes by these numbers, even where their signs differ.
+    std::ranges::sort(options_.axis.list);
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    sizes_ = {};
+    for (const int axis : options_.axis.list)
+      sizes_.push_back(fixed_size(only_shape(shapes), axis));
+    add_weights(sizes_);
+  }
+
+  Tensor forward(const Tensor& x) override {
+    for (int i = 0; i < sizes_.rank(); ++i) check_size(x, options_.axis.list[i], sizes_[i]);
+    const std::vector<int> axes = sorted_axes(Dims(x.shape()), options_.axis.list);
+    return scaled_and_shifted(standardized(as_real(x), axes), x, axes);
+  }
+
+ private:
+  Shape sizes_;
+};
+
+class GroupNormalizationImpl : public StandardizingLayer<layers::GroupNormalizationOptions> {
+ public:
+  using StandardizingLayer::StandardizingLayer;
+
+  std::string class_name() const override { return "GroupNormalization"; }
+
+  void fields(Fields& f) override {
+    StandardizingLayer::fields(f);
+    f("groups", options_.groups);
+    f("axis", options_.axis);
+  }
+
+  void configure() override {
+    StandardizingLayer::configure();
+    require(options_.groups > 0 || options_.groups == -1, "groups must be positive or -1, got {}",
+            options_.groups);
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    channels_ = fixed_size(only_shape(shapes), options_.axis);
+    require(channels_ > 0 && channels_ % groups() == 0, "{} channels do not make {} equal groups",
+            channels_, groups());
+    add_weights({channels_});
+  }
+
+  Tensor forward(const Tensor& x) override {
+    check_size(x, options_.axis, channels_);
+    const int channel_axis = Dims(x.shape()).axis(options_.axis);
+    require(channel_axis != 0, "the channels cannot be on the batch axis");
+    ops::Extents row;
+    std::vector<int> within_group;
+    for (int axis = 1; axis < x.rank(); ++axis) {
+      if (axis == channel_axis) row.emplace_back(groups());
+      row.push_back(axis == channel_axis ? channels_ / groups() : extent_of(x, axis));
+      within_group.push_back(static_cast<int>(row.size()));
+    }
+    const Tensor y = standardized(reshape_rows(as_real(x), row), within_group);
+    return scaled_and_shifted(reshape_like(y, x), x, {channel_axis});
+  }
+
+ private:
+  Index groups() const { return options_.groups == -1 ? channels_ : options_.groups; }
+
+  Index channels_ = 0;
+};
+
+class UnitNormalizationImpl : public BuiltinLayer {
+ public:
+  explicit UnitNormalizationImpl(const layers::UnitNormalizationOptions& options = {})
+      : BuiltinLayer(options), axes_(options.axis.list) {}
+
+  std::string class_name() const override { return "UnitNormalization"; }
+  bool keeps_mask() const override { return true; }
+  void fields(Fields& f) override { f("axis", axes_); }
+  void configure() override { require(!axes_.empty(), "needs at least one axis"); }
+  Tensor forward(const Tensor& x) override { return unit_length(as_real(x), axes_, 1e-12); }
+
+ private:
+  std::vector<int> axes_;
+};
+
+}  // namespace
+
+LayerList row_normalization_layers() {
+  return {blank<LayerNormalizationImpl>, blank<GroupNormalizationImpl>,
+          blank<UnitNormalizationImpl>};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+layers::LayerNormalization::LayerNormalization(LayerNormalizationOptions options)
+    : Layer(configured<LayerNormalizationImpl>(std::move(options))) {}
+
+layers::GroupNormalization::GroupNormalization(GroupNormalizationOptions options)
+    : Layer(configured<GroupNormalizationImpl>(std::move(options))) {}
+
+layers::UnitNormalization::UnitNormalization(UnitNormalizationOptions options)
+    : Layer(configured<UnitNormalizationImpl>(options)) {}
+
+}  // namespace switchyard
