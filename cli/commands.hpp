@@ -1,0 +1,31 @@
+#pragma once
+// The subcommands. Results go to stdout or to files, progress to stderr; failures throw.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace switchyard::cli {
+
+struct Arguments {
+  std::string model;
+  std::vector<std::string> inputs, targets, outputs;
+  std::int64_t batch_size = 32;
+  int epochs = 1;
+  double validation_split = 0;
+  bool no_shuffle = false;
+  bool quiet = false;
+  std::string optimizer, loss;
+  std::vector<std::string> metrics;
+  std::optional<std::uint64_t> seed;
+  int threads = 0;
+};
+
+void summary(const Arguments& arguments);
+void plot(const Arguments& arguments);
+void predict(const Arguments& arguments);
+void evaluate(const Arguments& arguments);
+void fit(const Arguments& arguments);
+
+}  // namespace switchyard::cli

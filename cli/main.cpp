@@ -1,0 +1,119 @@
+// The command line's spelling and exit statuses.
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <limits>
+
+#include "commands.hpp"
+
+namespace {
+
+using namespace switchyard::cli;
+
+constexpr int failure = 1;
+constexpr int wrong_usage = 2;
+
+CLI::Range at_least(int least) { return {least, std::numeric_limits<int>::max()}; }
+
+// An option that takes one value each time, so that it never swallows the model's path.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& values, const std::string& type,
+                          const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
+}
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& name,
+                      void (*run)(const Arguments&), const std::string& help) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("model", arguments.model, "A .keras or .h5 file")
+      ->type_name("FILE")
+      ->required();
+  command.callback([&arguments, run] { run(arguments); });
+  return command;
+}
+
+void add_data(CLI::App& command, Arguments& arguments, bool with_targets) {
+  add_repeated(command, "-x,--input", arguments.inputs, "FILE",
+               "A .npy file; one for each input, in the model's order")
+      ->required();
+  if (with_targets) {
+    add_repeated(command, "-y", arguments.targets, "FILE",
+                 "A .npy file of targets; one for each output");
+  }
+  command.add_option("--batch-size", arguments.batch_size, "Rows in each step")
+      ->check(at_least(1).description(""))
+      ->capture_default_str();
+  command.add_option("--threads", arguments.threads, "The default is one for each CPU")
+      ->check(at_least(0).description(""));
+}
+
+void add_objective(CLI::App& command, Arguments& arguments) {
+  CLI::Option* loss = command.add_option(
+      "--loss", arguments.loss, "Compile with this loss, in place of the file's training setup");
+  add_repeated(command, "--metric", arguments.metrics, "TEXT", "A metric to report")->needs(loss);
+  command.add_flag("-q,--quiet", arguments.quiet, "Show no progress");
+}
+
+void add_training(CLI::App& fit, Arguments& arguments) {
+  fit.add_option("--optimizer", arguments.optimizer, "The default is rmsprop")->needs("--loss");
+  fit.add_option("--epochs", arguments.epochs, "Passes over the data")
+      ->check(at_least(1).description(""))
+      ->capture_default_str();
+  fit.add_option("--validation-split", arguments.validation_split,
+                 "The share of rows, from the end, to hold out")
+      ->check(CLI::Range(0.0, 1.0).description(""));
+  fit.add_flag("--no-shuffle", arguments.no_shuffle, "Keep the rows in their order");
+  fit.add_option("--seed", arguments.seed,
+                 "For shuffling and dropout, unless the file has its own random state");
+  add_repeated(fit, "-o,--output", arguments.outputs, "FILE", "The trained model, a .keras file")
+      ->expected(1)
+      ->required();
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+  add_command(app, arguments, "summary", summary, "Print a table of the model's layers");
+
+  CLI::App& plotting = add_command(app, arguments, "plot", plot, "Write the graph as Graphviz DOT");
+  add_repeated(plotting, "-o,--output", arguments.outputs, "FILE", "The default is stdout")
+      ->expected(1);
+
+  CLI::App& predicting = add_command(app, arguments, "predict", predict, "Run the model");
+  add_data(predicting, arguments, false);
+  add_repeated(predicting, "-o,--output", arguments.outputs, "FILE",
+               "A .npy file; one for each output")
+      ->required();
+
+  CLI::App& evaluating =
+      add_command(app, arguments, "evaluate", evaluate, "Print the loss and the metrics");
+  add_data(evaluating, arguments, true);
+  add_objective(evaluating, arguments);
+
+  CLI::App& fitting = add_command(app, arguments, "fit", fit,
+                                  "Train and save; Ctrl-C stops after the step and saves");
+  add_data(fitting, arguments, true);
+  add_objective(fitting, arguments);
+  add_training(fitting, arguments);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("Inspect, run and train Keras models.", "switchyard");
+  Arguments arguments;
+  try {
+    app.set_version_flag("--version", "switchyard " SWITCHYARD_VERSION);
+    app.require_subcommand(0, 1);
+    add_commands(app, arguments);
+    app.parse(argc, argv);
+    // Checked here, so that a mistyped subcommand is named first.
+    if (app.get_subcommands().empty()) throw CLI::RequiredError::Subcommand(1);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to stdout");
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : wrong_usage;
+  } catch (const std::bad_alloc&) {
+    std::cerr << "switchyard: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "switchyard: " << error.what() << '\n';
+  }
+  return failure;
+}

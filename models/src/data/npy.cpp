@@ -1,0 +1,179 @@
+// xtensor's reader accepts a file cut short, and lacks float16, big-endian data and version 3.
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <switchyard/datasets.hpp>
+#include <utility>
+
+#include "core/elements.hpp"
+#include "io/files.hpp"
+
+namespace switchyard {
+namespace {
+
+using namespace detail;
+
+constexpr std::string_view magic = "\x93NUMPY";
+constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
+
+struct Contents {
+  std::string_view dtype;  // Such as "f4".
+  bool is_swapped = false;
+  bool is_fortran = false;
+  Dims shape;
+  std::string_view data;
+};
+
+std::string_view without_leading(std::string_view text, std::string_view characters) {
+  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+}
+
+// The rest of the header, a Python dict, from the value of `key` on.
+std::string_view value_of(std::string_view header, std::string_view key) {
+  const std::size_t colon = header.find(':', header.find(key));
+  require(colon != std::string_view::npos, "has no {} in its header", key);
+  return without_leading(header.substr(colon + 1), " ");
+}
+
+Dims parse_shape(std::string_view text) {
+  require(text.starts_with('('), "has a damaged shape in its header");
+  Dims shape;
+  for (text = without_leading(text.substr(1), " "); !text.starts_with(')');) {
+    Index size = -1;
+    const char* end = std::from_chars(text.data(), text.data() + text.size(), size).ptr;
+    require(size >= 0, "has a damaged shape in its header");
+    shape.push_back(size);
+    text = without_leading(text.substr(end - text.data()), "L, ");  // Python 2 wrote "3L".
+  }
+  check_bounded(shape);
+  return shape;
+}
+
+Contents parse(std::string_view file) {
+  require(!file.starts_with("PK"),
+          "is a zip archive, as numpy.savez writes; save each array with numpy.save");
+  require(file.starts_with(magic), "is not a .npy file");
+  require(file.size() >= 12, "is cut short in its header");
+  const auto byte = [&](std::size_t i) { return std::size_t{static_cast<std::uint8_t>(file[i])}; };
+  const std::size_t version = byte(6);
+  require(version >= 1 && version <= 3, "has the unknown format version {}", version);
+  const std::size_t start = version == 1 ? 10 : 12;
+  const std::size_t length =
+      byte(8) | byte(9) << 8 | (version == 1 ? 0 : byte(10) << 16 | byte(11) << 24);
+  require(length <= file.size() - start, "is cut short in its header");
+  const std::string_view header = file.substr(start, length);
+
+  const std::string_view descr = value_of(header, "descr");
+  require(!descr.starts_with('['), "holds records with named fields, not a plain array");
+  const std::size_t end = descr.find_first_of("'\"", 1);
+  require(end != std::string_view::npos && end >= 2 &&
+              std::string_view("<>|=").find(descr[1]) != std::string_view::npos,
+          "has a damaged dtype in its header");
+  const std::string_view order = value_of(header, "fortran_order");
+  require(order.starts_with("True") || order.starts_with("False"),
+          "has a damaged fortran_order in its header");
+  return {.dtype = descr.substr(2, end - 2),
+          .is_swapped = descr[1] == (native_order == '<' ? '>' : '<'),
+          .is_fortran = order.starts_with("True"),
+          .shape = parse_shape(value_of(header, "shape")),
+          .data = file.substr(start + length)};
+}
+
+float from_half(std::uint16_t bits) {
+  using Limits = std::numeric_limits<float>;
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  const float size = exponent == 0    ? std::ldexp(fraction, -24)
+                     : exponent != 31 ? std::ldexp(fraction + 1024, exponent - 25)
+                     : fraction == 0  ? Limits::infinity()
+                                      : Limits::quiet_NaN();
+  return bits >> 15 != 0 ? -size : size;
+}
+
+std::int64_t from_unsigned(std::uint64_t value) {
+  require(std::in_range<std::int64_t>(value), "holds {}, which is beyond int64", value);
+  return static_cast<std::int64_t>(value);
+}
+
+template <class T, class Widen>
+Array decode(const Contents& contents, const Widen& widen) {
+  const Dims& shape = contents.shape;
+  const Index expected = shape.size() * static_cast<Index>(sizeof(T));
+  require(std::ssize(contents.data) >= expected,
+          "is cut short: shape {} needs {} bytes, but there are {}", shape, expected,
+          contents.data.size());
+  require(std::ssize(contents.data) == expected, "has more data than its shape {} needs", shape);
+  using Target = decltype(widen(T{}));
+  Array array = Array::zeros(shape.to_shape(), dtype_of<Target>);
+  const std::span<Target> values = array.mutable_values<Target>();
+  const Dims strides = shape.strides();
+  Dims index = Dims::filled(shape.rank(), 0);
+  Index position = 0;
+  for (Index i = 0; i < array.size(); ++i) {
+    std::array<char, sizeof(T)> bytes;
+    std::memcpy(bytes.data(), contents.data.data() + i * sizeof(T), sizeof(T));
+    if (contents.is_swapped) std::ranges::reverse(bytes);
+    values[contents.is_fortran ? position : i] = widen(std::bit_cast<T>(bytes));
+    for (int axis = 0; contents.is_fortran && axis < shape.rank(); ++axis) {
+      position += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      position -= std::exchange(index[axis], 0) * strides[axis];
+    }
+  }
+  return array;
+}
+
+template <class T>
+Array decode(const Contents& contents) {
+  return decode<T>(contents, [](T value) { return Stored<T>{value}; });
+}
+
+Array decode(const Contents& contents) {
+  const std::string_view dtype = contents.dtype;
+  if (dtype == "b1") return decode<std::uint8_t>(contents, [](std::uint8_t x) { return x != 0; });
+  if (dtype == "i1") return decode<std::int8_t>(contents);
+  if (dtype == "i2") return decode<std::int16_t>(contents);
+  if (dtype == "i4") return decode<std::int32_t>(contents);
+  if (dtype == "i8") return decode<std::int64_t>(contents);
+  if (dtype == "u1") return decode<std::uint8_t>(contents);
+  if (dtype == "u2") return decode<std::uint16_t>(contents);
+  if (dtype == "u4") return decode<std::uint32_t>(contents);
+  if (dtype == "u8") return decode<std::uint64_t>(contents, from_unsigned);
+  if (dtype == "f2") return decode<std::uint16_t>(contents, from_half);
+  if (dtype == "f4") return decode<float>(contents);
+  if (dtype == "f8") return decode<double>(contents);
+  const char* kind = dtype.starts_with('O')                             ? " (Python objects)"
+                     : dtype.starts_with('U') || dtype.starts_with('S') ? " (text)"
+                     : dtype.starts_with('c')                           ? " (complex numbers)"
+                                                                        : "";
+  fail("has the dtype \"{}\"{}; only booleans, integers and reals of up to 64 bits can be read",
+       dtype, kind);
+}
+
+}  // namespace
+
+Array read_npy(const std::filesystem::path& path) {
+  const std::string file = read_file(path);
+  return in_context(path.string(), [&] { return decode(parse(file)); });
+}
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  const DType dtype = array.dtype();
+  const char kind = is_real(dtype) ? 'f' : dtype == boolean ? 'b' : dtype == uint8 ? 'u' : 'i';
+  std::string header =
+      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': {}, }}",
+                  size_of(dtype) == 1 ? '|' : native_order, kind, size_of(dtype), array.shape());
+  // Spaces and a newline bring the data to a multiple of 64 bytes.
+  constexpr Index preamble = 10;
+  header.resize(round_up(preamble + std::ssize(header) + 1, 64) - preamble, ' ');
+  header.back() = '\n';
+  std::string file(magic);
+  file += {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)};
+  file += header;
+  if (array.size() > 0)
+    file.append(static_cast<const char*>(array.data()), array.size() * size_of(dtype));
+  write_file(path, file);
+}
+
+}  // namespace switchyard
