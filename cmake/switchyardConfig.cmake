@@ -1,2 +1,18 @@
 include("${CMAKE_CURRENT_LIST_DIR}/Dependencies.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/switchyardTargets.cmake")
+
+foreach(component ${switchyard_FIND_COMPONENTS})
+  set(switchyard_${component}_FOUND FALSE)
+  if(component STREQUAL "mpi" AND EXISTS "${CMAKE_CURRENT_LIST_DIR}/switchyardMpiTargets.cmake")
+    find_package(MPI QUIET COMPONENTS CXX)
+    if(MPI_CXX_FOUND)
+      include("${CMAKE_CURRENT_LIST_DIR}/switchyardMpiTargets.cmake")
+      set(switchyard_mpi_FOUND TRUE)
+    endif()
+  endif()
+  if(switchyard_FIND_REQUIRED_${component} AND NOT switchyard_${component}_FOUND)
+    set(switchyard_FOUND FALSE)
+    set(switchyard_NOT_FOUND_MESSAGE "The component ${component} is missing. The only one is mpi, "
+      "which needs MPI both here and where switchyard was built.")
+  endif()
+endforeach()

@@ -1,1 +1,1 @@
-switchyard_library(layers framework)
+switchyard_library(layers USES framework)

@@ -1,2 +1,2 @@
-switchyard_library(models layers)
+switchyard_library(models USES layers)
 target_link_libraries(switchyard_models PRIVATE ZLIB::ZLIB)

@@ -65,6 +65,7 @@ void Executor::run(const RunOptions& options) {
   frame.seed = options.seed;
   frame.step = options.step;
   frame.rows = options.rows;
+  frame.row_share = options.row_share;
   run_routine(plan_->main, frame);
 }
 

@@ -17,6 +17,7 @@ struct RunOptions {
   Index rows = 1;
   Index first_row = 0;
   const Index* row_numbers = nullptr;
+  double row_share = 1;  // Of a batch that several processes split.
 };
 
 // What a run's used values asked for. See graph/effects.hpp.

@@ -1,6 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
 #include <switchyard/logs.hpp>
 #include <switchyard/model.hpp>
 
@@ -26,4 +31,55 @@ class Callback {
   virtual void on_train_end(const Model& /*model*/) {}
 };
 
+/// `monitor` names a figure of the logs; one that `fit` does not give throws. `mode` is "min",
+/// "max", or "auto", which goes by the name and throws if that does not tell.
+namespace callbacks {
+
+struct EarlyStoppingOptions {
+  std::string monitor = "val_loss";
+  double min_delta = 0;
+  int patience = 0;
+  int verbose = 0;
+  std::string mode = "auto";
+  std::optional<double> baseline{};
+  bool restore_best_weights = false;
+  int start_from_epoch = 0;
+};
+struct ModelCheckpointOptions {
+  std::string monitor = "val_loss";
+  int verbose = 0;
+  bool save_best_only = false;
+  bool save_weights_only = false;
+  std::string mode = "auto";
+  /// In batches. The default is the end of each epoch.
+  std::optional<std::int64_t> save_freq{};
+  std::optional<double> initial_value_threshold{};
+};
+struct ReduceLROnPlateauOptions {
+  std::string monitor = "val_loss";
+  double factor = 0.1;
+  int patience = 10;
+  int verbose = 0;
+  std::string mode = "auto";
+  double min_delta = 1e-4;
+  int cooldown = 0;
+  double min_lr = 0;
+};
+struct CSVLoggerOptions {
+  char separator = ',';
+  bool append = false;
+};
+
+std::shared_ptr<Callback> EarlyStopping(const EarlyStoppingOptions& options = {});
+/// The path may hold fields such as `{epoch:02d}`, which counts from 1, and `{val_loss:.2f}`.
+std::shared_ptr<Callback> ModelCheckpoint(const std::filesystem::path& path, const ModelCheckpointOptions& options = {});
+std::shared_ptr<Callback> ReduceLROnPlateau(const ReduceLROnPlateauOptions& options = {});
+/// Before each epoch, sets the learning rate to `schedule(epoch, current rate)`.
+std::shared_ptr<Callback> LearningRateScheduler(std::function<double(int, double)> schedule);
+/// Writes a row for each epoch.
+std::shared_ptr<Callback> CSVLogger(const std::filesystem::path& path, const CSVLoggerOptions& options = {});
+/// Ends `fit` quietly, where it would throw, if a loss is not finite. That step is not applied.
+std::shared_ptr<Callback> TerminateOnNaN();
+
+}  // namespace callbacks
 }  // namespace switchyard

@@ -101,12 +101,12 @@ class Joiner {
  public:
   Joiner(const Dims& declared, std::string_view name) : declared_(declared), name_(name) {}
 
-  void add(const Value& result, Index batch_rows, Index batches_left) {
+  void add(const Value& result, Index fed_rows, Index batches_left) {
     const Dims part = result.shape.rank() == 0 ? Dims{1} : result.shape;
     const bool is_undeclared =
         !declared_.ranked() || (declared_.rank() > 0 && declared_[0] == unknown_size);
     const bool has_rows =
-        is_undeclared ? part[0] == batch_rows : declared_.rank() > 0 && is_rows(declared_[0]);
+        is_undeclared ? part[0] == fed_rows : declared_.rank() > 0 && is_rows(declared_[0]);
     require(has_rows || result.shape.rank() == 0,
             "output \"{}\", of shape {}, has no rows to join over several batches; use "
             "predict_on_batch",

@@ -63,6 +63,7 @@ class ModelImpl : public BuiltinLayer {
   // Runs that draw random numbers without being training steps.
   std::atomic<std::uint64_t> extra_draws{0};
   std::atomic<bool> stop_requested{false};
+  bool is_validating = false;  // Whether the current fit has validation data.
 
  private:
   bool is_sequential_;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/random.hpp"
+#include "distributed/cluster.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -34,7 +35,7 @@ void apply_class_weights(Batch& data, const ClassWeights& class_weight) {
 
 class ArrayEpochs : public Epochs {
  public:
-  ArrayEpochs(Model model, Batch data, const ArrayEpochOptions& options, bool is_held_out)
+  ArrayEpochs(Model model, Batch data, const EpochOptions& options, bool is_held_out)
       : model_(std::move(model)),
         data_(std::move(data)),
         options_(options),
@@ -54,7 +55,8 @@ class ArrayEpochs : public Epochs {
 
   std::optional<Loaded> load(Index batch) override {
     if (batch >= prepared_->batches.count()) return std::nullopt;
-    return Loaded{prepared_->step, prepared_->batches.load(batch, prepared_->step->executor())};
+    const Cluster* cluster = options_.is_shared ? Cluster::current.load() : nullptr;
+    return Loaded{prepared_->step, prepared_->batches.load(batch, prepared_->step->executor(), cluster != nullptr ? cluster->rank() : 0, cluster != nullptr ? cluster->size() : 1)};
   }
 
  private:
@@ -62,7 +64,7 @@ class ArrayEpochs : public Epochs {
     version_ = trainable_version();
     prepared_ =
         impl_of(model_).trainer().prepare(model_, data_.x, data_.y, data_.sample_weight,
-                                          options_.batch_size, options_.training && !is_held_out_);
+                                          options_.batch_size, options_.training && !is_held_out_, options_.is_shared);
     trainer_ = impl_of(model_).compiled;
     if (options_.validation_split == 0) return;
     Batches tail = prepared_->batches.split_off(options_.validation_split);
@@ -71,7 +73,7 @@ class ArrayEpochs : public Epochs {
 
   Model model_;
   Batch data_;
-  ArrayEpochOptions options_;
+  EpochOptions options_;
   bool is_held_out_;
   std::uint64_t version_ = 0;
   std::shared_ptr<Trainer> trainer_;  // Keeps the optimizer of `prepared_` alive.
@@ -80,11 +82,10 @@ class ArrayEpochs : public Epochs {
 
 class SourceEpochs : public Epochs {
  public:
-  SourceEpochs(Model model, BatchSource source, bool training, ClassWeights class_weight)
+  SourceEpochs(Model model, BatchSource source, const EpochOptions& options)
       : model_(std::move(model)),
         source_(std::move(source)),
-        training_(training),
-        class_weight_(std::move(class_weight)) {
+        options_(options) {
     require(static_cast<bool>(source_), "the batch source is empty");
   }
 
@@ -96,17 +97,16 @@ class SourceEpochs : public Epochs {
   std::optional<Loaded> load(Index batch) override {
     data_ = source_(epoch_, batch);
     if (!data_) return std::nullopt;
-    apply_class_weights(*data_, class_weight_);
+    apply_class_weights(*data_, options_.class_weight);
     prepared_ = impl_of(model_).trainer().prepare(model_, data_->x, data_->y, data_->sample_weight,
-                                                  std::nullopt, training_);
+                                                  std::nullopt, options_.training, options_.is_shared);
     return Loaded{prepared_->step, prepared_->batches.load(0, prepared_->step->executor())};
   }
 
  private:
   Model model_;
   BatchSource source_;
-  bool training_;
-  ClassWeights class_weight_;
+  EpochOptions options_;
   int epoch_ = 0;
   std::optional<Batch> data_;
   std::optional<Trainer::Prepared> prepared_;
@@ -115,7 +115,7 @@ class SourceEpochs : public Epochs {
 }  // namespace
 
 std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(
-    const Model& model, Batch data, const ArrayEpochOptions& options) {
+    const Model& model, Batch data, const EpochOptions& options) {
   std::unique_ptr<Epochs> held_out;
   if (options.validation_split != 0)
     held_out = std::make_unique<ArrayEpochs>(model, data, options, true);
@@ -123,10 +123,8 @@ std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(
           std::move(held_out)};
 }
 
-std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, bool training,
-                                      ClassWeights class_weight) {
-  return std::make_unique<SourceEpochs>(model, std::move(source), training,
-                                        std::move(class_weight));
+std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, const EpochOptions& options) {
+  return std::make_unique<SourceEpochs>(model, std::move(source), options);
 }
 
 }  // namespace switchyard::detail

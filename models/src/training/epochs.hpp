@@ -28,18 +28,19 @@ class Epochs {
 
 using ClassWeights = std::map<std::int64_t, double>;
 
-struct ArrayEpochOptions {
+struct EpochOptions {
   Index batch_size = 32;
   bool training = false;
+  // Whether other processes hold the rest of each batch. Arrays are cut among them; a source gives
+  // each its own.
+  bool is_shared = false;
   bool shuffle = false;
   ClassWeights class_weight{};
   double validation_split = 0;
 };
 
 // The second is the held-out part, or null.
-std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(
-    const Model& model, Batch data, const ArrayEpochOptions& options);
-std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, bool training,
-                                      ClassWeights class_weight = {});
+std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(const Model& model, Batch data, const EpochOptions& options);
+std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, const EpochOptions& options);
 
 }  // namespace switchyard::detail

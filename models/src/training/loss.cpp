@@ -3,6 +3,7 @@
 #include <numbers>
 #include <switchyard/ops.hpp>
 
+#include "distributed/exchange.hpp"
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
@@ -228,7 +229,7 @@ Loss LossSpec::wrap(LossSpec spec) {
 bool LossSpec::exists(std::string_view name) { return find_kind(name) != nullptr; }
 
 Tensor LossSpec::reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
-                        const Tensor& weights) const {
+                        const Tensor& weights, bool is_shared) const {
   const Terms found = terms(y_true, y_pred);
   const Tensor values = as_real(found.values);
   const Tensor valid = combined(spread_over(mask, values), spread_over(found.valid, values));
@@ -236,8 +237,9 @@ Tensor LossSpec::reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor
   const Tensor weighted = combined(values, factors);
   if (reduction == Reduction::sum) return ops::sum(weighted);
   const Tensor counts = reduction == Reduction::weighted_mean ? factors : valid;
-  if (!counts.defined()) return ops::mean(weighted);
-  const Tensor count = ops::sum(counts);
+  if (!counts.defined() && !is_shared) return ops::mean(weighted);
+  const Tensor own_count = counts.defined() ? ops::sum(counts) : ops::size(weighted);
+  const Tensor count = is_shared ? sum_over_processes(own_count) : own_count;
   return ops::sum(weighted) / ops::where(count == 0, 1, count);
 }
 

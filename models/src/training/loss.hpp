@@ -21,9 +21,10 @@ struct LossSpec {
   // Whether `name` is one of the losses.
   static bool exists(std::string_view name);
 
-  // The loss of a batch. `mask` and `weights` may be undefined.
+  // The loss of a batch. `mask` and `weights` may be undefined. With `is_shared`, it is this
+  // process's part of the loss of a batch that several hold.
   Tensor reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
-                const Tensor& weights) const;
+                const Tensor& weights, bool is_shared) const;
 
   std::function<Terms(const Tensor& y_true, const Tensor& y_pred)> terms;
   Reduction reduction = Reduction::mean;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <iostream>
 
+#include "distributed/cluster.hpp"
+
 namespace switchyard::detail {
 namespace {
 
@@ -19,8 +21,8 @@ std::string figure(const std::string& name, double value) {
 }  // namespace
 
 Progress::Progress(int verbose, std::string title, Index batches)
-    : is_shown_(verbose > 0),
-      has_bar_(verbose == 1 && isatty(STDERR_FILENO) != 0),
+    : is_shown_(verbose > 0 && is_chief()),
+      has_bar_(is_shown_ && verbose == 1 && Cluster::current == nullptr && isatty(STDERR_FILENO) != 0),
       title_(std::move(title)),
       batches_(batches) {}
 

@@ -45,8 +45,8 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
     if (loss == nullptr) unscored.push_back(y_pred);
     in_context(fmt::format("output \"{}\"", head.name), [&] {
       if (loss != nullptr) {
-        const Tensor value =
-            loss->reduce(targets[target], y_pred, mask_of(outputs[i]), weights[target]);
+        const Tensor value = loss->reduce(targets[target], y_pred, mask_of(outputs[i]),
+                                          weights[target], signature_.is_shared);
         const Tensor weighted = head.weight == 1 ? value : value * head.weight;
         total = total.defined() ? total + weighted : weighted;
         if (outputs.size() > 1) {
@@ -99,15 +99,15 @@ BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerSt
                               AddedLosses::included, graph.results);
   }
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    const bool is_penalized = has_penalty(weight_of(weights[i]));
-    has_effects_ |= is_penalized;
+    const bool is_regularized = has_penalty(weight_of(weights[i]));
+    has_effects_ |= is_regularized;
     if (signature_.training && !gradients[i].defined()) unreachable_.push_back(weights[i]);
-    if (!gradients[i].defined() && !is_penalized) continue;
+    if (!gradients[i].defined() && !is_regularized) continue;
     Trained& trained = trained_.emplace_back(
         Trained{&optimizer.slots_for(weights[i]),
                 gradients[i].defined() ? static_cast<int>(graph.results.size()) : -1});
     if (gradients[i].defined()) graph.results.push_back(gradients[i]);
-    if (is_penalized && signature_.training)
+    if (is_regularized && signature_.training)
       trained.penalty_gradient = Array::zeros(dims_of(weights[i]).to_shape(), weights[i].dtype());
   }
   gradients_.reserve(trained_.size());
@@ -116,20 +116,34 @@ BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerSt
   has_effects_ |= executor_->plan().has_op(add_loss_op) || executor_->plan().has_op(update_op);
 }
 
-void BatchStep::run(const RunOptions& options) {
+void BatchStep::run_graph(const RunOptions& options) {
   executor_->run(options);
+  if (has_effects_) effects_ = &executor_->find_effects(forward_results_);
+}
+
+void BatchStep::visit_weights(const std::function<void(const Weight&, bool, bool)>& visit) const {
+  for (const Trained& trained : trained_)
+    visit(*trained.slots->weight, gradient_of(trained) != nullptr, is_penalized(trained));
+}
+
+void BatchStep::finish(Index own_rows, Index total_rows,
+                       const std::function<double(const Weight&)>& share) {
   const auto scalar_result = [&](std::size_t i) {
     return element_at(executor_->result(i).data, executor_->result(i).dtype, 0);
   };
-  if (has_effects_) effects_ = &executor_->find_effects(forward_results_);
   loss_ = scalar_result(0) + effects().added_loss;
-  collect_gradients();
+  gradients_.clear();
+  for (Trained& trained : trained_) {
+    const void* gradient = gradient_of(trained);
+    if (is_penalized(trained))
+      loss_ += add_penalty(trained, gradient, share(*trained.slots->weight));
+    if (gradient != nullptr) gradients_.push_back({trained.slots, gradient});
+  }
 
-  const auto rows = static_cast<double>(options.rows);
   double* sum = sums_.data();
   for (std::size_t i = 0; i <= head_losses_; ++i) {
-    *sum++ = rows * (i == 0 ? loss_ : scalar_result(i));
-    *sum++ = rows;
+    *sum++ = static_cast<double>(total_rows) * (i == 0 ? loss_ : scalar_result(i));
+    *sum++ = static_cast<double>(own_rows);
   }
   for (std::size_t i = 0; i < sum_results_; ++i) {
     const Value& result = executor_->result(1 + head_losses_ + i);
@@ -138,34 +152,30 @@ void BatchStep::run(const RunOptions& options) {
   }
 }
 
-void BatchStep::collect_gradients() {
-  gradients_.clear();
-  for (Trained& trained : trained_) {
-    const Weight& weight = *trained.slots->weight;
-    const void* gradient = nullptr;
-    if (trained.result >= 0 && executor_->result(trained.result).present) {
-      const Value& value = executor_->result(trained.result);
-      require(value.size == weight.value.size(), "weight \"{}\" got a gradient of shape {}",
-              weight.name, value.shape);
-      gradient = value.data;
-    }
-    if (has_penalty(weight) && executor_->was_used(trained.slots->variable))
-      loss_ += add_penalty(trained, gradient);
-    if (gradient != nullptr) gradients_.push_back({trained.slots, gradient});
-  }
+const void* BatchStep::gradient_of(const Trained& trained) const {
+  if (trained.result < 0 || !executor_->result(trained.result).present) return nullptr;
+  const Value& value = executor_->result(trained.result);
+  const Weight& weight = *trained.slots->weight;
+  require(value.size == weight.value.size(), "weight \"{}\" got a gradient of shape {}",
+          weight.name, value.shape);
+  return value.data;
 }
 
-double BatchStep::add_penalty(Trained& trained, const void*& gradient) {
+bool BatchStep::is_penalized(const Trained& trained) const {
+  return has_penalty(*trained.slots->weight) && executor_->was_used(trained.slots->variable);
+}
+
+double BatchStep::add_penalty(Trained& trained, const void*& gradient, double share) {
   const Weight& weight = *trained.slots->weight;
   return visit_real(weight.value.dtype(), [&]<class T>(T) {
     const std::span<const T> values = weight.value.values<T>();
     double penalty = 0;
-    for (const T w : values) penalty += weight.l1 * std::abs(w) + weight.l2 * w * w;
+    for (const T w : values) penalty += share * (weight.l1 * std::abs(w) + weight.l2 * w * w);
     if (!signature_.training) return penalty;
     const auto* given = static_cast<const T*>(gradient);
     T* sum = trained.penalty_gradient.mutable_values<T>().data();
-    const auto l1 = static_cast<T>(weight.l1);
-    const auto l2 = static_cast<T>(2 * weight.l2);
+    const auto l1 = static_cast<T>(share * weight.l1);
+    const auto l2 = static_cast<T>(share * 2 * weight.l2);
     for (std::size_t i = 0; i < values.size(); ++i) {
       sum[i] = (given != nullptr ? given[i] : 0) + l2 * values[i] + (values[i] > 0 ? l1 : 0) -
                (values[i] < 0 ? l1 : 0);

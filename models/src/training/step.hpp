@@ -19,6 +19,7 @@ class BatchStep {
     };
 
     bool training = false;
+    bool is_shared = false;  // With other processes, which hold the rest of each batch.
     int threads = 1;
     std::vector<Column> targets{};
     std::vector<std::optional<Column>> weights{};  // For each target.
@@ -34,7 +35,17 @@ class BatchStep {
   const std::vector<Variable>& unreachable_weights() const { return unreachable_; }
 
   // Runs the loaded batch. Changes no weight or statistic.
-  void run(const RunOptions& options);
+  void run(const RunOptions& options) {
+    run_graph(options);
+    finish(options.rows, options.rows, [](const Weight&) { return 1.0; });
+  }
+  // Its two halves, between which processes agree on who uses which weight. `share` is this
+  // process's part of a weight's penalty.
+  void run_graph(const RunOptions& options);
+  void visit_weights(
+      const std::function<void(const Weight&, bool has_gradient, bool has_penalty)>& visit) const;
+  void finish(Index own_rows, Index total_rows, const std::function<double(const Weight&)>& share);
+
   // These describe the last run.
   double loss() const { return loss_; }
   void add_to(Totals& totals) const { totals.add(figures_, sums_); }
@@ -50,8 +61,9 @@ class BatchStep {
   };
 
   Function scoring_graph(const ModelGraph& graph, const Objective& objective);
-  void collect_gradients();
-  double add_penalty(Trained& trained, const void*& gradient);
+  const void* gradient_of(const Trained& trained) const;
+  bool is_penalized(const Trained& trained) const;
+  double add_penalty(Trained& trained, const void*& gradient, double share);
 
   Signature signature_;
   std::unique_ptr<Executor> executor_;

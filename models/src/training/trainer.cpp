@@ -59,12 +59,12 @@ const Objective& Trainer::objective(const ModelGraph& graph) {
 }
 
 Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed& y,
-                                   const Feed& sample_weight, std::optional<Index> batch_size,
-                                   bool training) {
+                                   const Feed& sample_weight, std::optional<Index> batch_size, bool training, bool is_shared) {
   const ModelGraph& graph = impl_of(model).graph_for(x);
   const std::vector<std::string>& names = objective(graph).target_names;
   Batches batches(graph, x, batch_size);
-  require(batches.rows() > 0, "the inputs have no rows");
+  require(batches.rows() > 0 || (is_shared && !batch_size), "the inputs have no rows");
+  require(batches.has_free_input() || !is_shared, "processes share a batch by its rows, so an input needs a free batch axis");
 
   // A list may also hold an array for each output that takes no targets.
   const auto for_targets = [&](const Feed& feed, const char* kind, bool allow_missing) {
@@ -77,7 +77,7 @@ Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed
     }
     return arrays;
   };
-  BatchStep::Signature signature{.training = training, .threads = num_threads()};
+  BatchStep::Signature signature{.training = training, .is_shared = is_shared, .threads = num_threads()};
   const std::vector<const Array*> targets = for_targets(y, "target", false);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     batches.add_column(*targets[i], targets[i]->dtype(), "target", names[i]);
@@ -86,8 +86,8 @@ Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed
   }
   signature.weights.resize(targets.size());
   if (const auto& given = sample_weight.entries(); !given.empty()) {
-    const bool is_shared = given.size() == 1 && given[0].name.empty();
-    const auto weights = is_shared ? std::vector(targets.size(), &given[0].values)
+    const bool is_for_all = given.size() == 1 && given[0].name.empty();
+    const auto weights = is_for_all ? std::vector(targets.size(), &given[0].values)
                                    : for_targets(sample_weight, "sample_weight", true);
     for (std::size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] == nullptr) continue;
@@ -120,7 +120,7 @@ void Trainer::commit(ModelImpl& model, BatchStep& step) const {
 }
 
 void run_step(const ModelImpl& model, BatchStep& step, RunOptions options) {
-  options.seed += model.seed;
+  options.seed = model.seed;
   options.step = model.steps;
   step.run(options);
 }

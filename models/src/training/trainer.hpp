@@ -22,7 +22,7 @@ class Trainer {
   const Objective& objective(const ModelGraph& graph);
   // Without a `batch_size`, the arrays are one batch. They must outlive the result.
   Prepared prepare(const Model& model, const Feed& x, const Feed& y, const Feed& sample_weight,
-                   std::optional<Index> batch_size, bool training);
+                   std::optional<Index> batch_size, bool training, bool is_shared = false);
   // Applies a step that has run: the optimizer, the statistics and the step count.
   void commit(ModelImpl& model, BatchStep& step) const;
 

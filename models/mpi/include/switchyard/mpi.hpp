@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace switchyard {
+
+/// While one exists, `fit` trains together with the other processes that `mpirun` started: weights
+/// and seed come from rank 0, each rank takes its share of every batch, and rank 0 alone prints and
+/// saves. An error in `fit` on any rank ends the job with its message. Link `switchyard::mpi`.
+class MpiSession {
+ public:
+  /// Starts MPI, unless the program has. Throws if another session exists, or if MPI has ended.
+  MpiSession();
+  /// Waits for the other ranks, and ends MPI if this session started it.
+  ~MpiSession();
+  MpiSession(const MpiSession&) = delete;
+  MpiSession& operator=(const MpiSession&) = delete;
+
+  int rank() const;
+  int size() const;
+  /// The size of all that this rank has given to sums over the ranks: gradients, flags and logs.
+  std::int64_t bytes_sent() const;
+
+ private:
+  class Transport;
+  std::unique_ptr<Transport> transport_;
+};
+
+}  // namespace switchyard

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace switchyard::detail {
+
+// `text` as it must be written to stay text in XML, and so in SVG and Graphviz's HTML-like labels.
+inline std::string xml_text(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (c == '&' || c == '<' || c == '>' || c == '"') {
+      escaped += "&#" + std::to_string(c) + ";";
+    } else {
+      escaped += c >= 0 && c < ' ' ? ' ' : c;
+    }
+  }
+  return escaped;
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,47 @@
+#include "reports/outline.hpp"
+
+#include "graph/leaves.hpp"
+
+namespace switchyard::detail {
+
+bool has_branches(const Node& node) {
+  const auto is_visible = [](const Node& inner) {
+    if (!inner.is(switch_op) || inner.attributes.text == hidden_switch) return false;
+    // Dropout and its kin choose by flags that are fixed before a model runs.
+    const Node& index = node_of(inner.inputs[0]);
+    return index.inputs.size() != 1 || !(node_of(index.inputs[0]).is(training_op) ||
+                                         node_of(index.inputs[0]).is(in_row_branch_op));
+  };
+  bool found = node.is(switch_op);
+  for (const Function& body : node.bodies)
+    visit_nested(body, [&](const Node& inner) { found = found || is_visible(inner); });
+  return found;
+}
+
+std::string title_of(const Node& node) {
+  if (const LayerCall* call = layer_call(node))
+    return fmt::format("{} ({})", call->layer.name(), state_of(call->layer).class_name);
+  if (node.is(placeholder_op)) return node.attributes.text + " (Input)";
+  if (!node.is(switch_op)) return std::string(node.op->name);
+  return fmt::format("{} (for each {})", switch_name(node),
+                     SwitchSpec::from(node.attributes).per_row ? "row" : "batch");
+}
+
+std::string output_shapes(const Node& node) {
+  const LayerCall* call = layer_call(node);
+  std::vector<std::string> shapes;
+  for (std::size_t i = 0; i < (call != nullptr ? call->outputs.values() : node.types.size()); ++i)
+    shapes.push_back(to_string(node.types[i].shape));
+  return join(shapes);
+}
+
+std::string branch_title(const Node& node, const SwitchSpec& spec, std::size_t branch) {
+  const Node& index = node_of(node.inputs[0]);
+  if (spec.style == SwitchSpec::Style::boolean && index.inputs.size() == 1 &&
+      node_of(index.inputs[0]).is(training_op)) {
+    return branch == 0 ? "in training" : "in inference";
+  }
+  return "branch " + spec.label(branch);
+}
+
+}  // namespace switchyard::detail
