@@ -1,6 +1,7 @@
 #include "graph/switch.hpp"
 
 #include <set>
+#include <switchyard/ops/arrays.hpp>
 
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
@@ -92,6 +93,27 @@ Tensors assemble(const Tensor& index, const SwitchSpec& spec, std::vector<Functi
   return node->outputs();
 }
 
+// Makes every body return the mask of its result `i`, which is all true where it gave none. False
+// if no body has one, or if the results differ in rank, so that one mask cannot fit them all.
+bool return_masks(std::vector<Function>& bodies, const std::vector<Tensors>& masks, std::size_t i) {
+  const auto masked =
+      std::ranges::find_if(masks, [&](const Tensors& own) { return own[i].defined(); });
+  if (masked == masks.end()) return false;
+  const int mask_rank = dims_of((*masked)[i]).rank();
+  const int rank = dims_of(bodies[0].results[i]).rank();
+  const auto has_rank = [&](const Function& body) {
+    return dims_of(body.results[i]).rank() == rank;
+  };
+  if (mask_rank < 0 || mask_rank > rank || !std::ranges::all_of(bodies, has_rank)) return false;
+  for (std::size_t k = 0; k < bodies.size(); ++k) {
+    Tensors& results = bodies[k].results;
+    ops::Extents shape;
+    for (int axis = 0; axis < mask_rank; ++axis) shape.emplace_back(dim(results[i], axis));
+    results.push_back(masks[k][i].defined() ? masks[k][i] : ops::ones(shape, boolean));
+  }
+  return true;
+}
+
 std::optional<std::size_t> known_branch(const Tensor& index, const SwitchSpec& spec) {
   const std::optional<Array>& known = node_of(index).known;
   if (!known || spec.per_row) return std::nullopt;
@@ -169,10 +191,32 @@ Tensors make_switch(const Tensor& index, const SwitchSpec& spec,
   if (const auto branch = known_branch(index, spec)) return build(*branch);
   if (const auto& known = node_of(index).known) spec.refuse(known->item<int>(), -1);
   std::vector<Function> bodies;
+  std::vector<Tensors> masks(spec.branch_count());
   for (std::size_t k = 0; k < spec.branch_count(); ++k) {
-    bodies.push_back(trace_branch(index, spec, k, build));
+    // Masks are traced as further results, so that what they capture is found.
+    Function body = trace_branch(index, spec, k, [&](std::size_t branch) {
+      Tensors results = build(branch);
+      for (const Tensor& result : results) masks[k].push_back(mask_of(result));
+      std::ranges::copy_if(masks[k], std::back_inserter(results), &Tensor::defined);
+      return results;
+    });
+    auto traced = body.results.begin() + std::ssize(masks[k]);
+    for (Tensor& mask : masks[k]) {
+      if (mask.defined()) mask = *traced++;
+    }
+    body.results.resize(masks[k].size());
+    bodies.push_back(std::move(body));
   }
-  return assemble(index, spec, std::move(bodies), nullptr);
+  const std::size_t count = result_types(bodies, spec).size();
+  std::vector<std::size_t> masked;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (return_masks(bodies, masks, i)) masked.push_back(i);
+  }
+  Tensors outputs = assemble(index, spec, std::move(bodies), nullptr);
+  for (std::size_t i = 0; i < masked.size(); ++i)
+    outputs[masked[i]] = with_mask(outputs[masked[i]], outputs[count + i]);
+  outputs.resize(count);
+  return outputs;
 }
 
 Tensors remake_switch(const Node& node, const Tensor& index,
