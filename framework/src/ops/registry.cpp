@@ -18,6 +18,7 @@ const OpList& all_ops() {
              gather_ops,
              matmul_ops,
              random_ops,
+             recurrent_ops,
              reduction_ops,
              reshaping_ops,
              search_ops,

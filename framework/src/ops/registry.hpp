@@ -18,6 +18,7 @@ OpList dense_ops();
 OpList gather_ops();
 OpList matmul_ops();
 OpList random_ops();
+OpList recurrent_ops();
 OpList reduction_ops();
 OpList reshaping_ops();
 OpList search_ops();

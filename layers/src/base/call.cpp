@@ -150,7 +150,7 @@ std::optional<bool> LayerCall::fixed_training() const {
 }
 
 void track_uses(LayerState& state, const Function& body) {
-  Tensors variables;
+  Tensors variables, states;
   const std::function<void(const Function&)> search = [&](const Function& function) {
     for (const Node* node : sorted_nodes(function)) {
       if (const LayerCall* call = layer_call(*node)) {
@@ -159,6 +159,8 @@ void track_uses(LayerState& state, const Function& body) {
         if (is_new && !state.trainable && WeightSource::is_idle()) call->layer.set_trainable(false);
       } else if (node->is(variable_op)) {
         variables.push_back(node->output());
+      } else if (is_state_update(*node)) {
+        states.push_back(node->inputs[1]);
       } else {
         for (const Function& branch : node->bodies) search(branch);
       }
@@ -167,6 +169,7 @@ void track_uses(LayerState& state, const Function& body) {
   search(body);
   if (variables.empty()) return;
   TensorSet owned(state.weights.begin(), state.weights.end());
+  owned.insert(states.begin(), states.end());  // What a stateful layer carries is not a weight.
   for (const LayerState::Child& child : state.children) {
     for (const Variable& weight : child.layer.weights()) owned.insert(weight);
   }

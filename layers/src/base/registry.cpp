@@ -26,16 +26,20 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
     std::map<std::string, LayerFactory, std::less<>> by_name;
     for (const auto family : {
              activation_layers,
+             attention_layers,
              batch_normalization_layers,
+             bidirectional_layers,
              core_layers,
              dropout_layers,
              embedding_layers,
              expert_layers,
              merging_layers,
              preprocessing_layers,
+             recurrent_layers,
              regularization_layers,
              reshaping_layers,
              row_normalization_layers,
+             sequence_layers,
          }) {
       for (const LayerFactory factory : family()) by_name[factory()->class_name()] = factory;
     }

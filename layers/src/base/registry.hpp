@@ -19,16 +19,20 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories();
 
 // One list for each family.
 LayerList activation_layers();
+LayerList attention_layers();
 LayerList batch_normalization_layers();
+LayerList bidirectional_layers();
 LayerList core_layers();
 LayerList dropout_layers();
 LayerList embedding_layers();
 LayerList expert_layers();
 LayerList merging_layers();
 LayerList preprocessing_layers();
+LayerList recurrent_layers();
 LayerList regularization_layers();
 LayerList reshaping_layers();
 LayerList row_normalization_layers();
+LayerList sequence_layers();
 
 // A registered layer as Keras's {module, class_name, config}, and back.
 bool is_registered(const Layer& layer);

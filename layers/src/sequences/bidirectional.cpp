@@ -1,0 +1,90 @@
+#include <switchyard/ops.hpp>
+
+#include "sequences/recurrent.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+RecurrentLayer& as_recurrent(const Layer& layer) {
+  auto* recurrent = layer_as<RecurrentLayer>(layer);
+  if (recurrent == nullptr) fail("needs a SimpleRNN, LSTM or GRU, got {}", describe(layer));
+  return *recurrent;
+}
+
+std::string without_prefix(const std::string& name, std::string_view prefix) {
+  return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+}
+
+class BidirectionalImpl : public BuiltinLayer {
+ public:
+  explicit BidirectionalImpl(Layer layer = {}, const layers::BidirectionalOptions& options = {})
+      : BuiltinLayer(options),
+        forward_(std::move(layer)),
+        backward_(options.backward_layer),
+        merge_mode_(options.merge_mode) {}
+
+  std::string class_name() const override { return "Bidirectional"; }
+
+  void fields(Fields& f) override {
+    f.required("layer", forward_);
+    f("backward_layer", backward_);
+    f("merge_mode", merge_mode_);
+  }
+
+  void configure() override {
+    const std::vector<std::string> modes{"concat", "sum", "mul", "ave"};
+    if (merge_mode_ && std::ranges::find(modes, *merge_mode_) == modes.end())
+      fail_unknown("merge_mode", *merge_mode_, modes);
+    const std::string name = without_prefix(forward_.name(), "forward_");
+    forward_ = as_recurrent(forward_).copy("forward_" + name);
+    layers::LSTMOptions& ahead = as_recurrent(forward_).options();
+    if (!backward_.defined()) {
+      backward_ = as_recurrent(forward_).copy("backward_" + name);
+      as_recurrent(backward_).options().go_backwards = !ahead.go_backwards;
+    }
+    layers::LSTMOptions& back = as_recurrent(backward_).options();
+    require(ahead.go_backwards != back.go_backwards, "the two layers must differ in go_backwards");
+    require(ahead.stateful == back.stateful && ahead.return_state == back.return_state &&
+                ahead.return_sequences == back.return_sequences,
+            "the two layers must agree in stateful, return_sequences and return_state");
+    ahead.zero_output_for_mask = back.zero_output_for_mask = ahead.return_sequences;
+    adopt(state(), forward_, "forward_layer");
+    adopt(state(), backward_, "backward_layer");
+  }
+
+  Tensors call_with(const Tensors& inputs, const CallOptions& options) override {
+    const Tensors states = initial_states(inputs, options);
+    const auto middle = states.begin() + std::ssize(states) / 2;
+    const Tensors ahead = forward_.call({inputs[0]}, {.initial_state = {states.begin(), middle}});
+    const Tensors back = backward_.call({inputs[0]}, {.initial_state = {middle, states.end()}});
+    const bool has_steps = as_recurrent(forward_).options().return_sequences;
+    Tensors outputs = merged(ahead[0], has_steps ? ops::flip(back[0], 1) : back[0]);
+    for (Tensor& output : outputs) output = with_mask(output, mask_of(ahead[0]));
+    outputs.insert(outputs.end(), ahead.begin() + 1, ahead.end());
+    outputs.insert(outputs.end(), back.begin() + 1, back.end());
+    return outputs;
+  }
+
+ private:
+  Tensors merged(const Tensor& ahead, const Tensor& back) const {
+    if (!merge_mode_) return {ahead, back};
+    if (merge_mode_ == "concat") return {ops::concatenate({ahead, back}, -1)};
+    if (merge_mode_ == "mul") return {ahead * back};
+    return {merge_mode_ == "sum" ? ahead + back : (ahead + back) / 2};
+  }
+
+  Layer forward_, backward_;
+  std::optional<std::string> merge_mode_;
+};
+
+}  // namespace
+
+LayerList bidirectional_layers() { return {blank<BidirectionalImpl>}; }
+
+}  // namespace detail
+
+layers::Bidirectional::Bidirectional(const Layer& layer, BidirectionalOptions options)
+    : Layer(detail::configured<detail::BidirectionalImpl>(layer, std::move(options))) {}
+
+}  // namespace switchyard
