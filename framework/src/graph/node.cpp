@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "graph/budget.hpp"
 #include "runtime/evaluate.hpp"
 
 namespace switchyard::detail {
@@ -75,6 +76,7 @@ Tensor with_mask(Tensor tensor, const Tensor& mask) {
 }
 
 std::shared_ptr<Node> new_node(const OpDef& op, Tensors inputs) {
+  NodeBudget::spend();
   std::shared_ptr<Node> node(new Node, delete_node);
   node->op = &op;
   node->inputs = std::move(inputs);

@@ -94,6 +94,13 @@ void zero_negatives(Array& weight) {
   });
 }
 
+struct Projection {
+  Constraint constraint;
+  std::function<void(Array&)> project;
+
+  void operator()(Array& weight) const { project(weight); }
+};
+
 }  // namespace
 
 Config Codec<Constraint>::write(const Constraint& value) {
@@ -113,9 +120,14 @@ std::function<void(Array&)> projection_for(const Constraint& constraint, const S
   const Config config = Codec<Constraint>::write(constraint);
   if (config.is_null()) return {};
   const Kind& kind = find_by_name(kinds, "constraint", config.at("class_name").text());
-  if (&kind == &kinds.front()) return zero_negatives;
-  return NormProjection(read_fields(config.at("config"), kind.fields, kind.defaults()),
-                        Dims(shape));
+  if (&kind == &kinds.front()) return Projection{constraint, zero_negatives};
+  const Bounds bounds = read_fields(config.at("config"), kind.fields, kind.defaults());
+  return Projection{constraint, NormProjection(bounds, Dims(shape))};
+}
+
+Constraint constraint_of(const std::function<void(Array&)>& projection) {
+  const auto* made = projection.target<Projection>();
+  return made != nullptr ? made->constraint : Constraint();
 }
 
 }  // namespace detail

@@ -7,5 +7,6 @@
 #include <switchyard/ops.hpp>
 #include <switchyard/plot.hpp>
 #include <switchyard/profile.hpp>
+#include <switchyard/saving.hpp>
 #include <switchyard/settings.hpp>
 #include <switchyard/xtensor.hpp>

@@ -35,6 +35,11 @@ Logs score_one_batch(const Model& handle, const Feed& x, const Feed& y, const Fe
   return logs;
 }
 
+void check_loaded(const std::string& refusal, std::string_view part) {
+  require(refusal.empty(), "the {} of the model's file could not be restored ({}): call compile",
+          part, refusal);
+}
+
 }  // namespace
 
 Trainer& ModelImpl::trainer() {
@@ -44,6 +49,7 @@ Trainer& ModelImpl::trainer() {
 }
 
 const Objective& Trainer::objective(const ModelGraph& graph) {
+  check_loaded(objective_refusal, "losses and metrics");
   if (!objective_ || version_ != trainable_version()) {
     version_ = trainable_version();
     steps_.clear();
@@ -59,12 +65,15 @@ const Objective& Trainer::objective(const ModelGraph& graph) {
 }
 
 Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed& y,
-                                   const Feed& sample_weight, std::optional<Index> batch_size, bool training, bool is_shared) {
+                                   const Feed& sample_weight, std::optional<Index> batch_size,
+                                   bool training, bool is_shared) {
+  if (training) check_loaded(optimizer_refusal, "optimizer");
   const ModelGraph& graph = impl_of(model).graph_for(x);
   const std::vector<std::string>& names = objective(graph).target_names;
   Batches batches(graph, x, batch_size);
   require(batches.rows() > 0 || (is_shared && !batch_size), "the inputs have no rows");
-  require(batches.has_free_input() || !is_shared, "processes share a batch by its rows, so an input needs a free batch axis");
+  require(batches.has_free_input() || !is_shared,
+          "processes share a batch by its rows, so an input needs a free batch axis");
 
   // A list may also hold an array for each output that takes no targets.
   const auto for_targets = [&](const Feed& feed, const char* kind, bool allow_missing) {
@@ -77,7 +86,8 @@ Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed
     }
     return arrays;
   };
-  BatchStep::Signature signature{.training = training, .is_shared = is_shared, .threads = num_threads()};
+  BatchStep::Signature signature{
+      .training = training, .is_shared = is_shared, .threads = num_threads()};
   const std::vector<const Array*> targets = for_targets(y, "target", false);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     batches.add_column(*targets[i], targets[i]->dtype(), "target", names[i]);
@@ -88,7 +98,7 @@ Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed
   if (const auto& given = sample_weight.entries(); !given.empty()) {
     const bool is_for_all = given.size() == 1 && given[0].name.empty();
     const auto weights = is_for_all ? std::vector(targets.size(), &given[0].values)
-                                   : for_targets(sample_weight, "sample_weight", true);
+                                    : for_targets(sample_weight, "sample_weight", true);
     for (std::size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] == nullptr) continue;
       batches.add_column(*weights[i], float32, "sample_weight", names[i]);
@@ -143,7 +153,11 @@ void Model::compile(CompileOptions options) const {
   model.compiled = std::move(trainer);
 }
 
-Optimizer Model::optimizer() const { return impl_of(*this).trainer().options.optimizer; }
+Optimizer Model::optimizer() const {
+  const Trainer& trainer = impl_of(*this).trainer();
+  check_loaded(trainer.optimizer_refusal, "optimizer");
+  return trainer.options.optimizer;
+}
 
 Logs Model::train_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight) const {
   return score_one_batch(*this, x, y, sample_weight, true);

@@ -27,6 +27,8 @@ class Trainer {
   void commit(ModelImpl& model, BatchStep& step) const;
 
   const CompileOptions options;
+  // Why a loaded model lacks its losses and metrics, or its optimizer. Empty if it has them.
+  std::string objective_refusal, optimizer_refusal;
   bool has_warned_of_weights = false;
   bool has_warned_of_branches = false;
 

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+
+namespace switchyard::detail {
+
+// While one exists on this thread, making more than `nodes` nodes throws. A few lines of a file can
+// describe a graph of exponential size.
+class NodeBudget {
+ public:
+  explicit NodeBudget(std::int64_t nodes);
+  ~NodeBudget();
+  NodeBudget(const NodeBudget&) = delete;
+  NodeBudget& operator=(const NodeBudget&) = delete;
+
+  static void spend();
+  // Throws if the budget ran out, even where a branch swallowed that error.
+  void check() const;
+
+ private:
+  std::int64_t limit_;
+  std::int64_t spent_ = 0;
+  NodeBudget* outer_;
+};
+
+}  // namespace switchyard::detail

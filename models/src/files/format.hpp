@@ -1,0 +1,18 @@
+#pragma once
+// The members of a .keras archive.
+
+#include "core/dims.hpp"
+
+namespace switchyard::detail {
+
+inline constexpr const char* metadata_member = "metadata.json";
+inline constexpr const char* config_member = "config.json";
+inline constexpr const char* weights_member = "model.weights.h5";
+// What Keras has no place for. Keras ignores it.
+inline constexpr const char* extra_member = "switchyard.json";
+
+// Covers that member, and the layers and graphs that are saved as ops: the names, attributes and
+// meanings of those ops cannot change without a new version.
+inline constexpr Index format_version = 1;
+
+}  // namespace switchyard::detail

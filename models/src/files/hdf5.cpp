@@ -1,0 +1,254 @@
+#include "files/hdf5.hpp"
+
+#include <hdf5.h>
+
+#include <mutex>
+#include <utility>
+
+#include "core/elements.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+// Passes on the result of a library call, or throws the library's innermost message.
+template <class Status>
+Status checked(Status status) {
+  if (status >= 0) return status;
+  std::string reason;
+  const H5E_walk2_t first = [](unsigned position, const H5E_error2_t* error, void* text) {
+    if (position == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, first, &reason);
+  fail("the HDF5 data is truncated or damaged ({})", reason);
+}
+
+class Handle {
+ public:
+  Handle() = default;
+  explicit Handle(hid_t id) : id_(checked(id)) {}
+  Handle(Handle&& other) noexcept : id_(std::exchange(other.id_, -1)) {}
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Handle() {
+    if (is_open()) H5Idec_ref(id_);
+  }
+
+  bool is_open() const { return id_ >= 0; }
+  operator hid_t() const { return id_; }
+
+ private:
+  hid_t id_ = -1;
+};
+
+// Not every build of the library is thread-safe, and each prints its errors unless told otherwise.
+class QuietAccess {
+ public:
+  QuietAccess() {
+    H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
+  ~QuietAccess() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+  QuietAccess(const QuietAccess&) = delete;
+  QuietAccess& operator=(const QuietAccess&) = delete;
+
+ private:
+  static inline std::recursive_mutex mutex;
+  std::scoped_lock<std::recursive_mutex> lock_{mutex};
+  H5E_auto2_t printer_ = nullptr;
+  void* printer_data_ = nullptr;
+};
+
+hid_t native_type(DType dtype) {
+  if (is_real(dtype)) return dtype == float32 ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
+  if (dtype == int64) return H5T_NATIVE_INT64;
+  return dtype == int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_UINT8;
+}
+
+// The library would copy the image twice. These callbacks hand it the caller's bytes instead.
+void lend_image(hid_t access, std::string_view image) {
+  void* bytes = const_cast<char*>(image.data());
+  H5FD_file_image_callbacks_t callbacks{
+      .image_malloc = [](std::size_t, H5FD_file_image_op_t, void* lent) { return lent; },
+      .image_memcpy = [](void*, const void*, std::size_t, H5FD_file_image_op_t,
+                         void* lent) { return lent; },
+      .image_realloc = [](void*, std::size_t, H5FD_file_image_op_t, void*) -> void* {
+        return nullptr;
+      },
+      .image_free = [](void*, H5FD_file_image_op_t, void*) { return 0; },
+      .udata_copy = [](void* lent) { return lent; },
+      .udata_free = [](void*) { return 0; },
+      .udata = bytes};
+  checked(H5Pset_file_image_callbacks(access, &callbacks));
+  checked(H5Pset_file_image(access, bytes, image.size()));
+}
+
+void check_storage(hid_t dataset) {
+  const Handle creation(H5Dget_create_plist(dataset));
+  require(checked(H5Pget_layout(creation)) != H5D_VIRTUAL &&
+              checked(H5Pget_external_count(creation)) == 0,
+          "its values are in external storage, which is refused");
+  require(checked(H5Pget_nfilters(creation)) == 0,
+          "its values are compressed or filtered, which is not supported");
+}
+
+Dims shape_of(hid_t dataset) {
+  const Handle space(H5Dget_space(dataset));
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = checked(H5Sget_simple_extent_dims(space, sizes.data(), nullptr));
+  Dims shape;
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(static_cast<Index>(sizes[axis]));
+  return shape;
+}
+
+}  // namespace
+
+class Hdf5File {
+ public:
+  // Without an image, a new file.
+  explicit Hdf5File(std::string_view image = {}) {
+    constexpr std::size_t growth = std::size_t{1} << 20;
+    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+    checked(H5Pset_fapl_core(access, growth, false));
+    checked(H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
+    // Open images with one name would be taken for one file, and the name must not be on disk.
+    const std::string name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
+    if (!image.empty()) lend_image(access, image);
+    handle_ = Handle(image.empty() ? H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access)
+                                   : H5Fopen(name.c_str(), H5F_ACC_RDONLY, access));
+  }
+
+  hid_t id() const { return handle_; }
+
+  // Not open if nothing is there.
+  Handle find(std::string_view path) const {
+    Handle object(H5Oopen(handle_, "/", H5P_DEFAULT));
+    while (!path.empty()) {
+      const std::string name(path.substr(0, path.find('/')));
+      path.remove_prefix(std::min(name.size() + 1, path.size()));
+      if (name.empty()) continue;
+      if (H5Iget_type(object) != H5I_GROUP ||
+          checked(H5Lexists(object, name.c_str(), H5P_DEFAULT)) == 0)
+        return {};
+      H5L_info_t link;
+      checked(H5Lget_info(object, name.c_str(), &link, H5P_DEFAULT));
+      require(link.type == H5L_TYPE_HARD, "\"{}\" is an external or soft link, which is refused",
+              name);
+      object = Handle(H5Oopen(object, name.c_str(), H5P_DEFAULT));
+    }
+    return object;
+  }
+
+ private:
+  QuietAccess access_;
+  Handle handle_;
+};
+
+Hdf5Reader::Hdf5Reader(std::string_view image) : bytes_(std::ssize(image)) {
+  require(recognises(image), "the weights are not HDF5 data");
+  file_ = std::make_shared<Hdf5File>(image);
+}
+
+bool Hdf5Reader::has(const std::string& path) const { return file_->find(path).is_open(); }
+
+std::vector<std::string> Hdf5Reader::list(const std::string& path) const {
+  std::vector<std::string> names;
+  const Handle group = file_->find(path);
+  if (!group.is_open() || H5Iget_type(group) != H5I_GROUP) return names;
+  const H5L_iterate_t collect = [](hid_t, const char* name, const H5L_info_t*, void* found) {
+    static_cast<std::vector<std::string>*>(found)->emplace_back(name);
+    return 0;
+  };
+  checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
+  return names;
+}
+
+void Hdf5Reader::read(const std::string& path, Array& target) const {
+  in_context(path, [&] {
+    const Handle dataset = file_->find(path);
+    require(dataset.is_open() && H5Iget_type(dataset) == H5I_DATASET, "there is no such dataset");
+    check_storage(dataset);
+    const Dims shape = shape_of(dataset);
+    require(shape == Dims(target.shape()), "the file has shape {}, but the model needs {}", shape,
+            target.shape());
+    const Handle type(H5Dget_type(dataset));
+    const H5T_class_t kind = H5Tget_class(type);
+    const std::size_t width = H5Tget_size(type);
+    require(kind == (is_real(target.dtype()) ? H5T_FLOAT : H5T_INTEGER) && width <= 8,
+            "the file's element type does not suit {}", target.dtype());
+    if (target.size() == 0) return;
+    require(H5Dget_storage_size(dataset) >= target.size() * width, "its values were never written");
+    checked(H5Dread(dataset, native_type(target.dtype()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                    target.mutable_data()));
+    if (target.dtype() == boolean) check_exact(target.data(), uint8, boolean, target.size());
+  });
+}
+
+std::vector<std::string> Hdf5Reader::texts(const std::string& path,
+                                           const std::string& attribute) const {
+  const Handle object = file_->find(path);
+  if (!object.is_open() || checked(H5Aexists(object, attribute.c_str())) == 0) return {};
+  const Handle handle(H5Aopen(object, attribute.c_str(), H5P_DEFAULT));
+  const Index count = checked(H5Sget_simple_extent_npoints(Handle(H5Aget_space(handle))));
+  if (count == 0) return {};
+  const Handle type(H5Aget_type(handle));
+  const auto width = static_cast<Index>(H5Tget_size(type));
+  require(H5Tget_class(type) == H5T_STRING && width > 0 && count <= bytes_ / width,
+          "the attribute {} is not text", attribute);
+  std::vector<std::string> texts;
+  if (checked(H5Tis_variable_str(type)) != 0) {
+    std::vector<char*> pointers(count);
+    checked(H5Aread(handle, type, static_cast<void*>(pointers.data())));
+    for (char* pointer : pointers) {
+      texts.emplace_back(pointer != nullptr ? pointer : "");
+      H5free_memory(pointer);
+    }
+    return texts;
+  }
+  std::string padded(count * width, '\0');
+  checked(H5Aread(handle, type, padded.data()));
+  for (Index i = 0; i < count; ++i) {
+    const std::string_view text = std::string_view(padded).substr(i * width, width);
+    texts.emplace_back(text.substr(0, text.find('\0')));
+  }
+  return texts;
+}
+
+Hdf5Writer::Hdf5Writer() : file_(std::make_shared<Hdf5File>()) {}
+
+void Hdf5Writer::write(const std::string& path, const Array& values) {
+  const Dims shape(values.shape());
+  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+  const Handle space(H5Screate_simple(shape.rank(), sizes.data(), nullptr));
+  const Handle links(H5Pcreate(H5P_LINK_CREATE));
+  checked(H5Pset_create_intermediate_group(links, 1));
+  const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
+  checked(H5Pset_obj_track_times(creation, false));
+  const hid_t type = native_type(values.dtype());
+  const Handle dataset(
+      H5Dcreate2(file_->id(), path.c_str(), type, space, links, creation, H5P_DEFAULT));
+  if (values.size() > 0)
+    checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+}
+
+void Hdf5Writer::set_text(const std::string& path, const char* attribute, const std::string& text) {
+  const Handle type(H5Tcopy(H5T_C_S1));
+  checked(H5Tset_size(type, H5T_VARIABLE));
+  checked(H5Tset_cset(type, H5T_CSET_UTF8));
+  const Handle handle(H5Acreate_by_name(file_->id(), path.c_str(), attribute, type,
+                                        Handle(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT,
+                                        H5P_DEFAULT));
+  const char* pointer = text.c_str();
+  checked(H5Awrite(handle, type, static_cast<const void*>(&pointer)));
+}
+
+std::string Hdf5Writer::image() const {
+  checked(H5Fflush(file_->id(), H5F_SCOPE_GLOBAL));
+  std::string bytes(checked(H5Fget_file_image(file_->id(), nullptr, 0)), '\0');
+  checked(H5Fget_file_image(file_->id(), bytes.data(), bytes.size()));
+  return bytes;
+}
+
+}  // namespace switchyard::detail

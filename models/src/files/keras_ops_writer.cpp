@@ -1,0 +1,118 @@
+#include <limits>
+#include <set>
+
+#include "files/keras_ops.hpp"
+#include "files/values.hpp"
+#include "ops/internal.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+using Names = std::set<std::string_view>;
+
+std::string camel_case(std::string_view name) {
+  std::string result;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool starts_word = i == 0 || name[i - 1] == '_';
+    if (name[i] != '_') result += starts_word ? static_cast<char>(name[i] - 'a' + 'A') : name[i];
+  }
+  return result;
+}
+
+Config list_of(const std::vector<Index>& ints, std::size_t first = 0) {
+  if (first == ints.size()) return {};
+  return Config::List(ints.begin() + static_cast<Index>(first), ints.end());
+}
+
+Config python_slice(Config start, Config stop, Config step) {
+  Config slice;
+  slice["class_name"] = "__slice__";
+  slice["config"] = Config::Dict{
+      {"start", std::move(start)}, {"stop", std::move(stop)}, {"step", std::move(step)}};
+  return slice;
+}
+
+// A slice's ints are {axis, start, stop, step} for each axis that it cuts.
+std::optional<Config> slice_key(const Node& node) {
+  const auto bound = [](Index given) {
+    return given == std::numeric_limits<Index>::min() ? Config() : Config(given);
+  };
+  const Dims& shape = dims_of(node.inputs[0]);
+  const std::vector<Index>& ints = node.attributes.ints;
+  const Config whole = python_slice({}, {}, {});
+  Config::List key(shape.rank(), whole);
+  for (std::size_t i = 0; i < ints.size(); i += 4) {
+    Config& entry = key[shape.axis(ints[i])];
+    if (entry != whole) return std::nullopt;
+    entry = python_slice(bound(ints[i + 1]), bound(ints[i + 2]), ints[i + 3]);
+  }
+  return key;
+}
+
+}  // namespace
+
+std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
+  static const Names in_numpy{
+      "add",        "subtract", "multiply",      "divide",      "floor_divide", "mod",
+      "power",      "maximum",  "minimum",       "equal",       "not_equal",    "less",
+      "less_equal", "greater",  "greater_equal", "logical_and", "logical_or",   "logical_xor",
+      "negative",   "sign",     "square",        "sqrt",        "reciprocal",   "exp",
+      "expm1",      "log",      "log1p",         "sin",         "cos",          "tan",
+      "arctan",     "sinh",     "cosh",          "tanh",        "floor",        "ceil",
+      "round",      "isnan",    "isfinite",      "logical_not", "where",        "size"};
+  static const Names reductions{"sum", "prod", "mean", "max", "min", "any", "all"};
+  static const Names along_axis{"argmax", "argmin", "expand_dims", "squeeze", "take_along_axis"};
+
+  const std::string_view name = node.op->name;
+  const std::vector<Index>& ints = node.attributes.ints;
+  const auto op = [&](const char* module, std::string_view spelling, Config::Dict config = {}) {
+    return KerasOp{keras_object(std::string("keras.src.ops.") + module, camel_case(spelling),
+                                std::move(config)),
+                   std::move(operands)};
+  };
+  if (in_numpy.contains(name)) return op("numpy", name);
+  if (reductions.contains(name))
+    return op("numpy", name, {{"axis", list_of(ints, 1)}, {"keepdims", ints[0] != 0}});
+  if (along_axis.contains(name)) return op("numpy", name, {{"axis", ints[0]}});
+  if (name == "take") return op("numpy", name, {{"axis", dims_of(node.inputs[0]).axis(ints[0])}});
+  if (name == "abs") return op("numpy", "absolute");
+  if (name == "relu" || name == "sigmoid" || name == "softplus") return op("nn", name);
+  if (name == "softmax" || name == "log_softmax") return op("nn", name, {{"axis", ints[0]}});
+  if (name == "erf" || name == "rsqrt") return op("math", name);
+  if (name == "stop_gradient") return op("core", name);
+  if (name == "cast") return op("core", name, {{"dtype", to_string(node.types[0].dtype)}});
+  if (name == "transpose") return op("numpy", name, {{"axes", list_of(ints)}});
+  if ((name == "reshape" || name == "broadcast_to") && operands.size() == 1) {
+    return op("numpy", name,
+              {{name == "reshape" ? "newshape" : "shape", Config::List(ints.begin(), ints.end())}});
+  }
+  if (is_plain_matmul(node)) return op("numpy", name);
+  if (name == "concatenate") {
+    operands = Config::List(1, Config(operands));
+    return op("numpy", name, {{"axis", ints[0]}});
+  }
+  if (name == "top_k_indices") {
+    KerasOp top = op("math", "top_k", {{"k", ints[0]}});
+    top.output = 1;
+    return top;
+  }
+  if (name == "broadcast_like" && node.inputs[0].dtype() == node.inputs[1].dtype() &&
+      (operands[0] == 0 || operands[0] == 1)) {
+    const char* spelling = operands[0] == 0 ? "zeros_like" : "ones_like";
+    operands.erase(operands.begin());
+    return op("numpy", spelling);
+  }
+  if (name == "pad") {
+    Config::List widths;
+    for (std::size_t i = 0; i < ints.size(); i += 2)
+      widths.emplace_back(Config::List{ints[i], ints[i + 1]});
+    return op("numpy", name, {{"pad_width", std::move(widths)}});
+  }
+  if (std::optional<Config> key = name == "slice" ? slice_key(node) : std::nullopt) {
+    operands.push_back(std::move(*key));
+    return op("numpy", "get_item");
+  }
+  return std::nullopt;
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,117 @@
+#include "files/layout.hpp"
+
+#include "base/registry.hpp"
+#include "core/traced.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+Children with_folders(Children children) {
+  FolderNames names;
+  for (LayerState::Child& child : children) {
+    if (child.slot.empty()) child.slot = names.next(state_of(child.layer).class_name);
+  }
+  return children;
+}
+
+class PlaceWalk {
+ public:
+  explicit PlaceWalk(const Folders& folders) : folders_(folders) {}
+
+  void visit(const Layer& layer, const std::string& path) {
+    if (!seen_.insert(identity(layer)).second) return;
+    const std::size_t position = places.size();
+    places.push_back({path, layer, state_of(layer).weights});
+    const auto found = folders_.find(identity(layer));
+    for (const LayerState::Child& child :
+         found != folders_.end() ? found->second : with_folders(state_of(layer).children)) {
+      visit(child.layer, path + child.slot + "/");
+    }
+    places[position].end = places.size();
+  }
+
+  std::vector<Place> places;
+
+ private:
+  const Folders& folders_;
+  std::unordered_set<const LayerImpl*> seen_;
+};
+
+}  // namespace
+
+std::string FolderNames::next(const std::string& class_name) {
+  const std::string stem = snake_case(class_name);
+  const Index number = counts_[stem]++;
+  return number == 0 ? "layers/" + stem : fmt::format("layers/{}_{}", stem, number);
+}
+
+bool makes_own_weights(const Layer& layer) {
+  return layer_as<BuiltinLayer>(layer) != nullptr && layer_as<TracedLayer>(layer) == nullptr &&
+         layer_as<ModelImpl>(layer) == nullptr;
+}
+
+std::vector<Place> places_of(const Layer& root, const Folders& folders) {
+  PlaceWalk walk(folders);
+  walk.visit(root, "");
+  const Tensors states = state_variables(layer_as<ModelImpl>(root)->graph().function);
+  TensorSet placed(states.begin(), states.end());
+  // Keras looks for a weight under the layer that made it, whoever else uses it.
+  for (const bool makers : {true, false}) {
+    for (Place& place : walk.places) {
+      if (makes_own_weights(place.layer) != makers) continue;
+      std::erase_if(place.variables, [&](const Variable& v) { return !placed.insert(v).second; });
+      if (makers || layer_as<ModelImpl>(place.layer) != nullptr) continue;
+      // The order of a custom layer's weights in Keras.
+      const std::vector<Variable>& list = state_of(place.layer).learned;
+      const TensorSet learned(list.begin(), list.end());
+      std::ranges::stable_partition(place.variables,
+                                    [&](const Variable& v) { return learned.contains(v); });
+    }
+  }
+  return std::move(walk.places);
+}
+
+Survey::Survey(const Model& model) {
+  std::vector<Layer> layers{model};
+  std::vector<const Function*> pending{&impl_of(model).graph().function};
+  while (!pending.empty()) {
+    const Function* function = pending.back();
+    pending.pop_back();
+    visit_nested(*function, [&](const Node& node) {
+      const LayerCall* call = layer_call(node);
+      if (call == nullptr) return;
+      if (node.inputs.size() > call->arguments) capturing_.insert(identity(call->layer));
+      Nodes& calls = calls_[identity(call->layer)];
+      calls.push_back(&node);
+      if (calls.size() > 1) return;
+      layers.push_back(call->layer);
+      if (auto* nested = layer_as<ModelImpl>(call->layer)) {
+        if (!nested->is_sequential()) pending.push_back(&nested->graph().function);
+      } else if (const auto* traced = layer_as<TracedLayer>(call->layer)) {
+        for (const Trace& recorded : traced->traces()) pending.push_back(&recorded.body);
+      }
+    });
+  }
+  for (const Layer& layer : layers) {
+    if (makes_own_weights(layer) && !is_recorded(layer)) continue;
+    // A child that only another model calls would have no weights after loading.
+    Children children = state_of(layer).children;
+    std::erase_if(children, [&](const auto& child) { return calls_of(child.layer).empty(); });
+    folders_[identity(layer)] = with_folders(std::move(children));
+  }
+}
+
+const Nodes& Survey::calls_of(const Layer& layer) const {
+  static const Nodes none;
+  const auto found = calls_.find(identity(layer));
+  return found != calls_.end() ? found->second : none;
+}
+
+bool Survey::has_captures(const Layer& layer) const { return capturing_.contains(identity(layer)); }
+
+bool Survey::is_recorded(const Layer& layer) const {
+  if (has_captures(layer) || layer_as<TracedLayer>(layer) != nullptr) return true;
+  return layer_as<ModelImpl>(layer) == nullptr && !is_registered(layer);
+}
+
+}  // namespace switchyard::detail

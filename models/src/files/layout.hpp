@@ -1,0 +1,56 @@
+#pragma once
+// Where each weight of a model stands in a weights file.
+
+#include "model/model_impl.hpp"
+
+namespace switchyard::detail {
+
+using Children = std::vector<LayerState::Child>;
+// The layers inside a layer, each with its folder. A layer with no entry has its own children.
+using Folders = std::unordered_map<const LayerImpl*, Children>;
+
+inline const LayerImpl* identity(const Layer& layer) { return &LayerAccess::impl(layer); }
+
+// Keras's folders for the layers of one model: "layers/dense", "layers/dense_1", ...
+class FolderNames {
+ public:
+  std::string next(const std::string& class_name);
+
+ private:
+  std::map<std::string, Index> counts_;
+};
+
+// Whether a layer makes its weights from its settings. The others adopt the variables that they
+// use.
+bool makes_own_weights(const Layer& layer);
+
+struct Place {
+  std::string path;  // Empty, or ending in a slash.
+  Layer layer;
+  std::vector<Variable> variables;
+  std::size_t end = 0;  // The places before this position, and after this one, are inside it.
+};
+
+// Every layer and every weight once, parents first, which is also the order of optimizer slots.
+// The states of stateful layers are left out.
+std::vector<Place> places_of(const Layer& root, const Folders& folders);
+
+// What a model's graph says about its layers.
+class Survey {
+ public:
+  explicit Survey(const Model& model);
+
+  const Nodes& calls_of(const Layer& layer) const;
+  // Whether any call uses a tensor that was not passed to it.
+  bool has_captures(const Layer& layer) const;
+  // Whether the layer is saved as ops rather than as settings.
+  bool is_recorded(const Layer& layer) const;
+  const Folders& folders() const { return folders_; }
+
+ private:
+  std::unordered_map<const LayerImpl*, Nodes> calls_;
+  std::unordered_set<const LayerImpl*> capturing_;
+  Folders folders_;
+};
+
+}  // namespace switchyard::detail

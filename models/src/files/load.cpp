@@ -1,0 +1,202 @@
+#include <bit>
+#include <charconv>
+#include <switchyard/saving.hpp>
+
+#include "files/archive.hpp"
+#include "files/format.hpp"
+#include "files/json.hpp"
+#include "files/legacy.hpp"
+#include "files/reader.hpp"
+#include "files/training_state.hpp"
+#include "files/values.hpp"
+#include "files/weights.hpp"
+#include "graph/leaves.hpp"
+#include "io/files.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+// All of a model file but its weights.
+struct Description {
+  Config root;
+  Config extra{};
+  int keras_version = 3;
+  bool is_archive = true;
+};
+
+int major_version(const std::string& text) {
+  int major = 0;
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), major);
+  require(result.ec == std::errc(), "\"{:.20}\" is not a version of Keras", text);
+  return major;
+}
+
+std::string read_limited(const std::filesystem::path& path, const LoadLimits& limits) {
+  std::error_code unknown;
+  const std::uintmax_t size = std::filesystem::file_size(path, unknown);
+  require(unknown || std::cmp_less_equal(size, limits.max_file_bytes),
+          "cannot load {}: it has {} bytes, more than the limit max_file_bytes = {}", path.string(),
+          size, limits.max_file_bytes);
+  return read_file(path, std::max<Index>(limits.max_file_bytes, 0));
+}
+
+// Null if there is no such member.
+Config json_member(const Archive& archive, const char* name, const LoadLimits& limits) {
+  const auto text = archive.read(name, limits.max_config_bytes, "max_config_bytes");
+  return text ? in_context(name, [&] { return parse_json(*text, limits); }) : Config();
+}
+
+Config read_extra(const Archive& archive, const LoadLimits& limits) {
+  Config extra = json_member(archive, extra_member, limits);
+  if (extra.is_null()) return extra;
+  const Index version =
+      in_context(extra_member, [&] { return extra.at("format_version").integer(); });
+  require(version <= format_version,
+          "it has format version {}, from a newer switchyard; this one reads up to version {}",
+          version, format_version);
+  return extra;
+}
+
+std::string weights_of(const Archive& archive, const LoadLimits& limits) {
+  auto image = archive.read(weights_member, limits.max_file_bytes, "max_file_bytes");
+  if (!image) fail("the archive has no {}", weights_member);
+  return std::move(*image);
+}
+
+Description describe_archive(const Archive& archive, const LoadLimits& limits) {
+  Description description;
+  description.extra = read_extra(archive, limits);
+  description.root = json_member(archive, config_member, limits);
+  require(description.root.is_dict(), "the archive has no model in {}", config_member);
+  const Config version = json_member(archive, metadata_member, limits).get("keras_version");
+  if (version.is_text()) description.keras_version = major_version(version.text());
+  return description;
+}
+
+Description describe_h5(const Hdf5Reader& file, const LoadLimits& limits) {
+  const auto json_attribute = [&](const char* name) {
+    const std::vector<std::string> texts = file.texts("", name);
+    return texts.empty() ? Config()
+                         : in_context(name, [&] { return parse_json(texts[0], limits); });
+  };
+  Description description{.root = json_attribute("model_config"), .is_archive = false};
+  require(description.root.is_dict(),
+          "it holds no model; for a file of weights, build the model and call load_weights");
+  description.root["compile_config"] = json_attribute("training_config");
+  std::vector<std::string> version = file.texts("", "keras_version");
+  if (version.empty()) version = file.texts("model_weights", "keras_version");
+  require(!version.empty(), "it does not say which version of Keras wrote it");
+  description.keras_version = major_version(version[0]);
+  return description;
+}
+
+bool is_stateful(const Config& value) {
+  if (value.is_list()) return std::ranges::any_of(value.list(), is_stateful);
+  return value.is_dict() && (value.get("stateful") == true || is_stateful(value.get("config")) ||
+                             is_stateful(value.get("layers")) || is_stateful(value.get("layer")));
+}
+
+void restore_exact_state(ModelImpl& model, const std::vector<Place>& places, const Config& extra) {
+  model.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
+  model.steps = read_as<std::uint64_t>(extra.at("steps"));
+  model.extra_draws = read_as<std::uint64_t>(extra.at("extra_draws"));
+  std::size_t position = 0;
+  for (const Place& place : places) {
+    for (const Variable& variable : place.variables) {
+      const bool trainable = extra.at("trainable").at(position++).flag();
+      if (trainable != variable.trainable()) variable.set_trainable(trainable);
+    }
+  }
+}
+
+Model build(Description description, const Hdf5Reader& file, const LoadOptions& options) {
+  Config& root = description.root;
+  const Config& extra = description.extra;
+  if (extra.is_null()) modernise(root, description.keras_version);
+  // A stateful layer has a state for each row, so there the batch size is part of the model.
+  LayerReader reader(options, {file.bytes(), !extra.is_null() || is_stateful(root)});
+  Model model = reader.read_model(root);
+  const std::vector<Place> places = places_of(model, reader.folders());
+  for (const auto& [variable, path] :
+       description.is_archive ? find_weights(places, file) : find_named_weights(places, file)) {
+    in_context(variable.name(), [&file, &target = weight_of(variable).value, &from = path] {
+      file.read(from, target);
+    });
+  }
+  if (!extra.is_null())
+    in_context(extra_member, [&] { restore_exact_state(impl_of(model), places, extra); });
+  if (!options.compile) return model;
+  read_compile_config(model, root, extra);
+  if (description.is_archive)
+    read_optimizer_state(model, places, {file, extra, description.keras_version >= 3});
+  return model;
+}
+
+void check_kind(std::string_view bytes) {
+  require(!bytes.empty(), "it is empty");
+  require(Archive::recognises(bytes) || Hdf5Reader::recognises(bytes),
+          "it is neither a .keras archive nor an HDF5 file");
+}
+
+Model load(std::string_view bytes, const LoadOptions& options) {
+  const LoadLimits& limits = options.limits;
+  check_kind(bytes);
+  require(std::ssize(bytes) <= limits.max_file_bytes,
+          "it has {} bytes, more than the limit max_file_bytes = {}", bytes.size(),
+          limits.max_file_bytes);
+  if (Hdf5Reader::recognises(bytes)) {
+    const Hdf5Reader file(bytes);
+    return build(describe_h5(file, limits), file, options);
+  }
+  const Archive archive(bytes);
+  Description description = describe_archive(archive, limits);
+  const std::string image = weights_of(archive, limits);
+  return build(std::move(description), Hdf5Reader(image), options);
+}
+
+void load_weights_into(const Model& model, std::string image) {
+  check_kind(image);
+  if (Archive::recognises(image)) {
+    const std::string bytes = std::move(image);
+    const Archive archive(bytes);
+    read_extra(archive, {});
+    image = weights_of(archive, {});
+  }
+  const Hdf5Reader file(image);
+  const std::vector<Place> places = places_of(model, Survey(model).folders());
+  const bool is_older = has_named_groups(file);
+  if (!is_older) refuse_other_layers(places, file);
+  const WeightPaths paths =
+      is_older ? find_named_weights(places, file) : find_weights(places, file);
+  std::vector<Array> values;
+  for (const auto& entry : paths) {
+    values.push_back(Array::zeros(dims_of(entry.first).to_shape(), entry.first.dtype()));
+    in_context(entry.first.name(), [&] { file.read(entry.second, values.back()); });
+  }
+  for (std::size_t i = 0; i < paths.size(); ++i) paths[i].first.assign(values[i]);
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
+  const std::string bytes = read_limited(path, options.limits);
+  return in_context("cannot load " + path.string(), [&] { return load(bytes, options); });
+}
+
+Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
+  return in_context("cannot load the model", [&] {
+    return load({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options);
+  });
+}
+
+void Model::load_weights(const std::filesystem::path& path) const {
+  std::string bytes = read_file(path);
+  in_context("cannot load weights from " + path.string(),
+             [&] { load_weights_into(*this, std::move(bytes)); });
+}
+
+}  // namespace switchyard

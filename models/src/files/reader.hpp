@@ -1,0 +1,86 @@
+#pragma once
+// From a configuration to layers. Their weights are made, as zeros, but not read.
+
+#include <switchyard/saving.hpp>
+
+#include "base/registry.hpp"
+#include "files/layout.hpp"
+#include "graph/budget.hpp"
+
+namespace switchyard::detail {
+
+class LayerReader : public ForeignLayers {
+ public:
+  struct Source {
+    Index weight_bytes = 0;  // The size of the weights file, which bounds what may be allocated.
+    bool keeps_batch_size = false;
+  };
+
+  // Counts one level of nesting, while it exists.
+  class Level {
+   public:
+    explicit Level(LayerReader& reader);
+    ~Level() { --reader_.level_; }
+    Level(const Level&) = delete;
+    Level& operator=(const Level&) = delete;
+
+   private:
+    LayerReader& reader_;
+  };
+
+  LayerReader(const LoadOptions& options, Source source);
+
+  Model read_model(const Config& object);
+  Layer read(const Config& object) override;
+  Config write(const Layer& layer) override { return write_builtin(layer); }
+  Tensor read_input_layer(const Config& object) const;
+  Variable read_variable(const Config& config);
+  const Folders& folders() const { return folders_; }
+
+ private:
+  struct Shared {
+    Layer layer;
+    Index height;  // The levels from it down to its innermost layer.
+  };
+
+  Layer read_new(const Config& object);
+  Layer read_sequential(const Config& object, Children& children);
+  Layer stand_in_for(const Config& object);
+  void reach(Index level);
+  Array allocate(const WeightOptions& options);
+
+  const LoadOptions& options_;
+  Source source_;
+  NodeBudget budget_;
+  WeightSource weights_;
+  Index elements_left_;
+  Index layer_count_ = 0;
+  Index level_ = 0, deepest_ = 0;
+  std::unordered_map<Index, Shared> shared_;
+  std::unordered_map<Index, Variable> variables_;
+  std::vector<Layer> stand_ins_;
+  Folders folders_;
+  std::vector<Layer> kept_;  // So that no address in `folders_` is used again.
+};
+
+// Gives the layers of a Keras model their folders, by the class names in the file.
+class ChildList {
+ public:
+  explicit ChildList(Children& children) : children_(children) {}
+  void add(const Layer& layer, const Config& object);
+
+ private:
+  Children& children_;
+  FolderNames names_;
+  std::unordered_set<const LayerImpl*> seen_;
+};
+
+LayerOptions layer_options(const Config& config);
+bool is_input_layer(const Config& object);
+
+// Each of these also lists the layers inside in `children`.
+Layer read_keras_graph(const Config& config, LayerReader& reader, Children& children);
+Layer read_recorded_graph(const Config& config, LayerReader& reader, Children& children);
+Layer read_recorded_layer(const Config& object, LayerReader& reader, Children& children);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,64 @@
+#include <bit>
+
+#include "files/archive.hpp"
+#include "files/format.hpp"
+#include "files/json.hpp"
+#include "files/training_state.hpp"
+#include "files/weights.hpp"
+#include "files/writer.hpp"
+#include "io/files.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+// Readers look at the major version to tell this layout from that of Keras 2.
+constexpr const char* metadata = R"({"keras_version": "3.0.0"})";
+
+std::vector<ArchiveMember> members_of(const Model& model) {
+  LayerWriter writer(model);
+  Config config = writer.write(model);
+  const std::vector<Place> places = places_of(model, writer.survey().folders());
+
+  Config extra;
+  extra["format_version"] = format_version;
+  extra["seed"] = std::bit_cast<Index>(impl_of(model).seed);
+  extra["steps"] = impl_of(model).steps;
+  extra["extra_draws"] = impl_of(model).extra_draws.load();
+  Config::List trainable;
+  for (const Place& place : places) {
+    for (const Variable& variable : place.variables) trainable.emplace_back(variable.trainable());
+  }
+  extra["trainable"] = std::move(trainable);
+
+  Hdf5Writer file;
+  write_weights(places, file);
+  config["compile_config"] = write_training_state(model, places, file, extra);
+  std::vector<ArchiveMember> members{{metadata_member, metadata}, {extra_member, to_json(extra)}};
+  members.push_back({config_member, to_json(config)});
+  members.push_back({weights_member, file.image()});
+  return members;
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+void Model::save(const std::filesystem::path& path) const {
+  require(path.extension() != ".h5" && path.extension() != ".hdf5",
+          "cannot save {}: models are written as .keras files; see also save_weights",
+          path.string());
+  write_file(path, in_context("cannot save " + path.string(),
+                              [&] { return make_archive(members_of(*this)); }));
+}
+
+void Model::save_weights(const std::filesystem::path& path) const {
+  write_file(path, in_context("cannot save " + path.string(), [&] {
+               Hdf5Writer file;
+               write_weights(places_of(*this, Survey(*this).folders()), file);
+               return file.image();
+             }));
+}
+
+}  // namespace switchyard

@@ -1,0 +1,152 @@
+#include "files/weights.hpp"
+
+#include <set>
+
+#include "graph/leaves.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at)) {
+    text.replace(at, from.size(), to);
+    at += to.size();
+  }
+  return text;
+}
+
+// How the version of Keras that wrote a file spelled its paths.
+class Spelling {
+ public:
+  explicit Spelling(const Hdf5Reader& file) : file_(file) {
+    for (const std::string& name : file.list("")) {
+      if (name.starts_with(old_container)) has_old_container_ = true;
+      if (name.find('\\') != std::string::npos) has_backslashes_ = true;
+    }
+  }
+
+  // The group that holds the variables of a place.
+  std::string variables_of(const Place& place) const {
+    std::string group = spelled(place.path);
+    if (place.variables.empty() || file_.has(group)) return group;
+    // Attributes such as `query_dense` once had an underscore in front.
+    std::string path = place.path;
+    path.insert(path.size() < 2 ? 0 : path.rfind('/', path.size() - 2) + 1, "_");
+    return file_.has(spelled(path)) ? spelled(path) : group;
+  }
+
+ private:
+  static constexpr std::string_view old_container = "_layer_checkpoint_dependencies";
+
+  std::string spelled(std::string path) const {
+    if (path.empty()) return "vars";
+    if (has_old_container_)
+      path = replaced("/" + path, "/layers/", fmt::format("/{}/", old_container)).substr(1);
+    path.pop_back();
+    return (has_backslashes_ ? replaced(path, "/", "\\") : path) + "/vars";
+  }
+
+  const Hdf5Reader& file_;
+  bool has_old_container_ = false;
+  bool has_backslashes_ = false;  // Keras 2 on Windows.
+};
+
+bool holds_weights(const Hdf5Reader& file, const std::string& path, int levels) {
+  if (!file.list(path + "/vars").empty()) return true;
+  return levels > 0 && std::ranges::any_of(file.list(path), [&](const std::string& name) {
+           return name != "seed_generator" && holds_weights(file, path + "/" + name, levels - 1);
+         });
+}
+
+void check_count(const Layer& layer, std::size_t needed, std::size_t found,
+                 const std::string& path) {
+  if (found == needed) return;
+  fail("{} has {} weights, but the file has {} in {}", describe(layer), needed, found, path);
+}
+
+// A long list is split into name0, name1, ...
+std::vector<std::string> name_list(const Hdf5Reader& file, const std::string& path,
+                                   const std::string& attribute) {
+  std::vector<std::string> names = file.texts(path, attribute);
+  for (int part = 0;; ++part) {
+    const auto more = file.texts(path, attribute + std::to_string(part));
+    if (more.empty()) return names;
+    names.insert(names.end(), more.begin(), more.end());
+  }
+}
+
+std::string named_root(const Hdf5Reader& file) {
+  return file.has("model_weights") ? "model_weights" : "";
+}
+
+}  // namespace
+
+void write_weights(const std::vector<Place>& places, Hdf5Writer& file) {
+  for (const Place& place : places) {
+    for (std::size_t i = 0; i < place.variables.size(); ++i)
+      file.write(fmt::format("{}vars/{}", place.path, i), weight_of(place.variables[i]).value);
+    if (!place.variables.empty()) file.set_text(place.path + "vars", "name", place.layer.name());
+  }
+}
+
+WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
+  const Spelling spelling(file);
+  WeightPaths paths;
+  for (const Place& place : places) {
+    const std::string group = spelling.variables_of(place);
+    check_count(place.layer, place.variables.size(), file.list(group).size(), group);
+    for (std::size_t i = 0; i < place.variables.size(); ++i)
+      paths.emplace_back(place.variables[i], fmt::format("{}/{}", group, i));
+  }
+  return paths;
+}
+
+void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& file) {
+  std::set<std::string> known;
+  for (const Place& place : places) known.insert(place.path);
+  for (const Place& place : places) {
+    if (makes_own_weights(place.layer)) continue;
+    for (const std::string& name : file.list(place.path + "layers")) {
+      const std::string path = fmt::format("{}layers/{}", place.path, name);
+      require(known.contains(path + "/") || !holds_weights(file, path, 3),
+              "the file has weights in {}, but the model has no such layer", path);
+    }
+  }
+}
+
+bool has_named_groups(const Hdf5Reader& file) {
+  return !name_list(file, named_root(file), "layer_names").empty();
+}
+
+WeightPaths find_named_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
+  const std::string root = named_root(file);
+  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
+  for (const std::string& name : name_list(file, root, "layer_names")) {
+    const std::string group = fmt::format("{}/{}", root, name);
+    std::vector<std::string> names = name_list(file, group, "weight_names");
+    if (!names.empty()) groups.emplace_back(group, std::move(names));
+  }
+  check_count(places[0].layer, places[0].variables.size(), 0, "its own group");
+  WeightPaths paths;
+  std::size_t next = 0;
+  for (std::size_t i = 1; i < places.size(); i = places[i].end) {
+    // A layer's group holds all that is inside it, the trainable weights first.
+    std::vector<Variable> variables;
+    for (std::size_t inner = i; inner < places[i].end; ++inner) {
+      const std::vector<Variable>& own = places[inner].variables;
+      variables.insert(variables.end(), own.begin(), own.end());
+    }
+    if (variables.empty()) continue;
+    std::ranges::stable_partition(variables, &Variable::trainable);
+    require(next < groups.size(), "the file has no weights for {}", describe(places[i].layer));
+    const auto& [group, names] = groups[next++];
+    check_count(places[i].layer, variables.size(), names.size(), group);
+    for (std::size_t k = 0; k < names.size(); ++k)
+      paths.emplace_back(variables[k], group + "/" + names[k]);
+  }
+  if (next < groups.size())
+    fail("the file has weights in {}, but the model has no such layer", groups[next].first);
+  return paths;
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,24 @@
+#pragma once
+// The weights of a model in HDF5 files.
+
+#include "files/hdf5.hpp"
+#include "files/layout.hpp"
+
+namespace switchyard::detail {
+
+// The dataset of each variable.
+using WeightPaths = std::vector<std::pair<Variable, std::string>>;
+
+void write_weights(const std::vector<Place>& places, Hdf5Writer& file);
+// In a Keras weights file, where folders follow class names and positions. Throws if a layer has
+// another number of weights there.
+WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file);
+// Throws if such a file has weights for a layer that `places` lacks.
+void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& file);
+
+// Whether this is an older .h5 file, with a group for each layer by name.
+bool has_named_groups(const Hdf5Reader& file);
+// In such a file. The layers that have weights are matched in order.
+WeightPaths find_named_weights(const std::vector<Place>& places, const Hdf5Reader& file);
+
+}  // namespace switchyard::detail
