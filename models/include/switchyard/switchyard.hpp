@@ -9,4 +9,5 @@
 #include <switchyard/profile.hpp>
 #include <switchyard/saving.hpp>
 #include <switchyard/settings.hpp>
+#include <switchyard/table.hpp>
 #include <switchyard/xtensor.hpp>

@@ -1,0 +1,79 @@
+#include "data/cells.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace switchyard::detail {
+namespace {
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::optional<double> parse_plain(std::string_view text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, value);
+  if (result.ec != std::errc() || result.ptr != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::optional<CellNumber> parse_number(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  const std::size_t place = cell.find_first_of(".,");
+  if (place == std::string_view::npos) {
+    if (const auto value = parse_plain(cell)) return CellNumber{*value};
+    const std::string word = lower_case(cell);
+    if (word != "true" && word != "false") return std::nullopt;
+    return CellNumber{word == "true" ? 1.0 : 0.0};
+  }
+  const std::optional<double> value = cell[place] == '.'
+                                          ? parse_plain(cell)
+                                          : parse_plain(std::string(cell).replace(place, 1, "."));
+  if (!value) return std::nullopt;
+  const std::string_view whole = cell.substr(0, place).substr(cell.starts_with('-') ? 1 : 0);
+  const std::string_view rest = cell.substr(place + 1);
+  return CellNumber{.value = *value,
+                    .mark = cell[place],
+                    .may_be_grouped = !whole.empty() && whole.size() <= 3 && whole[0] != '0' &&
+                                      rest.size() == 3 && std::ranges::all_of(rest, is_digit)};
+}
+
+bool is_grouped_number(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  const std::size_t first = cell.find_first_not_of("0123456789");
+  if (first == 0 || first > 3) return false;
+  for (const std::string_view separator : {",", ".", " ", "'", "\u00A0", "\u202F"}) {
+    std::string_view rest = cell.substr(first);
+    while (rest.starts_with(separator) && rest.size() >= separator.size() + 3 &&
+           std::ranges::all_of(rest.substr(separator.size(), 3), is_digit))
+      rest.remove_prefix(separator.size() + 3);
+    if (rest.size() < cell.size() - first && (rest.empty() || parse_number(rest))) return true;
+  }
+  return false;
+}
+
+bool marks_missing_value(std::string_view cell) {
+  constexpr std::array<std::string_view, 10> words{"",     "-",   "?",    "n/a",  "nan",
+                                                   "null", "inf", "-inf", "none", "#n/a"};
+  return cell == "NA" || (cell.starts_with('#') && cell.ends_with('!')) ||
+         std::ranges::find(words, lower_case(cell)) != words.end();
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
+std::string quoted_cell(std::string_view cell) {
+  constexpr std::size_t most_shown = 60;
+  std::string shown(cell.substr(0, most_shown));
+  std::ranges::replace_if(
+      shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
+  return '"' + shown + (cell.size() > most_shown ? "...\"" : "\"");
+}
+
+}  // namespace switchyard::detail
