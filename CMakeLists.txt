@@ -33,7 +33,7 @@ add_library(switchyard INTERFACE)
 add_library(switchyard::switchyard ALIAS switchyard)
 target_link_libraries(switchyard INTERFACE switchyard_models)
 
-if(SWITCHYARD_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/models/include/switchyard/saving.hpp)
+if(SWITCHYARD_CLI)
   add_subdirectory(cli)
 endif()
 if(SWITCHYARD_EXAMPLES)

@@ -11,6 +11,8 @@
 #include <switchyard/saving.hpp>
 #include <switchyard/settings.hpp>
 
+#include "table_feed.hpp"
+
 namespace switchyard::cli {
 namespace {
 
@@ -50,6 +52,24 @@ std::vector<Array> read_arrays(const std::vector<std::string>& paths) {
   return arrays;
 }
 
+Batch read_examples(const Model& model, const Arguments& arguments) {
+  if (arguments.data.empty())
+    return {read_arrays(arguments.inputs), read_arrays(arguments.targets)};
+  const TableFeed table(model, arguments);
+  return {table.inputs(), table.targets()};
+}
+
+void predict_table(const Model& model, const Arguments& arguments) {
+  if (arguments.outputs.size() > 1 ||
+      (!arguments.outputs.empty() && arguments.outputs[0].ends_with(".npy")))
+    throw Error("with --data, all outputs go to one CSV file");
+  const TableFeed table(model, arguments);
+  const std::vector<CsvColumn> columns =
+      table.columns_for(model.predict(table.inputs(), {.batch_size = arguments.batch_size}));
+  if (arguments.outputs.empty()) return write_csv(std::cout, columns);
+  write_csv(arguments.outputs[0], columns);
+}
+
 // Finding these out after training would lose the work.
 void check_destination(const std::filesystem::path& path) {
   if (path.extension() != ".keras")
@@ -73,6 +93,7 @@ void plot(const Arguments& arguments) {
 
 void predict(const Arguments& arguments) {
   const Model model = open_model(arguments);
+  if (!arguments.data.empty()) return predict_table(model, arguments);
   const Outputs outputs =
       model.predict(read_arrays(arguments.inputs), {.batch_size = arguments.batch_size});
   if (arguments.outputs.size() != outputs.size()) {
@@ -84,16 +105,17 @@ void predict(const Arguments& arguments) {
 
 void evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
-  const Logs logs =
-      model.evaluate(read_arrays(arguments.inputs), read_arrays(arguments.targets),
-                     {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
+  const Batch data = read_examples(model, arguments);
+  const Logs logs = model.evaluate(
+      data.x, data.y, {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
   for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", name, value);
 }
 
 void fit(const Arguments& arguments) {
   check_destination(arguments.outputs[0]);
   const Model model = open_model(arguments);
-  model.fit(read_arrays(arguments.inputs), read_arrays(arguments.targets),
+  const Batch data = read_examples(model, arguments);
+  model.fit(data.x, data.y,
             {.batch_size = arguments.batch_size,
              .epochs = arguments.epochs,
              .verbose = arguments.quiet ? 0 : 1,

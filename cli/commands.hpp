@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <switchyard/table.hpp>
 #include <vector>
 
 namespace switchyard::cli {
@@ -11,6 +12,11 @@ namespace switchyard::cli {
 struct Arguments {
   std::string model;
   std::vector<std::string> inputs, targets, outputs;
+  std::string data;
+  std::vector<std::string> target_columns, dropped;
+  std::vector<std::string> labels;  // Each is COLUMN=A,B,...
+  bool one_hot = false;
+  CsvOptions csv;
   std::int64_t batch_size = 32;
   int epochs = 1;
   double validation_split = 0;

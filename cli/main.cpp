@@ -8,6 +8,7 @@
 namespace {
 
 using namespace switchyard::cli;
+using switchyard::CsvOptions;
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
@@ -27,18 +28,61 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& na
   command.add_option("model", arguments.model, "A .keras or .h5 file")
       ->type_name("FILE")
       ->required();
-  command.callback([&arguments, run] { run(arguments); });
+  command.callback([&command, &arguments, run] {
+    const bool takes_data = command.get_option_no_throw("--data") != nullptr;
+    if (takes_data && arguments.inputs.empty() && arguments.data.empty())
+      throw CLI::RequiredError("-x or --data");
+    if (run == predict && arguments.data.empty() && arguments.outputs.empty())
+      throw CLI::RequiredError("With -x, -o");
+    run(arguments);
+  });
   return command;
+}
+
+void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
+  CLI::Option* data = command.add_option("--data", arguments.data, "A CSV file, in place of -x")
+                          ->type_name("FILE")
+                          ->excludes("-x");
+  const auto for_table = [&](CLI::Option* option) { return option->needs(data)->group("Tables"); };
+  data->group("Tables");
+  for_table(add_repeated(command, "--target", arguments.target_columns, "COLUMN",
+                         "A column of targets, which is not fed to the model"));
+  for_table(add_repeated(command, "--drop", arguments.dropped, "COLUMN", "A column to leave out"));
+  for_table(add_repeated(command, "--labels", arguments.labels, "COLUMN=A,B,...",
+                         "The texts of a column, in the order of their indices"))
+      ->check([](const std::string& entry) {
+        return entry.find('=') == std::string::npos ? "needs the form COLUMN=A,B,..." : "";
+      });
+  if (with_targets) {
+    data->excludes("-y");
+    for_table(command.add_flag("--one-hot", arguments.one_hot, "Spread labels over the classes"));
+  }
+  CsvOptions& csv = arguments.csv;
+  const auto add_character = [&](const char* name, std::optional<char>& value,
+                                 const std::vector<std::string>& choices, const char* help) {
+    const auto set = [&value](const std::string& text) { value = text == "tab" ? '\t' : text[0]; };
+    for_table(command.add_option_function<std::string>(name, set, help))
+        ->check(CLI::IsMember(choices).description(""));
+  };
+  add_character("--delimiter", csv.delimiter, {",", ";", "tab", "|"}, "',', ';', 'tab' or '|'");
+  add_character("--decimal", csv.decimal, {".", ","}, "'.' or ','");
+  for_table(command.add_flag_callback(
+      "--header", [&csv] { csv.header = true; }, "The first row names the columns"));
+  for_table(command.add_flag_callback(
+                "--no-header", [&csv] { csv.header = false; }, "Columns are named 1, 2, ..."))
+      ->excludes("--header");
+  for_table(command.add_option("--skip-lines", csv.skip_lines, "Lines above the table"))
+      ->check(at_least(0).description(""));
 }
 
 void add_data(CLI::App& command, Arguments& arguments, bool with_targets) {
   add_repeated(command, "-x,--input", arguments.inputs, "FILE",
-               "A .npy file; one for each input, in the model's order")
-      ->required();
+               "A .npy file; one for each input, in the model's order");
   if (with_targets) {
     add_repeated(command, "-y", arguments.targets, "FILE",
                  "A .npy file of targets; one for each output");
   }
+  add_table(command, arguments, with_targets);
   command.add_option("--batch-size", arguments.batch_size, "Rows in each step")
       ->check(at_least(1).description(""))
       ->capture_default_str();
@@ -79,8 +123,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& predicting = add_command(app, arguments, "predict", predict, "Run the model");
   add_data(predicting, arguments, false);
   add_repeated(predicting, "-o,--output", arguments.outputs, "FILE",
-               "A .npy file; one for each output")
-      ->required();
+               "A .npy file for each output; with --data, one CSV file in place of stdout");
 
   CLI::App& evaluating =
       add_command(app, arguments, "evaluate", evaluate, "Print the loss and the metrics");

@@ -1,0 +1,31 @@
+#pragma once
+// Matches the columns of a CSV file with a model's inputs and outputs.
+
+#include <switchyard/model.hpp>
+#include <switchyard/table.hpp>
+
+#include "commands.hpp"
+
+namespace switchyard::cli {
+
+class TableFeed {
+ public:
+  TableFeed(Model model, const Arguments& arguments);
+
+  std::vector<Array> inputs() const;
+  std::vector<Array> targets() const;
+  // One row for each row read, with the likeliest label where the target's labels were listed.
+  std::vector<CsvColumn> columns_for(const Outputs& outputs) const;
+
+ private:
+  // Empty unless --labels lists them.
+  std::vector<std::string> listed_labels(const std::string& column) const;
+  Array input_from(const std::vector<std::string>& columns, std::size_t input) const;
+  Array class_target(const std::string& column, std::int64_t width) const;
+
+  Model model_;
+  const Arguments& arguments_;
+  Table table_;
+};
+
+}  // namespace switchyard::cli
