@@ -14,9 +14,11 @@ const OpDef* find_op(std::string_view name);
 // One list for each family.
 OpList binary_ops();
 OpList control_flow_ops();
+OpList convolution_ops();
 OpList dense_ops();
 OpList gather_ops();
 OpList matmul_ops();
+OpList pooling_ops();
 OpList random_ops();
 OpList recurrent_ops();
 OpList reduction_ops();

@@ -3,6 +3,7 @@
 #include "graph/leaves.hpp"
 #include "graph/switch.hpp"
 #include "kernels/vector_math.hpp"
+#include "ops/images.hpp"
 #include "ops/internal.hpp"
 #include "passes/passes.hpp"
 
@@ -30,6 +31,9 @@ class Fuser {
 
   Tensor fuse(const Node& node, const Tensors& inputs) {
     if (Tensor dense = as_dense(node, inputs); dense.defined()) return dense;
+    if (inputs.size() == 1 && uses_[node.inputs[0]] == 1) {
+      if (Tensor pooled = as_pooled_convolution(node, inputs[0]); pooled.defined()) return pooled;
+    }
     for (std::size_t side = 0; side < std::min<std::size_t>(inputs.size(), 2); ++side) {
       const Node& product = node_of(inputs[side]);
       if (!product.op->has(takes_epilogue) || uses_[node.inputs[side]] != 1 ||

@@ -1,0 +1,50 @@
+#pragma once
+// Convolution, forward and backward: general kernels, and tuned ones for float32.
+
+#include <memory>
+
+#include "kernels/images/geometry.hpp"
+
+namespace switchyard::detail {
+
+class Kernel;
+
+template <class T>
+struct ConvolutionForward {
+  const T* x;
+  const T* weights;
+  const T* bias = nullptr;
+  T* y;
+  std::uint8_t* choices = nullptr;  // With pooling, if wanted.
+  const float* packed = nullptr;    // From pack_for_forward.
+};
+
+// Each gradient is left out if it is null.
+template <class T>
+struct ConvolutionBackward {
+  const T* dy;
+  const T* y = nullptr;                   // Needed with an activation,
+  const std::uint8_t* choices = nullptr;  // with pooling,
+  const T* x = nullptr;                   // and for `dweights`.
+  const T* weights;
+  T* dx = nullptr;
+  T* dweights = nullptr;
+  T* dbias = nullptr;
+  const float* packed = nullptr;  // From pack_for_backward.
+};
+
+// T is float or double.
+template <class T>
+void general_convolution(const Convolution& c, const ConvolutionForward<T>& data);
+template <class T>
+void general_convolution(const Convolution& c, const ConvolutionBackward<T>& data);
+
+// These take their threads and scratch memory from `k`, and need at least one output pixel.
+void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& data, Kernel& k);
+void tuned_convolution(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k);
+
+// The weights as the tuned kernels read them. The count and the size of the images do not matter.
+std::shared_ptr<const void> pack_for_forward(const Convolution& c, const float* weights);
+std::shared_ptr<const void> pack_for_backward(const Convolution& c, const float* weights);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,37 @@
+#pragma once
+// Ops that slide a window over (rows, steps, channels) or (rows, height, width, channels).
+
+#include <optional>
+
+#include "graph/node.hpp"
+
+namespace switchyard::detail {
+
+enum class Padding : std::uint8_t { valid, same, causal };
+
+// One for each spatial axis. A sequence uses only the first.
+using AxisPair = std::array<Index, 2>;
+
+// The most that a stride, a dilation or a pool's size can be, which keeps offsets from overflowing.
+inline constexpr Index largest_step = 1 << 20;
+
+struct Sliding {
+  Padding padding = Padding::valid;
+  AxisPair strides{1, 1};
+  AxisPair dilations{1, 1};
+};
+
+// `kernel` is (*size, channels / groups, filters).
+Tensor convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding, Index groups = 1);
+// `kernel` is (*size, filters, channels).
+Tensor transposed_convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding,
+                              const std::optional<AxisPair>& output_padding = {});
+// Padding is left out. The gradient of a maximum goes to the first value that has it.
+Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);
+Tensor average_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);
+
+// For the pass that fuses: if `node` is a max pooling that the convolution which made `x` can do on
+// its way, the two as one op; otherwise undefined.
+Tensor as_pooled_convolution(const Node& node, const Tensor& x);
+
+}  // namespace switchyard::detail
