@@ -22,15 +22,18 @@ LayerList activation_layers();
 LayerList attention_layers();
 LayerList batch_normalization_layers();
 LayerList bidirectional_layers();
+LayerList convolution_layers();
 LayerList core_layers();
 LayerList dropout_layers();
 LayerList embedding_layers();
 LayerList expert_layers();
 LayerList merging_layers();
+LayerList pooling_layers();
 LayerList preprocessing_layers();
 LayerList recurrent_layers();
 LayerList regularization_layers();
 LayerList reshaping_layers();
+LayerList resizing_layers();
 LayerList row_normalization_layers();
 LayerList sequence_layers();
 

@@ -1,0 +1,289 @@
+#include <switchyard/layers/convolution.hpp>
+
+#include "base/registry.hpp"
+#include "graph/leaves.hpp"
+#include "images/spatial.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+using layers::PerAxis;
+
+// The window, the bias and the activation. Subclasses make and apply the kernels.
+template <class Options>
+class ConvolutionLayer : public BuiltinLayer {
+ public:
+  explicit ConvolutionLayer(int rank, Index filters = 0, PerAxis size = 1, Options options = {})
+      : BuiltinLayer(options),
+        rank_(rank),
+        filters_(filters),
+        size_(std::move(size)),
+        options_(std::move(options)) {}
+
+  void fields(Fields& f) override {
+    if constexpr (has_filters) f.required("filters", filters_);
+    f.required("kernel_size", size_);
+    f("strides", options_.strides);
+    f("padding", options_.padding);
+    f.fixed("data_format", "channels_last");
+    f("dilation_rate", options_.dilation_rate);
+    f("activation", options_.activation);
+    f("use_bias", options_.use_bias);
+    f("bias_initializer", options_.bias_initializer);
+    f("bias_regularizer", options_.bias_regularizer);
+    f("bias_constraint", options_.bias_constraint);
+    if constexpr (is_depthwise) {
+      f("depth_multiplier", options_.depth_multiplier);
+      f("depthwise_initializer", options_.depthwise_initializer);
+      f("depthwise_regularizer", options_.depthwise_regularizer);
+      f("depthwise_constraint", options_.depthwise_constraint);
+    } else {
+      f("kernel_initializer", options_.kernel_initializer);
+      f("kernel_regularizer", options_.kernel_regularizer);
+      f("kernel_constraint", options_.kernel_constraint);
+    }
+  }
+
+  void configure() override {
+    require(!has_filters || filters_ > 0, "filters must be positive, got {}", filters_);
+    spell_out("kernel_size", size_, rank_);
+    spell_out("strides", options_.strides, rank_);
+    spell_out("dilation_rate", options_.dilation_rate, rank_);
+    const bool may_be_causal = std::same_as<Options, layers::ConvOptions> && rank_ == 1;
+    sliding_ = {parse_padding(options_.padding, may_be_causal), pair_of(options_.strides),
+                pair_of(options_.dilation_rate)};
+    if constexpr (is_depthwise) {
+      require(options_.depth_multiplier > 0, "depth_multiplier must be positive, got {}",
+              options_.depth_multiplier);
+    } else {
+      require(sliding_.strides == AxisPair{1, 1} || sliding_.dilations == AxisPair{1, 1},
+              "strides and dilation_rate cannot both be above 1");
+    }
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    need_spatial_rank(Dims(only_shape(shapes)), rank_);
+    channels_ = fixed_size(shapes[0], -1);
+    add_kernels();
+    if (!options_.use_bias) return;
+    bias_ = add_weight({.shape = {filters_},
+                        .initializer = options_.bias_initializer,
+                        .regularizer = options_.bias_regularizer,
+                        .constraint = options_.bias_constraint,
+                        .name = "bias"});
+  }
+
+  Tensor forward(const Tensor& x) override {
+    need_spatial_rank(dims_of(x), rank_);
+    check_size(x, -1, channels_);
+    const Tensor y = convolved(cast_to(x, float32));
+    return options_.activation(options_.use_bias ? y + bias_ : y);
+  }
+
+ protected:
+  static constexpr bool has_filters = !std::same_as<Options, layers::DepthwiseConvOptions>;
+  static constexpr bool is_depthwise = requires(Options options) { options.depth_multiplier; };
+
+  virtual void add_kernels() = 0;
+  virtual Tensor convolved(const Tensor& x) const = 0;
+
+  std::vector<Index> kernel_shape(Index inner, Index last) const {
+    std::vector<Index> shape = size_.list;
+    shape.push_back(inner);
+    shape.push_back(last);
+    return shape;
+  }
+
+  void add_kernel(Index inner, Index last, const std::string& name = "kernel") {
+    if constexpr (is_depthwise) {
+      kernel_ = add_weight({.shape = kernel_shape(inner, last),
+                            .initializer = options_.depthwise_initializer,
+                            .regularizer = options_.depthwise_regularizer,
+                            .constraint = options_.depthwise_constraint,
+                            .name = name});
+    } else {
+      kernel_ = add_weight({.shape = kernel_shape(inner, last),
+                            .initializer = options_.kernel_initializer,
+                            .regularizer = options_.kernel_regularizer,
+                            .constraint = options_.kernel_constraint,
+                            .name = name});
+    }
+  }
+
+  // The tuned depthwise kernel has one output for each channel, so a multiplier repeats channels.
+  Tensor convolved_depthwise(const Tensor& x) const {
+    const Index multiplier = dims_of(kernel_).back();
+    const std::vector<Index> shape = kernel_shape(1, channels_ * multiplier);
+    const Tensor kernel = ops::reshape(kernel_, {shape.begin(), shape.end()});
+    if (multiplier == 1 || channels_ == 1) return convolution(x, kernel, sliding_, channels_);
+    return convolution(repeat_entries(x, rank_ + 1, multiplier), kernel, sliding_, shape.back());
+  }
+
+  int rank_;
+  Index filters_;
+  PerAxis size_;
+  Options options_;
+  Sliding sliding_;
+  Index channels_ = 0;
+  Variable kernel_, bias_;
+};
+
+class ConvImpl : public ConvolutionLayer<layers::ConvOptions> {
+ public:
+  using ConvolutionLayer::ConvolutionLayer;
+
+  std::string class_name() const override { return fmt::format("Conv{}D", rank_); }
+
+  void fields(Fields& f) override {
+    ConvolutionLayer::fields(f);
+    f("groups", options_.groups);
+    f.fixed("lora_rank", {});
+  }
+
+  void configure() override {
+    ConvolutionLayer::configure();
+    require(options_.groups > 0 && filters_ % options_.groups == 0,
+            "{} filters do not make {} equal groups", filters_, options_.groups);
+  }
+
+ protected:
+  void add_kernels() override {
+    require(channels_ % options_.groups == 0, "{} channels do not make {} equal groups", channels_,
+            options_.groups);
+    add_kernel(channels_ / options_.groups, filters_);
+  }
+
+  Tensor convolved(const Tensor& x) const override {
+    return convolution(x, kernel_, sliding_, options_.groups);
+  }
+};
+
+class ConvTransposeImpl : public ConvolutionLayer<layers::ConvTransposeOptions> {
+ public:
+  using ConvolutionLayer::ConvolutionLayer;
+
+  std::string class_name() const override { return fmt::format("Conv{}DTranspose", rank_); }
+
+  void fields(Fields& f) override {
+    ConvolutionLayer::fields(f);
+    f.unless_default("output_padding", options_.output_padding);
+    f.fixed("groups", 1);
+  }
+
+  void configure() override {
+    ConvolutionLayer::configure();
+    if (!options_.output_padding) return;
+    spell_out("output_padding", *options_.output_padding, rank_, 0);
+    output_padding_ = pair_of(*options_.output_padding);
+    for (int axis = 0; axis < rank_; ++axis) {
+      require((*output_padding_)[axis] < sliding_.strides[axis],
+              "output_padding must be below the stride {}, got {}", sliding_.strides[axis],
+              (*output_padding_)[axis]);
+    }
+  }
+
+ protected:
+  void add_kernels() override { add_kernel(filters_, channels_); }
+
+  Tensor convolved(const Tensor& x) const override {
+    return transposed_convolution(x, kernel_, sliding_, output_padding_);
+  }
+
+ private:
+  std::optional<AxisPair> output_padding_;
+};
+
+class DepthwiseConvImpl : public ConvolutionLayer<layers::DepthwiseConvOptions> {
+ public:
+  using ConvolutionLayer::ConvolutionLayer;
+
+  std::string class_name() const override { return fmt::format("DepthwiseConv{}D", rank_); }
+
+ protected:
+  void add_kernels() override {
+    add_kernel(channels_, options_.depth_multiplier);
+    filters_ = channels_ * options_.depth_multiplier;
+  }
+
+  Tensor convolved(const Tensor& x) const override { return convolved_depthwise(x); }
+};
+
+class SeparableConvImpl : public ConvolutionLayer<layers::SeparableConvOptions> {
+ public:
+  using ConvolutionLayer::ConvolutionLayer;
+
+  std::string class_name() const override { return fmt::format("SeparableConv{}D", rank_); }
+
+  void fields(Fields& f) override {
+    ConvolutionLayer::fields(f);
+    f("pointwise_initializer", options_.pointwise_initializer);
+    f("pointwise_regularizer", options_.pointwise_regularizer);
+    f("pointwise_constraint", options_.pointwise_constraint);
+  }
+
+ protected:
+  void add_kernels() override {
+    add_kernel(channels_, options_.depth_multiplier, "depthwise_kernel");
+    std::vector<Index> shape = kernel_shape(channels_ * options_.depth_multiplier, filters_);
+    std::fill_n(shape.begin(), rank_, 1);
+    pointwise_ = add_weight({.shape = shape,
+                             .initializer = options_.pointwise_initializer,
+                             .regularizer = options_.pointwise_regularizer,
+                             .constraint = options_.pointwise_constraint,
+                             .name = "pointwise_kernel"});
+  }
+
+  Tensor convolved(const Tensor& x) const override {
+    return convolution(convolved_depthwise(x), pointwise_, {});
+  }
+
+ private:
+  Variable pointwise_;
+};
+
+}  // namespace
+
+LayerList convolution_layers() {
+  return {blank<ConvImpl, 1>,          blank<ConvImpl, 2>,          blank<ConvTransposeImpl, 1>,
+          blank<ConvTransposeImpl, 2>, blank<DepthwiseConvImpl, 1>, blank<DepthwiseConvImpl, 2>,
+          blank<SeparableConvImpl, 1>, blank<SeparableConvImpl, 2>};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+layers::Conv1D::Conv1D(std::int64_t filters, PerAxis kernel_size, ConvOptions options)
+    : Layer(configured<ConvImpl>(1, filters, std::move(kernel_size), std::move(options))) {}
+
+layers::Conv2D::Conv2D(std::int64_t filters, PerAxis kernel_size, ConvOptions options)
+    : Layer(configured<ConvImpl>(2, filters, std::move(kernel_size), std::move(options))) {}
+
+layers::Conv1DTranspose::Conv1DTranspose(std::int64_t filters, PerAxis kernel_size,
+                                         ConvTransposeOptions options)
+    : Layer(configured<ConvTransposeImpl>(1, filters, std::move(kernel_size), std::move(options))) {
+}
+
+layers::Conv2DTranspose::Conv2DTranspose(std::int64_t filters, PerAxis kernel_size,
+                                         ConvTransposeOptions options)
+    : Layer(configured<ConvTransposeImpl>(2, filters, std::move(kernel_size), std::move(options))) {
+}
+
+layers::DepthwiseConv1D::DepthwiseConv1D(PerAxis kernel_size, DepthwiseConvOptions options)
+    : Layer(configured<DepthwiseConvImpl>(1, 0, std::move(kernel_size), std::move(options))) {}
+
+layers::DepthwiseConv2D::DepthwiseConv2D(PerAxis kernel_size, DepthwiseConvOptions options)
+    : Layer(configured<DepthwiseConvImpl>(2, 0, std::move(kernel_size), std::move(options))) {}
+
+layers::SeparableConv1D::SeparableConv1D(std::int64_t filters, PerAxis kernel_size,
+                                         SeparableConvOptions options)
+    : Layer(configured<SeparableConvImpl>(1, filters, std::move(kernel_size), std::move(options))) {
+}
+
+layers::SeparableConv2D::SeparableConv2D(std::int64_t filters, PerAxis kernel_size,
+                                         SeparableConvOptions options)
+    : Layer(configured<SeparableConvImpl>(2, filters, std::move(kernel_size), std::move(options))) {
+}
+
+}  // namespace switchyard

@@ -1,0 +1,65 @@
+#pragma once
+// What the layers on sequences and images share. Their `rank` is the count of spatial axes.
+
+#include <switchyard/layers/per_axis.hpp>
+
+#include "base/shapes.hpp"
+#include "config/fields.hpp"
+#include "ops/images.hpp"
+
+namespace switchyard::detail {
+
+template <>
+struct Codec<layers::PerAxis> {
+  static Config write(const layers::PerAxis& value) {
+    return Codec<std::vector<Index>>::write(value.list);
+  }
+  static layers::PerAxis read(const Config& config) {
+    layers::PerAxis value = 0;
+    value.list = Codec<std::vector<Index>>::read(config);
+    return value;
+  }
+};
+
+// Gives `setting` one number for each axis, and checks them.
+inline void spell_out(std::string_view name, layers::PerAxis& setting, int rank, Index least = 1) {
+  if (setting.list.size() == 1) setting.list.assign(rank, Index{setting.list[0]});
+  require(std::ssize(setting.list) == rank, "{} has {} numbers, for {} spatial axes", name,
+          setting.list.size(), rank);
+  for (const Index value : setting.list) {
+    require(value >= least && value <= largest_step, "{} must be from {} to {}, got {}", name,
+            least, largest_step, value);
+  }
+}
+
+inline AxisPair pair_of(const layers::PerAxis& setting) {
+  return {setting.list[0], setting.list.size() > 1 ? setting.list[1] : 1};
+}
+
+inline Padding parse_padding(const std::string& name, bool may_be_causal = false) {
+  const std::string folded = folded_name(name);
+  if (folded == "causal" && may_be_causal) return Padding::causal;
+  require(folded != "causal", "only Conv1D takes \"causal\" padding");
+  if (folded != "valid" && folded != "same") fail_unknown("padding", name, {"valid", "same"});
+  return folded == "valid" ? Padding::valid : Padding::same;
+}
+
+// `x` with `factor` times the size on `axis`, from `pieces`, which has that factor as an axis of
+// its own after it.
+inline Tensor merge_into_axis(const Tensor& pieces, const Tensor& x, int axis, Index factor) {
+  ops::Extents row;
+  for (int i = 1; i < x.rank(); ++i) row.push_back(extent_of(x, i));
+  ops::Extent& size = row[axis - 1];
+  size = size.tensor.defined() ? ops::Extent(size.tensor * factor) : size.fixed * factor;
+  return reshape_rows(pieces, row);
+}
+
+// Each entry of `axis`, which is not the first, `times` times in a row.
+inline Tensor repeat_entries(const Tensor& x, int axis, Index times) {
+  ops::Extents shape{dim(x, 0)};
+  for (int i = 1; i < x.rank(); ++i) shape.push_back(extent_of(x, i));
+  shape.insert(shape.begin() + axis + 1, times);
+  return merge_into_axis(ops::broadcast_to(ops::expand_dims(x, axis + 1), shape), x, axis, times);
+}
+
+}  // namespace switchyard::detail
