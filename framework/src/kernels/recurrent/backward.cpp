@@ -88,11 +88,21 @@ class BackwardBlock : ScanBlock<T> {
   const T* factor(Index gate) const { return tape_[tape_plane::first_gate + gate]; }
 
   void undo_lstm_step() {
+    find_lstm_deltas();
+    for (Index i = 0; i < 4; ++i) {
+      const Index gate = step_ % 2 == 0 ? i : 3 - i;  // For the cache, as in the forward scan.
+      pass_back(gate, deltas_[gate], dh_, i > 0);
+    }
+  }
+
+  void find_lstm_deltas() {
+    if constexpr (std::same_as<T, float>) {
+      if (s.tuned) return tuned_lstm_deltas(tape_, dh_, dc_, deltas_, size);
+    }
     times(dh_, tape_[tape_plane::cell_from_output], work_[term]);
     this->add_to(dc_, work_[term], size);
     for (Index gate = 0; gate < 4; ++gate) times(gate < 3 ? dc_ : dh_, factor(gate), deltas_[gate]);
     times(dc_, tape_[tape_plane::forget], dc_);
-    for (Index gate = 0; gate < 4; ++gate) pass_back(gate, deltas_[gate], dh_, gate > 0);
   }
 
   void undo_gru_step() {

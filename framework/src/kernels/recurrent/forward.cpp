@@ -100,6 +100,11 @@ class ForwardBlock : ScanBlock<T> {
     const CellActivation& squash = *s.spec.activation;
     const CellActivation& gate = *s.spec.gate_activation;
     add_state_products(4);
+    if constexpr (std::same_as<T, float>) {
+      if (s.tuned && squash.tuned == FusedActivation::tanh &&
+          gate.tuned == FusedActivation::sigmoid)
+        return tuned_lstm_step(sums_, h_, c_, tape_, size);
+    }
     for (Index i = 0; i < 4; ++i) activate(i == 2 ? squash : gate, sums_[i], values_[i]);
     const T* let_in = values_[0];
     const T* kept = values_[1];
@@ -155,9 +160,17 @@ class ForwardBlock : ScanBlock<T> {
   }
 
   void add_state_products(Index gates) {
+    // Going back and forth starts each step on the weights that the cache still holds.
+    const bool from_end = step_ % 2 != 0;
+    if constexpr (std::same_as<T, float>) {
+      const GateWeights<T>& weights = s.recurrent_kernel;
+      if (s.tuned && rows == 1 && gates > 1 && s.state_dropout == nullptr &&
+          threads.count_for(2 * s.units * s.units) == 1)
+        return add_row_products(h_, {weights.packed, weights.packed_stride}, gates, s.units, sums_,
+                                from_end);
+    }
     for (Index i = 0; i < gates; ++i) {
-      // Going back and forth starts each step on the weights that the cache still holds.
-      const Index gate = step_ % 2 == 0 ? i : gates - 1 - i;
+      const Index gate = from_end ? gates - 1 - i : i;
       s.recurrent_kernel.multiply(gate, seen_by(gate, h_), rows, sums_[gate], nullptr, true,
                                   threads);
     }
