@@ -122,6 +122,23 @@ TEST(Recurrent, MaskedStepsKeepTheStateAndRepeatOrZeroTheOutput) {
   EXPECT_EQ(run(SimpleRNN(1, options)), (std::vector<double>{2, 0, 3, 0}));
 }
 
+TEST(Recurrent, WithKeywordStatesOnlyAKeywordMaskIsObeyed) {
+  const Tensor x = Input({2, 1});
+  const Tensor masked = Masking(-1)(x);
+  const Tensor start = ops::take(x, 1, 1) * 10;
+  SimpleRNNOptions options = summing();
+  options.bias_initializer = "ones";
+  const SimpleRNN layer(1, options);
+  const auto run = [&](const Tensor& y) {
+    return values_of(Model(x, y).predict(floats({-1, 1}, {1, 2, 1})));
+  };
+  using Values = std::vector<double>;
+  EXPECT_EQ(run(layer(masked, start)), (Values{0, 12}));
+  EXPECT_EQ(run(layer(masked, {.initial_state = {start}})), (Values{11, 13}));
+  EXPECT_EQ(run(layer(x, {.mask = ops::squeeze(x, 2) > 0, .initial_state = {start}})),
+            (Values{0, 12}));
+}
+
 TEST(Recurrent, DropoutDrawsOnceForEachSequenceAndOnlyInTraining) {
   SimpleRNNOptions options = summing();
   options.dropout = 0.5;

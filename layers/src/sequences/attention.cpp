@@ -16,8 +16,13 @@ using Options = layers::MultiHeadAttentionOptions;
 // A Dense layer from the last `bound_axes` axes to those of `produced`.
 class Projection : public BuiltinLayer {
  public:
-  Projection(const Options& options, int bound_axes, const Dims& produced)
-      : BuiltinLayer(options), options_(options), bound_axes_(bound_axes), produced_(produced) {}
+  Projection(const Options& options, int bound_axes, const Dims& produced,
+             ActivationFunction activation)
+      : BuiltinLayer(options),
+        options_(options),
+        bound_axes_(bound_axes),
+        produced_(produced),
+        activation_(std::move(activation)) {}
 
   std::string class_name() const override { return "EinsumDense"; }
 
@@ -48,13 +53,14 @@ class Projection : public BuiltinLayer {
     };
     const Tensor y = ops::matmul(reshaped(x, {bound_.size()}),
                                  ops::reshape(kernel_, {bound_.size(), produced_.size()}));
-    return reshaped(bias_.defined() ? y + ops::reshape(bias_, {-1}) : y, produced_);
+    return reshaped(activation_(bias_.defined() ? y + ops::reshape(bias_, {-1}) : y), produced_);
   }
 
  private:
   Options options_;
   int bound_axes_;
   Dims bound_, produced_;
+  ActivationFunction activation_;
   Variable kernel_, bias_;
 };
 
@@ -137,7 +143,7 @@ class AttentionImpl : public BuiltinLayer {
     const Dims value_shape{num_heads_, options_.value_dim.value_or(key_dim_)};
     query_ = add_projection("query", "query_dense", 1, {num_heads_, key_dim_});
     key_ = add_projection("key", "key_dense", 1, {num_heads_, key_dim_});
-    if (options_.use_gate) gate_ = add_projection("gate", "_gate_dense", 1, value_shape);
+    if (options_.use_gate) gate_ = add_projection("gate", "_gate_dense", 1, value_shape, "sigmoid");
     value_ = add_projection("value", "value_dense", 1, value_shape);
     output_ = add_projection("attention_output", "output_dense", 2, produced);
   }
@@ -170,7 +176,7 @@ class AttentionImpl : public BuiltinLayer {
         (options_.dropout > 0 || options.return_attention_scores || query.rank() != 3))
       scores = ops::where(mask, scores, 0);
 
-    const Tensor gate = options_.use_gate ? ops::sigmoid(gate_(query)) : Tensor();
+    const Tensor gate = options_.use_gate ? gate_(query) : Tensor();
     const Tensor heads = ops::einsum(letters.scores + "," + letters.source + "->" + letters.query,
                                      {dropped(scores), value_(value)});
     Tensors outputs{with_mask(output_(gate.defined() ? heads * gate : heads),
@@ -190,11 +196,11 @@ class AttentionImpl : public BuiltinLayer {
   }
 
   Layer add_projection(const std::string& name, std::string slot, int bound_axes,
-                       const Dims& produced) {
+                       const Dims& produced, const ActivationFunction& activation = {}) {
     Options options = options_;
     options.trainable = state().trainable;
     options.name = state().name + "/" + name;
-    Layer layer(configured<Projection>(options, bound_axes, produced));
+    Layer layer(configured<Projection>(options, bound_axes, produced, activation));
     state().add_child(layer, std::move(slot));
     return layer;
   }

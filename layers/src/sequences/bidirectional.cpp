@@ -56,11 +56,15 @@ class BidirectionalImpl : public BuiltinLayer {
   Tensors call_with(const Tensors& inputs, const CallOptions& options) override {
     const Tensors states = initial_states(inputs, options);
     const auto middle = states.begin() + std::ssize(states) / 2;
-    const Tensors ahead = forward_.call({inputs[0]}, {.initial_state = {states.begin(), middle}});
-    const Tensors back = backward_.call({inputs[0]}, {.initial_state = {middle, states.end()}});
+    const Tensors x{with_mask(inputs[0], {})};
+    const Tensor mask = obeyed_mask(inputs, options);
+    const Tensors ahead =
+        forward_.call(x, {.mask = mask, .initial_state = {states.begin(), middle}});
+    const Tensors back = backward_.call(x, {.mask = mask, .initial_state = {middle, states.end()}});
     const bool has_steps = as_recurrent(forward_).options().return_sequences;
     Tensors outputs = merged(ahead[0], has_steps ? ops::flip(back[0], 1) : back[0]);
-    for (Tensor& output : outputs) output = with_mask(output, mask_of(ahead[0]));
+    for (Tensor& output : outputs)
+      output = with_mask(output, has_steps ? mask_of(inputs[0]) : Tensor());
     outputs.insert(outputs.end(), ahead.begin() + 1, ahead.end());
     outputs.insert(outputs.end(), back.begin() + 1, back.end());
     return outputs;

@@ -185,7 +185,7 @@ Tensors RecurrentLayer::call_with(const Tensors& inputs, const CallOptions& opti
                         .recurrent_kernel = recurrent_kernel_,
                         .bias = fused_bias(),
                         .states = initial_states(inputs, options),
-                        .mask = mask_of(inputs[0])};
+                        .mask = obeyed_mask(inputs, options)};
   given.x = cast_to(inputs[0], float32);
   check_size(given.x, -1, dims_of(kernel_)[0]);
   for (Tensor& initial : given.states) initial = cast_to(initial, float32);
@@ -200,7 +200,7 @@ Tensors RecurrentLayer::call_with(const Tensors& inputs, const CallOptions& opti
     for (std::size_t i = 0; i < states_.size(); ++i)
       output = with_update(output, states_[i], last[i], 0, UpdateKind::state);
   }
-  if (options_.return_sequences) outputs[0] = with_mask(outputs[0], given.mask);
+  if (options_.return_sequences) outputs[0] = with_mask(outputs[0], mask_of(inputs[0]));
   return outputs;
 }
 
@@ -210,6 +210,10 @@ Tensors initial_states(const Tensors& inputs, const CallOptions& options) {
   if (inputs.size() == 1) return options.initial_state;
   require(options.initial_state.empty(), "got states both as inputs and as initial_state");
   return {inputs.begin() + 1, inputs.end()};
+}
+
+Tensor obeyed_mask(const Tensors& inputs, const CallOptions& options) {
+  return options.initial_state.empty() || options.mask.defined() ? mask_of(inputs[0]) : Tensor();
 }
 
 void adopt(LayerState& parent, const Layer& layer, std::string slot) {

@@ -37,6 +37,9 @@ class RecurrentLayer : public BuiltinLayer {
 // The states of a call, which come after the first input or as a keyword.
 Tensors initial_states(const Tensors& inputs, const CallOptions& options);
 
+// The mask that a call's steps obey. Keras 3 does not look for one beside a keyword's tensors.
+Tensor obeyed_mask(const Tensors& inputs, const CallOptions& options);
+
 // Makes `layer` a child under its folder in a Keras file. A frozen parent freezes it.
 void adopt(LayerState& parent, const Layer& layer, std::string slot);
 

@@ -34,11 +34,8 @@ class TimeDistributedImpl : public BuiltinLayer {
     // One flag for each row of the inner layer means something only to batch statistics.
     Tensor mask = mask_of(x);
     if (mask.defined() && mask.rank() < 3 && !is_batch_normalization(layer_)) mask = {};
-    bool has_statistics = false;
-    visit_layers(layer_,
-                 [&](const Layer& part) { has_statistics |= is_batch_normalization(part); });
-    if (!has_statistics || dims_of(x)[1] <= 0 || dims_of(x)[1] > most_separate_steps)
-      return all_at_once(x, mask);
+    const Index steps = dims_of(x)[1];
+    if (steps <= 0 || steps > most_separate_steps || !counts_rows()) return all_at_once(x, mask);
     return ops::cond(
         ops::training(), [&] { return step_by_step(x, mask); },
         [&] { return all_at_once(x, mask); });
@@ -48,9 +45,31 @@ class TimeDistributedImpl : public BuiltinLayer {
   // Each such step is a copy of the layer's graph.
   static constexpr Index most_separate_steps = 1024;
 
+  // Whether training depends on which rows make one call.
+  bool counts_rows() const {
+    bool found = false;
+    visit_layers(layer_, [&](const Layer& part) {
+      const Regularizer& activity = state_of(part).activity_regularizer;
+      found = found || is_batch_normalization(part) ||
+              (!part.is(layer_) && (activity.l1 != 0 || activity.l2 != 0));
+    });
+    return found;
+  }
+
+  // Keras 3 leaves out the activity penalty of the wrapped layer, but not of those inside it.
+  Tensor inner(const Tensor& x, const Tensor& mask) const {
+    struct Restore {
+      ~Restore() { place = value; }
+      Regularizer& place;
+      Regularizer value;
+    };
+    Regularizer& activity = state_of(layer_).activity_regularizer;
+    const Restore restore{activity, std::exchange(activity, {})};
+    return layer_(with_mask(x, mask));
+  }
+
   Tensor all_at_once(const Tensor& x, const Tensor& mask) const {
-    const Tensor y =
-        layer_(with_mask(steps_as_rows(x), mask.defined() ? steps_as_rows(mask) : mask));
+    const Tensor y = inner(steps_as_rows(x), mask.defined() ? steps_as_rows(mask) : mask);
     ops::Extents shape = extents_of(y);
     require(!shape.empty(), "{} returns no rows", describe(layer_));
     shape[0] = dim(x, 1);
@@ -58,12 +77,12 @@ class TimeDistributedImpl : public BuiltinLayer {
     return ops::reshape(y, shape);
   }
 
-  // Keras takes batch statistics for each step apart.
+  // Keras takes batch statistics and activity penalties for each step apart.
   Tensor step_by_step(const Tensor& x, const Tensor& mask) const {
     Tensors steps;
     for (Index step = 0; step < dims_of(x)[1]; ++step) {
-      steps.push_back(layer_(
-          with_mask(ops::take(x, step, 1), mask.defined() ? ops::take(mask, step, 1) : mask)));
+      steps.push_back(
+          inner(ops::take(x, step, 1), mask.defined() ? ops::take(mask, step, 1) : mask));
     }
     return ops::stack(steps, 1);
   }

@@ -29,12 +29,6 @@ bool is_argument(const Config& value) {
   return !value.is_list() && (!value.is_dict() || value.get("class_name").is_text());
 }
 
-bool is_recurrent(const Layer& layer) {
-  const std::string& name = state_of(layer).class_name;
-  return makes_own_weights(layer) &&
-         (name == "SimpleRNN" || name == "LSTM" || name == "GRU" || name == "Bidirectional");
-}
-
 class KerasGraphReader {
  public:
   KerasGraphReader(const Config& config, LayerReader& reader, Children& children) {
@@ -190,7 +184,8 @@ class KerasGraphReader {
       keywords.finish();
       return given;
     });
-    if (is_recurrent(layer) && options.initial_state.empty()) {
+    // Keras 3's second argument is `initial_state`. Keras 2 put states in one list with the input.
+    if (is_recurrent(layer) && call.at("args").list().size() > 1 && options.initial_state.empty()) {
       options.initial_state.assign(inputs.begin() + 1, inputs.end());
       inputs.resize(1);
     }

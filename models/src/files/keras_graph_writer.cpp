@@ -111,8 +111,14 @@ class KerasGraphWriter {
     // Keras overrides a stored `training`.
     need(!writer_.survey().has_captures(call.layer) && !call.flags.training);
     need(call.keywords.empty() || !writer_.survey().is_recorded(call.layer));
-    const auto [positional, options] = call.unpack(node.inputs);
+    auto [positional, options] = call.unpack(node.inputs);
     need(!positional.empty());
+    if (is_recurrent(call.layer) && positional.size() > 1) {
+      // Keras 3 takes states only as a keyword, and then overlooks a mask that is not one too.
+      need(options.mask.defined() || !mask_of(positional[0]).defined());
+      options.initial_state.assign(positional.begin() + 1, positional.end());
+      positional.resize(1);
+    }
     Config::List arguments;
     for (const Tensor& input : positional) arguments.push_back(tensor(input));
     Config keywords = Config::Dict();

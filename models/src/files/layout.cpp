@@ -45,6 +45,12 @@ std::string FolderNames::next(const std::string& class_name) {
   return number == 0 ? "layers/" + stem : fmt::format("layers/{}_{}", stem, number);
 }
 
+bool is_recurrent(const Layer& layer) {
+  const std::string& name = state_of(layer).class_name;
+  return makes_own_weights(layer) &&
+         (name == "SimpleRNN" || name == "LSTM" || name == "GRU" || name == "Bidirectional");
+}
+
 bool makes_own_weights(const Layer& layer) {
   return layer_as<BuiltinLayer>(layer) != nullptr && layer_as<TracedLayer>(layer) == nullptr &&
          layer_as<ModelImpl>(layer) == nullptr;

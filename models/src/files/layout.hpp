@@ -23,6 +23,7 @@ class FolderNames {
 // Whether a layer makes its weights from its settings. The others adopt the variables that they
 // use.
 bool makes_own_weights(const Layer& layer);
+bool is_recurrent(const Layer& layer);
 
 struct Place {
   std::string path;  // Empty, or ending in a slash.

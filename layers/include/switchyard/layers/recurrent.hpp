@@ -6,6 +6,8 @@
 //   is zeros. With `return_state`, the last states follow the output: use `layer.call`.
 // - On a masked step the states stay, and the output repeats the last one, or is zero with
 //   `zero_output_for_mask` or before any valid step.
+//   As in Keras 3, a call with `initial_state` obeys only a mask given as `mask`, and merely passes
+//   on one that travels with its input. With the states as inputs, it obeys either.
 // - With `go_backwards`, a returned sequence is in reverse order.
 // - A `stateful` layer starts each run from the states that the last one left, until
 //   `reset_states`. It needs a fixed number of rows: `Input({.batch_shape = {1, None, 8}})`.

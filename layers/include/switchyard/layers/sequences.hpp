@@ -5,8 +5,9 @@
 namespace switchyard::layers {
 
 /// Applies a layer or a model with one input and one output to each step of (rows, steps, ...).
-/// A BatchNormalization inside takes its statistics for each step, as in Keras 3, if there is a
-/// fixed number of up to 1024 steps; otherwise over all steps, as in Keras 2.
+/// Batch statistics and activity penalties inside it are taken for each step, as in Keras 3, if
+/// there is a fixed number of up to 1024 steps; otherwise over all steps, as in Keras 2. As in
+/// Keras 3, the activity regularizer of `layer` itself has no effect.
 class TimeDistributed : public Layer {
  public:
   explicit TimeDistributed(Layer layer, LayerOptions options = {});
