@@ -55,17 +55,20 @@ std::vector<Array> read_arrays(const std::vector<std::string>& paths) {
 Batch read_examples(const Model& model, const Arguments& arguments) {
   if (arguments.data.empty())
     return {read_arrays(arguments.inputs), read_arrays(arguments.targets)};
-  const TableFeed table(model, arguments);
-  return {table.inputs(), table.targets()};
+  TableFeed table(model, arguments);
+  Batch data{table.inputs(), table.targets()};
+  if (!arguments.quiet) std::cerr << table.notes();
+  return data;
 }
 
 void predict_table(const Model& model, const Arguments& arguments) {
   if (arguments.outputs.size() > 1 ||
       (!arguments.outputs.empty() && arguments.outputs[0].ends_with(".npy")))
     throw Error("with --data, all outputs go to one CSV file");
-  const TableFeed table(model, arguments);
+  TableFeed table(model, arguments);
   const std::vector<CsvColumn> columns =
       table.columns_for(model.predict(table.inputs(), {.batch_size = arguments.batch_size}));
+  if (!arguments.quiet) std::cerr << table.notes();
   if (arguments.outputs.empty()) return write_csv(std::cout, columns);
   write_csv(arguments.outputs[0], columns);
 }

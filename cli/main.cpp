@@ -86,6 +86,7 @@ void add_data(CLI::App& command, Arguments& arguments, bool with_targets) {
   command.add_option("--batch-size", arguments.batch_size, "Rows in each step")
       ->check(at_least(1).description(""))
       ->capture_default_str();
+  command.add_flag("-q,--quiet", arguments.quiet, "Show no progress");
   command.add_option("--threads", arguments.threads, "The default is one for each CPU")
       ->check(at_least(0).description(""));
 }
@@ -94,7 +95,6 @@ void add_objective(CLI::App& command, Arguments& arguments) {
   CLI::Option* loss = command.add_option(
       "--loss", arguments.loss, "Compile with this loss, in place of the file's training setup");
   add_repeated(command, "--metric", arguments.metrics, "TEXT", "A metric to report")->needs(loss);
-  command.add_flag("-q,--quiet", arguments.quiet, "Show no progress");
 }
 
 void add_training(CLI::App& fit, Arguments& arguments) {
@@ -156,7 +156,11 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::cerr << "switchyard: out of memory\n";
   } catch (const std::exception& error) {
-    std::cerr << "switchyard: " << error.what() << '\n';
+    // A name from a file may hold line breaks or a terminal's codes.
+    std::string line = error.what();
+    std::ranges::replace_if(
+        line, [](unsigned char c) { return c < ' '; }, ' ');
+    std::cerr << "switchyard: " << line << '\n';
   }
   return failure;
 }

@@ -2,11 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <iostream>
 #include <sstream>
 
 namespace switchyard::cli {
 namespace {
+
+std::string listing(std::span<const std::string> names) {
+  constexpr std::size_t most_shown = 20;
+  return fmt::format("{}{}", fmt::join(names.first(std::min(names.size(), most_shown)), ", "),
+                     names.size() > most_shown ? ", ..." : "");
+}
 
 // The product of the known sizes beyond the first axis.
 std::int64_t row_size(const Shape& shape) {
@@ -87,7 +92,7 @@ Array TableFeed::input_from(const std::vector<std::string>& columns, std::size_t
         "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}); see --target and "
         "--drop",
         arguments_.data, model_.input_names()[input], to_string(tensor.shape()), columns.size(),
-        fmt::join(columns, ", ")));
+        listing(columns)));
   }
   return *in_shape(labels.empty()
                        ? table_.numbers(columns, tensor.dtype())
@@ -95,7 +100,7 @@ Array TableFeed::input_from(const std::vector<std::string>& columns, std::size_t
                    tensor.shape());
 }
 
-std::vector<Array> TableFeed::inputs() const {
+std::vector<Array> TableFeed::inputs() {
   std::vector<std::string> taken = arguments_.dropped;
   for (const std::string& target : arguments_.target_columns) {
     // A file to predict for need not have the column that its labels are listed under.
@@ -122,11 +127,13 @@ std::vector<Array> TableFeed::inputs() const {
         fmt::format("{}: all inputs but one need a column of their name; these have none: {}",
                     arguments_.data, fmt::join(unmatched, ", ")));
   }
-  if (!unmatched.empty()) arrays[remaining] = input_from(rest, remaining);
+  if (unmatched.empty()) return arrays;
+  arrays[remaining] = input_from(rest, remaining);
+  notes_ += fmt::format("Columns for input \"{}\": {}\n", unmatched[0], listing(rest));
   return arrays;
 }
 
-Array TableFeed::class_target(const std::string& column, std::int64_t width) const {
+Array TableFeed::class_target(const std::string& column, std::int64_t width) {
   const std::vector<std::string> listed = listed_labels(column);
   if (listed.empty() && !table_.is_text(column))
     return one_hot(table_.numbers({column}, int32), width, column);
@@ -138,14 +145,14 @@ Array TableFeed::class_target(const std::string& column, std::int64_t width) con
     throw Error(fmt::format(
         "{0}: column \"{1}\" has {2} label(s) ({3}), but the model has {4} classes; list them with "
         "--labels {1}=A,B,...",
-        arguments_.data, column, labels.names.size(), fmt::join(labels.names, ", "), classes));
+        arguments_.data, column, labels.names.size(), listing(labels.names), classes));
   }
-  if (listed.empty() && !arguments_.quiet)
-    std::cerr << fmt::format("Labels by index: {}={}\n", column, fmt::join(labels.names, ","));
+  if (listed.empty())
+    notes_ += fmt::format("Labels by index: {}={}\n", column, fmt::join(labels.names, ","));
   return arguments_.one_hot ? one_hot(labels.indices, width, column) : labels.indices;
 }
 
-std::vector<Array> TableFeed::targets() const {
+std::vector<Array> TableFeed::targets() {
   const std::vector<std::string>& columns = arguments_.target_columns;
   const Tensors outputs = model_.outputs();
   if (outputs.size() == 1 && columns.size() > 1) {

@@ -12,8 +12,10 @@ class TableFeed {
  public:
   TableFeed(Model model, const Arguments& arguments);
 
-  std::vector<Array> inputs() const;
-  std::vector<Array> targets() const;
+  std::vector<Array> inputs();
+  std::vector<Array> targets();
+  // What depended on the order of columns or labels, for the user to check.
+  const std::string& notes() const { return notes_; }
   // One row for each row read, with the likeliest label where the target's labels were listed.
   std::vector<CsvColumn> columns_for(const Outputs& outputs) const;
 
@@ -21,11 +23,12 @@ class TableFeed {
   // Empty unless --labels lists them.
   std::vector<std::string> listed_labels(const std::string& column) const;
   Array input_from(const std::vector<std::string>& columns, std::size_t input) const;
-  Array class_target(const std::string& column, std::int64_t width) const;
+  Array class_target(const std::string& column, std::int64_t width);
 
   Model model_;
   const Arguments& arguments_;
   Table table_;
+  std::string notes_;
 };
 
 }  // namespace switchyard::cli

@@ -124,7 +124,7 @@ TEST_F(CommandLine, FitsArraysAndTablesAsTheLibraryDoes) {
     EXPECT_TRUE(out.empty() && says(err, "loss"));
     EXPECT_TRUE(near(predicted_by(load_model(folder / "a.keras")), predicted_by(model))) << data;
   }
-  EXPECT_TRUE(says(err, "outcome=ill,well"));
+  EXPECT_TRUE(says(err, "outcome=ill,well") && says(err, "Age, Dose"));
 }
 
 TEST_F(CommandLine, PredictsARowForEachRowOfATable) {
