@@ -56,6 +56,15 @@ bool makes_own_weights(const Layer& layer) {
          layer_as<ModelImpl>(layer) == nullptr;
 }
 
+void reorder(Children& children, const Children& first) {
+  std::unordered_map<const LayerImpl*, std::size_t> ranks;
+  for (const Children* list : {&first, &std::as_const(children)}) {
+    for (const LayerState::Child& child : *list) ranks.emplace(identity(child.layer), ranks.size());
+  }
+  std::ranges::stable_sort(children, {},
+                           [&](const auto& child) { return ranks.at(identity(child.layer)); });
+}
+
 std::vector<Place> places_of(const Layer& root, const Folders& folders) {
   PlaceWalk walk(folders);
   walk.visit(root, "");
@@ -77,7 +86,7 @@ std::vector<Place> places_of(const Layer& root, const Folders& folders) {
   return std::move(walk.places);
 }
 
-Survey::Survey(const Model& model) {
+Survey::Survey(const Model& model, Order order) {
   std::vector<Layer> layers{model};
   std::vector<const Function*> pending{&impl_of(model).graph().function};
   while (!pending.empty()) {
@@ -103,6 +112,14 @@ Survey::Survey(const Model& model) {
     // A child that only another model calls would have no weights after loading.
     Children children = state_of(layer).children;
     std::erase_if(children, [&](const auto& child) { return calls_of(child.layer).empty(); });
+    auto* inner = layer_as<ModelImpl>(layer);
+    if (order == Order::of_saved_graph && inner != nullptr && !inner->is_sequential()) {
+      Children called;
+      for (const Node* node : keras_order(inner->graph().function)) {
+        if (const LayerCall* call = layer_call(*node)) called.push_back({"", call->layer});
+      }
+      reorder(children, called);
+    }
     folders_[identity(layer)] = with_folders(std::move(children));
   }
 }

@@ -25,6 +25,9 @@ class FolderNames {
 bool makes_own_weights(const Layer& layer);
 bool is_recurrent(const Layer& layer);
 
+// Puts the layers of `first` in front, in that order.
+void reorder(Children& children, const Children& first);
+
 struct Place {
   std::string path;  // Empty, or ending in a slash.
   Layer layer;
@@ -39,7 +42,11 @@ std::vector<Place> places_of(const Layer& root, const Folders& folders);
 // What a model's graph says about its layers.
 class Survey {
  public:
-  explicit Survey(const Model& model);
+  // These differ only for a model from a Keras file, where one op may have become several: it
+  // keeps the order of that file, but Keras derives a new one from the graph that we write.
+  enum class Order : std::uint8_t { of_model, of_saved_graph };
+
+  Survey(const Model& model, Order order);
 
   const Nodes& calls_of(const Layer& layer) const;
   // Whether any call uses a tensor that was not passed to it.

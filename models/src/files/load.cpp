@@ -157,14 +157,15 @@ Model load(std::string_view bytes, const LoadOptions& options) {
 
 void load_weights_into(const Model& model, std::string image) {
   check_kind(image);
+  Survey::Order order = Survey::Order::of_model;
   if (Archive::recognises(image)) {
     const std::string bytes = std::move(image);
     const Archive archive(bytes);
-    read_extra(archive, {});
+    if (!read_extra(archive, {}).is_null()) order = Survey::Order::of_saved_graph;
     image = weights_of(archive, {});
   }
   const Hdf5Reader file(image);
-  const std::vector<Place> places = places_of(model, Survey(model).folders());
+  const std::vector<Place> places = places_of(model, Survey(model, order).folders());
   const bool is_older = has_named_groups(file);
   if (!is_older) refuse_other_layers(places, file);
   const WeightPaths paths =

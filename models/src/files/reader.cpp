@@ -105,6 +105,7 @@ Layer LayerReader::read_new(const Config& object) {
     return is_ours ? read_recorded_graph(config, *this, children)
                    : read_keras_graph(config, *this, children);
   });
+  reorder(state_of(layer).children, children);
   folders_[identity(layer)] = std::move(children);
   kept_.push_back(layer);
   return layer;

@@ -56,7 +56,8 @@ void Model::save(const std::filesystem::path& path) const {
 void Model::save_weights(const std::filesystem::path& path) const {
   write_file(path, in_context("cannot save " + path.string(), [&] {
                Hdf5Writer file;
-               write_weights(places_of(*this, Survey(*this).folders()), file);
+               const Survey survey(*this, Survey::Order::of_model);
+               write_weights(places_of(*this, survey.folders()), file);
                return file.image();
              }));
 }

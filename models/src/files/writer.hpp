@@ -10,7 +10,8 @@ namespace switchyard::detail {
 
 class LayerWriter : public ForeignLayers {
  public:
-  explicit LayerWriter(Model root) : root_(std::move(root)), survey_(root_) {}
+  explicit LayerWriter(Model root)
+      : root_(std::move(root)), survey_(root_, Survey::Order::of_saved_graph) {}
 
   Config write(const Layer& layer) override;
   Layer read(const Config& object) override { return read_builtin(object); }
