@@ -8,3 +8,7 @@ foreach(source ${sources})
     add_test(NAME example.${name} COMMAND ${name})
   endif()
 endforeach()
+
+add_subdirectory(serving)
+switchyard_options(train_routed)
+switchyard_options(serve_routed)
