@@ -29,3 +29,7 @@ if(TARGET switchyard_cli)
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
 endif()
+
+# For scripts/interop.
+switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp)
+target_link_libraries(interop_models PRIVATE test_support)

@@ -1,0 +1,177 @@
+// Writes models for check_in_keras.py: interop_models OUT [CASES]. Each gets a folder with
+// model.keras, inputs x*, targets y*, predictions p*, and predictions q* after one more step.
+#include <iostream>
+#include <switchyard/datasets.hpp>
+#include <switchyard/layers.hpp>
+#include <switchyard/saving.hpp>
+
+#include "support/support.hpp"
+
+namespace switchyard::tests {
+namespace {
+
+namespace fs = std::filesystem;
+using Arrays = std::vector<Array>;
+
+constexpr int rows = 6;
+
+template <class List>
+void write_arrays(const fs::path& folder, const std::string& letter, const List& arrays) {
+  int number = 0;
+  for (const Array& array : arrays)
+    write_npy(folder / (letter + std::to_string(number++) + ".npy"), array);
+}
+
+Arrays read_arrays(const fs::path& folder, const std::string& letter) {
+  Arrays arrays;
+  const auto next = [&] { return folder / (letter + std::to_string(arrays.size()) + ".npy"); };
+  while (fs::exists(next())) arrays.push_back(read_npy(next()));
+  return arrays;
+}
+
+// Without targets, the model only predicts.
+void write_case(const fs::path& folder, const Model& model, const Arrays& x, const Arrays& y) {
+  fs::create_directories(folder);
+  for (int step = 0; step < 2 && !y.empty(); ++step) model.train_on_batch(x, y);
+  model.save(folder / "model.keras");
+  write_arrays(folder, "x", x);
+  write_arrays(folder, "p", model.predict_on_batch(x));
+  if (y.empty()) return;
+  model.train_on_batch(x, y);
+  write_arrays(folder, "y", y);
+  write_arrays(folder, "q", model.predict_on_batch(x));
+  model.save_weights(folder / "stepped.weights.h5");
+}
+
+Model parallel_layers() {
+  const Tensor x = Input({4}), other = Input({4});
+  const Layer shared = Dense(4, "tanh");
+  const Tensor made_first = Dense(4)(other);
+  const Tensor shallow = Dense(4)(x);
+  const Tensor deep = Dense(4)(shared(Dense(4)(x)));
+  const Tensor behind_ops = ops::sin(Dense(4)(other) * 2) + 1;
+  const Tensor joined = Concatenate()(shallow, deep, behind_ops, shared(made_first));
+  return {{x, other}, {Dense(4)(joined), Dense(4)(shallow), made_first}};
+}
+
+Model nested_models() {
+  const Tensor a = Input({3}), b = Input({3}), x = Input({3});
+  const Model pair({a, b}, {Dense(3)(b) - a, Dense(3)(a)});
+  const Sequential block({Dense(3, "gelu"), LayerNormalization(), Dense(3, {.trainable = false})});
+  const Tensors first = pair.call({block(BatchNormalization()(x)), x});
+  return {x, {pair.call({first[1], first[0]})[0], block(first[1])}};
+}
+
+Model raw_ops() {
+  const Tensor x = Input({2, 3});
+  const Tensor h = Dense(3)(x);
+  const Tensor positive = ops::abs(h) + 0.5;
+  const Tensor best = ops::expand_dims(ops::argmax(h, 1), 1);
+  Tensors parts{ops::gelu(h),
+                ops::selu(h),
+                ops::softplus(h) / positive,
+                ops::rsqrt(positive),
+                ops::power(positive, 1.5),
+                ops::log1p(positive),
+                ops::softmax(h, 1),
+                ops::log_softmax(h),
+                ops::where((h > 0) & (x < 1), h, -0.5),
+                ops::clip(h, -0.3, 0.4),
+                1 - ops::sigmoid(h),
+                ops::var(h, {1, 2}, true),
+                ops::max(h, 1),
+                ops::stop_gradient(h) * ops::ones_like(h),
+                ops::matmul(ops::transpose(h, {0, 2, 1}), h),
+                ops::flip(h, 2),
+                ops::take(h, -1, 2),
+                ops::slice(h, {{}, {1}, {0, 3, 2}}),
+                ops::pad(h, {{0, 0}, {1, 0}, {0, 1}}, 0.5),
+                ops::take_along_axis(h, best, 1),
+                ops::one_hot(best, 2),
+                ops::top_k(h, 2).values,
+                ops::stack({h, x}, 1),
+                ops::squeeze(ops::reshape(h, {-1, 1, 6}), 1),
+                ops::matmul(h, ops::constant(noise({3, 2}))) * ops::constant(floats({1, 2}))};
+  for (Tensor& part : parts) part = Flatten()(part);
+  return {x, ops::concatenate(parts, 1)};
+}
+
+Model images() {
+  return Sequential({Input({8, 8, 2}), Conv2D(4, 3, {.padding = "same", .activation = "tanh"}),
+                     MaxPooling2D(), DepthwiseConv2D(2), SeparableConv2D(3, 2),
+                     Conv2DTranspose(2, 3, {.strides = 2}), ZeroPadding2D(), UpSampling2D(),
+                     AveragePooling2D(2), GlobalAveragePooling2D(), Dense(2)});
+}
+
+Model signals() {
+  return Sequential({Input({9, 2}), Conv1D(4, 3, {.padding = "causal", .dilation_rate = 2}),
+                     PReLU(), MaxPooling1D(), SeparableConv1D(3, 2), Conv1DTranspose(2, 2),
+                     TimeDistributed(Dense(3)), GlobalMaxPooling1D()});
+}
+
+Model sequences() {
+  const Tensor ids = Input({.shape = {5}, .dtype = int32});
+  const Tensor words = Embedding(4, 3, {.mask_zero = true})(ids);
+  const Tensors encoded = LSTM(3, {.return_state = true}).call({words});
+  const Tensor both = Bidirectional(GRU(2, {.return_sequences = true}))(words);
+  const Tensor decoded = LSTM(3)(both, {.initial_state = {encoded[1], encoded[2]}});
+  return {ids, Add()(decoded, SimpleRNN(3, {.go_backwards = true})(words))};
+}
+
+Model attention() {
+  const Tensor x = Input({4, 3}), memory = Input({2, 3});
+  const Tensor own = MultiHeadAttention(2, 2)({x, x}, {.use_causal_mask = true});
+  const Tensor crossed = MultiHeadAttention(2, 2)(own, Dense(3)(memory), Dense(3)(memory));
+  return {{x, memory}, LayerNormalization()(x + crossed)};
+}
+
+void write_own(const fs::path& folder, const Model& model, const Optimizer& optimizer) {
+  Arrays x, y;
+  for (const Tensor& input : model.inputs()) {
+    Shape shape{rows};
+    for (int axis = 1; axis < input.rank(); ++axis) shape.push_back(input.shape()[axis]);
+    x.push_back(input.dtype() == int32 ? labels(shape, 4)
+                                       : noise(shape, static_cast<unsigned>(x.size())));
+  }
+  for (const Array& output : model.predict(x)) y.push_back(noise(output.shape(), 7));
+  model.compile({.optimizer = optimizer, .loss = "mse", .metrics = {"mae"}});
+  write_case(folder, model, x, y);
+}
+
+void write_all(const fs::path& out, const fs::path& cases) {
+  using namespace optimizers;
+  set_random_seed(1);
+  // Rules that divide by a gradient's size get a large epsilon, or they would magnify the rounding
+  // in gradients that are zero in theory.
+  write_own(out / "own_parallel", parallel_layers(),
+            Adam({.learning_rate = 0.05, .amsgrad = true}));
+  write_own(out / "own_nested", nested_models(),
+            RMSprop({.learning_rate = 0.02, .momentum = 0.5, .epsilon = 1e-3, .centered = true}));
+  write_own(out / "own_ops", raw_ops(), SGD({.learning_rate = 0.05, .momentum = 0.9}));
+  write_own(out / "own_images", images(), AdamW({.learning_rate = 0.05, .epsilon = 1e-3}));
+  write_own(out / "own_signals", signals(), Adagrad({.learning_rate = 0.1}));
+  write_own(out / "own_sequences", sequences(),
+            SGD({.learning_rate = schedules::ExponentialDecay({0.5, 2, 0.5}), .momentum = 0.5}));
+  write_own(out / "own_attention", attention(), Adam({.learning_rate = 0.05, .epsilon = 1e-3}));
+  write_own(out / "own_accumulating", parallel_layers(),
+            SGD({.learning_rate = 0.1, .momentum = 0.5, .gradient_accumulation_steps = 3}));
+  if (cases.empty()) return;
+  for (const fs::path& folder : fs::directory_iterator(cases)) {
+    for (const char* name : {"model.keras", "model.h5"}) {
+      if (!fs::exists(folder / name) || fs::exists(folder / "expect.txt")) continue;
+      write_case(out / folder.filename(), load_model(folder / name), read_arrays(folder, "x"),
+                 read_arrays(folder, "y"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace switchyard::tests
+
+int main(int argc, char** argv) try {
+  if (argc < 2) throw switchyard::Error("usage: interop_models OUT [CASES]");
+  switchyard::tests::write_all(argv[1], argc > 2 ? argv[2] : "");
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
