@@ -174,6 +174,18 @@ TEST(Recurrent, AStatefulPredictorStreamsOneStepAtATime) {
   EXPECT_TRUE(near(model.predict(x), whole));
 }
 
+TEST(Recurrent, StatefulTrainingCarriesStatesFromBatchToBatch) {
+  const Sequential model(
+      {Input({.batch_shape = {1, 1, 1}}), SimpleRNN(1, {.activation = "linear",
+                                                        .kernel_initializer = "ones",
+                                                        .recurrent_initializer = "ones",
+                                                        .stateful = true})});
+  model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.0}), .loss = "mae"});
+  const History history = model.fit(floats({1, 2, 3}, {3, 1, 1}), floats({1, 3, 6}, {3, 1}),
+                                    {.verbose = 0, .shuffle = false});
+  EXPECT_EQ(history.at("loss")[0], 0);
+}
+
 TEST(Recurrent, NamesWhatDoesNotFit) {
   const Tensor x = Input({4, 2});
   EXPECT_TRUE(refuses([] { (void)LSTM(2)(Input({4})); }, {"LSTM", "steps", "(None, 4)"}));
