@@ -28,6 +28,17 @@ if(TARGET switchyard_cli)
   target_compile_definitions(cli_tests PRIVATE SWITCHYARD_CLI="$<TARGET_FILE:switchyard_cli>")
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
+add_subdirectory(misuse)
+
+# Sanitizers have their own operator new.
+if(NOT SWITCHYARD_SANITIZE)
+  switchyard_program(scale_tests scale/scale_test.cpp)
+  target_link_libraries(scale_tests PRIVATE test_support ${CMAKE_DL_LIBS})
+  add_test(NAME scale COMMAND scale_tests --gtest_brief=1)
+endif()
+
+if(TARGET switchyard_mpi)
+  add_subdirectory(mpi)
 endif()
 
 # For scripts/interop.

@@ -1,0 +1,58 @@
+// Eight experts and a learned gate that sends each image to one of them.
+// Usage: mixture_of_experts [FOLDER]
+#include <chrono>
+#include <switchyard/layers.hpp>
+#include <switchyard/model.hpp>
+#include <switchyard/settings.hpp>
+
+#include "fashion_mnist.hpp"
+
+namespace sy = switchyard;
+using namespace sy::layers;
+
+namespace {
+
+double milliseconds_to_predict(const sy::Model& model, const sy::Array& images) {
+  (void)model.predict(images, {.batch_size = 256});
+  const auto start = std::chrono::steady_clock::now();
+  (void)model.predict(images, {.batch_size = 256});
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const auto [train, test] = example::load_fashion_mnist(argc, argv);
+  sy::set_random_seed(1);
+
+  constexpr int count = 8;
+  std::vector<sy::Layer> experts;
+  for (int i = 0; i < count; ++i) experts.push_back(sy::Sequential({Dense(256, "relu"), Dense(64)}));
+  const Dense gate(count);
+  const Dense classifier(10);
+  auto image = sy::Input({784});
+  auto features = Dense(128, "relu")(image);
+  const MixtureOfExperts mixture(experts, {.balance_loss_weight = 0.05, .gate = gate, .name = "experts"});
+  sy::Model model(image, classifier(mixture(features)));
+  model.compile({.optimizer = "adam",
+                 .loss = sy::losses::SparseCategoricalCrossentropy({.from_logits = true}),
+                 .metrics = {"accuracy"}});
+  model.fit(train.pixels, train.labels, {.batch_size = 128, .epochs = 6});
+
+  sy::RouteCounts routes;
+  const sy::Logs logs = model.evaluate(test.pixels, test.labels, {.verbose = 0, .routes = &routes});
+  bool is_balanced = true;
+  for (const auto& [expert, rows] : routes.at("experts")) {
+    std::cout << "expert " << expert << ": " << rows << " rows\n";
+    is_balanced &= rows * 100 >= 3 * test.labels.size();
+  }
+
+  const MixtureOfExperts all(experts, {.top_k = count, .gate = gate});
+  std::cout << "predicting with one expert for each row: " << milliseconds_to_predict(model, test.pixels) << " ms\n"
+            << "predicting with every expert: " << milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
+  const int status = example::report_accuracy(logs.at("accuracy"), 0.86);
+  return is_balanced ? status : 1;
+} catch (const sy::Error& error) {
+  std::cerr << "error: " << error.what() << '\n';
+  return 1;
+}

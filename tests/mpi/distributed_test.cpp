@@ -1,0 +1,171 @@
+// Run under mpirun. Each test trains once alone, on the whole batches, and once with the others.
+
+#include <switchyard/callbacks.hpp>
+#include <switchyard/mpi.hpp>
+#include <switchyard/saving.hpp>
+
+#include "distributed/cluster.hpp"
+#include "support/support.hpp"
+
+namespace switchyard::tests {
+namespace {
+
+const MpiSession* session = nullptr;
+
+class Distributed : public testing::Test {
+ protected:
+  static void SetUpTestSuite() {
+    static const MpiSession mpi;
+    session = &mpi;
+  }
+  void SetUp() override { set_num_threads(1); }
+
+  static History alone(const std::function<History()>& fit) {
+    detail::Cluster* cluster = detail::Cluster::current.exchange(nullptr);
+    History history = fit();
+    detail::Cluster::current = cluster;
+    return history;
+  }
+};
+
+// `seed` differs between ranks where a test shows that rank 0's weights win.
+Model routed(int seed, const Loss& loss = "mse") {
+  set_random_seed(seed);
+  const Tensor x = Input({3});
+  const Tensor index = row_index();
+  std::vector<Layer> heads;
+  for (const char* name : {"a", "b", "c", "idle"}) {
+    heads.push_back(Dense(2, {.kernel_regularizer = "l2", .activity_regularizer = "l2", .name = name}));
+  }
+  const Model model({x, index}, SwitchCase(heads, {.name = "heads"})(index, Dense(4, "tanh")(x)));
+  model.compile({.optimizer = optimizers::AdamW({.learning_rate = 0.01, .global_clipnorm = 1}), .loss = loss, .metrics = {"rmse"}});
+  return model;
+}
+
+testing::AssertionResult close(const std::vector<double>& a, const std::vector<double>& b) {
+  return near(Array::from(a, {a.size()}), Array::from(b, {b.size()}));
+}
+
+// Batches of 5, 5 and 1, so shares are uneven or empty. In order, each rank meets other branches.
+struct Rows {
+  Array x = noise({11, 3});
+  Array route = ints({0, 0, 1, 1, 2, 0, 0, 1, 1, 1, 2});
+  Array y = noise({11, 2}, 2);
+};
+
+TEST_F(Distributed, MatchesOneProcessOnTheJoinedBatch) {
+  const Rows rows;
+  for (const char* reduction : {"sum_over_batch_size", "sum", "mean_with_sample_weight"}) {
+    const Array weights = floats({1, 2, 3, 1, 2, 3, 1, 2, 3, 1, 2});
+    std::array<RouteCounts, 2> routes;
+    const auto fit = [&](const Model& model, RouteCounts& counts) {
+      History history;
+      logged([&] {
+        history = model.fit({rows.x, rows.route}, rows.y,
+                            {.batch_size = 5, .epochs = 3, .verbose = 0, .validation_data = {{rows.x, rows.route}, rows.y},
+                             .shuffle = reduction[0] == 'm', .sample_weight = weights, .routes = &counts});
+      });
+      return history;
+    };
+    const Model single = routed(1, losses::MeanSquaredError({reduction}));
+    const std::vector<double> idle = snapshot(single.get_layer("idle"));
+    const History want = alone([&] { return fit(single, routes[0]); });
+    const Model shared = routed(1 + session->rank(), losses::MeanSquaredError({reduction}));
+    const History got = fit(shared, routes[1]);
+
+    EXPECT_TRUE(close(snapshot(shared), snapshot(single))) << reduction;
+    EXPECT_EQ(snapshot(shared.get_layer("idle")), idle);
+    for (const auto& [name, values] : want) EXPECT_TRUE(close(got.at(name), values)) << name;
+    for (int k = 0; k < 4; ++k) EXPECT_EQ(routes[1].at("heads")[k].rows, routes[0].at("heads")[k].rows);
+  }
+}
+
+TEST_F(Distributed, ASourceGivesEachRankItsOwnData) {
+  const Rows rows;
+  const auto part = [&](int begin, int end) { return Batch{{rows.x.rows(begin, end), rows.route.rows(begin, end)}, rows.y.rows(begin, end)}; };
+  const auto fit = [](const Model& model, const std::vector<Batch>& batches) {
+    History history;
+    const BatchSource source = [&](int, std::int64_t i) { return i < std::ssize(batches) ? std::optional(batches[i]) : std::nullopt; };
+    logged([&] { history = model.fit(source, {.epochs = 2, .verbose = 0}); });
+    return history;
+  };
+  const Model single = routed(1);
+  const History want = alone([&] { return fit(single, {part(0, 5), part(5, 11)}); });
+  // With three ranks, rank 0 never has a batch.
+  const int from_last = session->size() - 1 - session->rank();
+  const Model shared = routed(1);
+  const History got = fit(shared, from_last == 0 ? std::vector{part(0, 2), part(5, 11)} : from_last == 1 ? std::vector{part(2, 5)} : std::vector<Batch>());
+  EXPECT_TRUE(close(snapshot(shared), snapshot(single)));
+  EXPECT_TRUE(close(got.at("loss"), want.at("loss")));
+}
+
+TEST_F(Distributed, MovingStatisticsAreAveragedByRows) {
+  const Sequential model({Input({1}), BatchNormalization({.momentum = 0})});
+  model.compile({.loss = "mse"});
+  model.fit(floats({1, 2, 3, 4, 5, 6, 14}), Array::zeros({7}), {.verbose = 0});
+  EXPECT_NEAR(snapshot(model)[2], 5, 1e-5);
+}
+
+TEST_F(Distributed, AllStopWhenOneAsks) {
+  class StopOnLastRank : public Callback {
+    void on_train_batch_end(const Model& model, std::int64_t batch, const Logs& /*logs*/) override {
+      if (batch == 1 && session->rank() == session->size() - 1) model.stop_training();
+    }
+  };
+  const Rows rows;
+  const Model model = routed(1);
+  model.fit({rows.x, rows.route}, rows.y, {.batch_size = 3, .epochs = 5, .verbose = 0, .callbacks = {std::make_shared<StopOnLastRank>()}});
+  EXPECT_EQ(model.optimizer().iterations(), 2);
+}
+
+TEST_F(Distributed, RankZeroAloneSavesAndAnyCountResumes) {
+  const Rows rows;
+  const auto fit = [&](const Model& model, int from, int to) {
+    History history;
+    logged([&] { history = model.fit({rows.x, rows.route}, rows.y, {.batch_size = 5, .epochs = to, .verbose = 0, .initial_epoch = from}); });
+    return history;
+  };
+  const Model unbroken = routed(1);
+  alone([&] { return fit(unbroken, 0, 4); });
+
+  const TemporaryFolder folder;
+  const Model first = routed(1);
+  alone([&] { return fit(first, 0, 2); });
+  first.save(folder / "checkpoint.keras");
+  EXPECT_EQ(std::filesystem::exists(folder / "checkpoint.keras"), session->rank() == 0);
+  const Model resumed = session->rank() == 0 ? load_model(folder / "checkpoint.keras") : routed(9);
+  fit(resumed, 2, 4);
+  EXPECT_TRUE(close(snapshot(resumed), snapshot(unbroken)));
+}
+
+TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
+  const Tensor x = Input({64});
+  const Tensor index = batch_index();
+  std::vector<Layer> branches;
+  for (int i = 0; i < 64; ++i) branches.push_back(Dense(128));
+  const Dense trunk(128);
+  const Model model({x, index}, SwitchCase(branches)(index, trunk(x)));
+  model.compile({.loss = "mse"});
+  const std::int64_t before = session->bytes_sent();
+  logged([&] { model.fit({noise({24, 64}), ints({5, 60, 17, 5})}, noise({24, 128}), {.batch_size = 6, .verbose = 0}); });
+  const auto needed = static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
+  EXPECT_NEAR(static_cast<double>(session->bytes_sent() - before) / needed, 1.05, 0.05);
+}
+
+// These end the job, so each runs in one of its own, which must fail with the message.
+TEST(Failing, ABadIndexOnOneRank) {
+  const MpiSession mpi;
+  const Rows rows;
+  EXPECT_NO_THROW(routed(1).fit({rows.x, ints({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 77})}, rows.y, {.verbose = 0, .shuffle = false}));
+}
+
+TEST(Failing, ARankThatLeaves) {
+  const MpiSession mpi;
+  const Rows rows;
+  if (mpi.rank() == 0) {
+    EXPECT_NO_THROW(routed(1).fit({rows.x, rows.route}, rows.y, {.verbose = 0}));
+  }
+}
+
+}  // namespace
+}  // namespace switchyard::tests

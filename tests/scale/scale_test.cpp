@@ -1,0 +1,129 @@
+// A program of its own, since it replaces operator new and pthread_mutex_lock to count their calls.
+#include <dlfcn.h>
+#include <malloc.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <switchyard/saving.hpp>
+
+#include "support/support.hpp"
+
+namespace {
+
+std::atomic<std::int64_t> allocations{0};
+std::atomic<std::int64_t> allocated_bytes{0};
+std::atomic<std::int64_t> locks{0};
+
+void* counted(std::size_t bytes, std::size_t alignment) {
+  ++allocations;
+  allocated_bytes += static_cast<std::int64_t>(bytes);
+  void* memory = nullptr;
+  return posix_memalign(&memory, alignment, bytes) == 0 ? memory : throw std::bad_alloc();
+}
+
+}  // namespace
+
+void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
+void* operator new(std::size_t bytes, std::align_val_t alignment) { return counted(bytes, static_cast<std::size_t>(alignment)); }
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+
+extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
+  static const auto real = reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+  ++locks;
+  return real(mutex);
+}
+
+namespace switchyard::tests {
+namespace {
+
+constexpr int most_rows = 16;
+
+// Branches of very different sizes.
+Model routed() {
+  const Tensor x = Input({4});
+  const Tensor index = row_index();
+  std::vector<Layer> branches;
+  for (const int units : {1, 3, 20, 300}) branches.push_back(Sequential({Dense(units, "gelu"), Dropout(0.1), BatchNormalization(), Dense(3)}));
+  const Model model({x, index}, Activation("softmax")(SwitchCase(branches)(index, x)));
+  model.compile({.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
+  return model;
+}
+
+void predict_many(Predictor& predictor, int calls) {
+  const std::span<int> routes = predictor.input<int>(1);
+  for (int call = 0; call < calls; ++call) {
+    routes[call * 7 % most_rows] = call / 3 % 4;
+    predictor.run(call % 100 == 0 ? call / 100 % (most_rows + 1) : call % 3);
+  }
+}
+
+std::size_t heap_bytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
+
+TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
+  const std::int64_t locks_at_start = locks;
+  Predictor predictor = routed().predictor({.max_batch_size = most_rows});
+  ASSERT_GT(allocations, 0);
+  ASSERT_GT(locks, locks_at_start);
+  predictor.run(1);
+  const std::array<std::int64_t, 3> before{allocations, locks, static_cast<std::int64_t>(heap_bytes())};
+  predict_many(predictor, 1'000'000);
+  EXPECT_EQ((std::array<std::int64_t, 3>{allocations, locks, static_cast<std::int64_t>(heap_bytes())}), before);
+}
+
+TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
+  const Model model = routed();
+  const Array x = noise({most_rows, 4});
+  const Array routes = labels({most_rows + 50}, 4);
+  const auto predict = [&](int calls) {
+    for (int call = 0; call < calls; ++call) (void)model.predict({x.rows(0, call % most_rows), routes.rows(call % 50, call % 50 + call % most_rows)});
+  };
+  predict(1000);
+  const std::size_t warm = heap_bytes();
+  predict(20'000);
+  EXPECT_LE(heap_bytes(), warm + 4096);
+}
+
+TEST(Scale, FitNeitherCopiesItsDataNorAllocatesForEachStep) {
+  const Model model = routed();
+  constexpr int rows = 40'000;
+  const Feed x{noise({rows, 4}, 1, float64), labels({rows}, 4)};
+  const Array y = labels({rows}, 3);
+  const FitOptions options{.batch_size = most_rows, .verbose = 0};
+  model.fit(x, y, options);
+  const std::int64_t count = allocations;
+  const std::int64_t bytes = allocated_bytes;
+  model.fit(x, y, options);
+  EXPECT_LT(allocations - count, 100);  // For 2,500 steps.
+  EXPECT_LT(allocated_bytes - bytes, rows * 9);  // The shuffled order takes 8 for each row.
+}
+
+TEST(Scale, AChainOfTwentyThousandLayersFitsASmallStack) {
+  const auto chain = [](void* /*unused*/) -> void* {
+    const Tensor x = Input({1});
+    Tensor y = x;
+    for (int i = 0; i < 20'000; ++i) y = Dense(1, {.kernel_initializer = "ones"})(y);
+    const Model model(x, y);
+    model.compile({.optimizer = optimizers::SGD({.learning_rate = 1e-6}), .loss = "mse"});
+    EXPECT_EQ(model.train_on_batch(floats({1}), floats({0})).at("loss"), 1);
+    const Array trained = model.predict(floats({1}));
+    EXPECT_LT(trained.item<float>(), 0.95);
+    const TemporaryFolder folder;
+    model.save(folder / "chain.keras");
+    EXPECT_TRUE(near(load_model(folder / "chain.keras").predict(floats({1})), trained, 0));
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, chain, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+}  // namespace
+}  // namespace switchyard::tests
