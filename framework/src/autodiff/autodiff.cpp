@@ -1,6 +1,5 @@
 #include "autodiff/autodiff.hpp"
 
-#include <ranges>
 #include <switchyard/ops.hpp>
 
 #include "autodiff/presence.hpp"
@@ -34,7 +33,7 @@ class Sweep {
   }
 
   void add(const Tensor& tensor, const Tensor& gradient) {
-    if (gradient.defined() && active_.contains(tensor)) terms_[tensor].push_back(gradient);
+    if (gradient.defined() && is_active(tensor)) terms_[tensor].push_back(gradient);
   }
 
   Tensor total(const Tensor& tensor) {
@@ -60,14 +59,27 @@ class Sweep {
   }
 
  private:
+  // A variable may be used only in branches deep inside, which this sweep never visits.
+  bool is_active(const Tensor& tensor) const {
+    return active_.contains(tensor) || (is_global(node_of(tensor)) && wanted_.contains(tensor));
+  }
+
+  // The variables and constants in a branch that gradients are wanted for.
+  Tensors wanted_globals(const Function& body) const {
+    Tensors globals;
+    TensorSet seen;
+    visit_nested(body, [&](const Node& node) {
+      if (is_global(node) && wanted_.contains(node.output()) && seen.insert(node.output()).second)
+        globals.push_back(node.output());
+    });
+    return globals;
+  }
+
   bool depends_on_wanted(const Node& node) const {
-    if (node.is(variable_op)) return wanted_.contains(node.output());
-    if (std::ranges::any_of(node.inputs, [&](const Tensor& x) { return active_.contains(x); })) {
+    if (std::ranges::any_of(node.inputs, [&](const Tensor& x) { return is_active(x); }))
       return true;
-    }
     return node.is(switch_op) && std::ranges::any_of(node.bodies, [&](const Function& body) {
-             return std::ranges::any_of(variables_in(body),
-                                        [&](const Tensor& x) { return wanted_.contains(x); });
+             return !wanted_globals(body).empty();
            });
   }
 
@@ -79,7 +91,7 @@ class Sweep {
 
   void through_op(const Node& node, Tensors gradients) {
     std::vector<bool> needed;
-    for (const Tensor& input : node.inputs) needed.push_back(active_.contains(input));
+    for (const Tensor& input : node.inputs) needed.push_back(is_active(input));
     if (std::ranges::find(needed, true) == needed.end()) return;
     require(node.op->gradient != nullptr, "{} cannot be differentiated again", node.op->name);
 
@@ -118,7 +130,7 @@ class Sweep {
         sweep.add(forward.results[i], body.parameters.back());
       }
       sweep.run();
-      Tensors sources = variables_in(forward);
+      Tensors sources = wanted_globals(forward);
       sources.insert(sources.end(), forward.parameters.begin(), forward.parameters.end());
       for (const Tensor& source : sources) {
         const Tensor gradient = sweep.total(source);
