@@ -30,7 +30,8 @@ TEST(Array, RefusesWhatWouldMisread) {
   EXPECT_TRUE(refuses([&] { (void)values.astype(int32); }, {"1.5"}));
   EXPECT_TRUE(refuses([&] { (void)values.item<float>(); }, {"(2,)"}));
   EXPECT_TRUE(refuses([&] { (void)values.reshape({3}); }, {"2 values", "(3,)"}));
-  EXPECT_TRUE(refuses([&] { Array::borrow(values.values<float>().data(), {2}).mutable_data(); }, {"read-only"}));
+  EXPECT_TRUE(refuses([&] { Array::borrow(values.values<float>().data(), {2}).mutable_data(); },
+                      {"read-only"}));
   EXPECT_TRUE(refuses([] { (void)Array::zeros({1 << 30, 1 << 30}); }, {"too large"}));
 }
 

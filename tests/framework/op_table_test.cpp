@@ -2,7 +2,6 @@
 
 #include "autodiff/autodiff.hpp"
 #include "framework/op_cases.hpp"
-#include "model/model_impl.hpp"
 #include "ops/registry.hpp"
 #include "passes/passes.hpp"
 #include "runtime/executor.hpp"

@@ -19,7 +19,16 @@ constexpr int index_count = 3;  // Of each mode.
 struct Expression;
 using Program = std::vector<Expression>;
 struct Expression {
-  enum Kind : std::uint8_t { dense, sum, product, bias, weight_row, row_switch, batch_switch, row_cond };
+  enum Kind : std::uint8_t {
+    dense,
+    sum,
+    product,
+    bias,
+    weight_row,
+    row_switch,
+    batch_switch,
+    row_cond
+  };
   Kind kind;
   int a, b, weight, index;
   std::vector<Program> branches{};  // The last of a switch is its default.
@@ -31,9 +40,13 @@ Program random_program(std::mt19937& engine, int in_scope, int depth) {
   for (int left = depth == 0 ? 3 + below(4) : below(3); left > 0; --left, ++in_scope) {
     const auto kind = static_cast<Expression::Kind>(below(depth < 3 ? 8 : 5));
     // The latest value is the likeliest operand, which keeps most of the graph alive.
-    Expression e{kind, below(3) > 0 ? in_scope - 1 : below(in_scope), below(in_scope), below(weight_count), below(index_count)};
-    const int branches = kind == Expression::row_cond ? 2 : kind >= Expression::row_switch ? 2 + below(2) : 0;
-    for (int k = 0; k < branches; ++k) e.branches.push_back(random_program(engine, in_scope, depth + 1));
+    Expression e{kind, below(3) > 0 ? in_scope - 1 : below(in_scope), below(in_scope),
+                 below(weight_count), below(index_count)};
+    const int branches = kind == Expression::row_cond     ? 2
+                         : kind >= Expression::row_switch ? 2 + below(2)
+                                                          : 0;
+    for (int k = 0; k < branches; ++k)
+      e.branches.push_back(random_program(engine, in_scope, depth + 1));
     program.push_back(std::move(e));
   }
   return program;
@@ -64,9 +77,12 @@ class RowEvaluator {
  private:
   Value evaluate(const Expression& e, const std::vector<Value>& scope) const {
     if (!e.branches.empty()) {
-      const int index = e.kind == Expression::batch_switch ? data_.batch_indices[e.index] : data_.row_indices[e.index][row_];
+      const int index = e.kind == Expression::batch_switch ? data_.batch_indices[e.index]
+                                                           : data_.row_indices[e.index][row_];
       const int last = static_cast<int>(e.branches.size()) - 1;
-      return run(e.branches[e.kind == Expression::row_cond ? (index > 0 ? 0 : 1) : std::min(index, last)], scope);
+      return run(
+          e.branches[e.kind == Expression::row_cond ? (index > 0 ? 0 : 1) : std::min(index, last)],
+          scope);
     }
     const Value& a = scope[e.a];
     const Value& b = scope[e.b];
@@ -79,7 +95,8 @@ class RowEvaluator {
       out.weights.insert(e.weight);
     }
     for (int j = 0; j < width; ++j) {
-      const std::array by_kind{std::tanh(a.v[0] * w[j] + a.v[1] * w[width + j]), a.v[j] + b.v[j], a.v[j] * std::sin(b.v[j]), a.v[j] + w[j], w[width + j]};
+      const std::array by_kind{std::tanh(a.v[0] * w[j] + a.v[1] * w[width + j]), a.v[j] + b.v[j],
+                               a.v[j] * std::sin(b.v[j]), a.v[j] + w[j], w[width + j]};
       out.v[j] = by_kind[e.kind];
     }
     return out;
@@ -98,7 +115,8 @@ struct Plain {
 Plain evaluate_plainly(const Program& program, const Data& data) {
   Plain plain;
   for (int row = 0; row < rows; ++row) {
-    const auto result = RowEvaluator(data, row).run(program, {{{data.x[row * width], data.x[row * width + 1]}}});
+    const auto result =
+        RowEvaluator(data, row).run(program, {{{data.x[row * width], data.x[row * width + 1]}}});
     plain.used.insert(result.weights.begin(), result.weights.end());
     for (const double value : result.v) {
       plain.loss += std::pow(value - data.y[plain.outputs.size()], 2) / (rows * width);
@@ -114,10 +132,12 @@ class Graph {
     inputs_.push_back(Input({.shape = {width}, .dtype = float64}));
     feed.push_back(Array::from(data.x, {rows, width}));
     for (int i = 0; i < index_count; ++i) {
-      inputs_.insert(inputs_.end(), {row_index("row" + std::to_string(i)), batch_index("batch" + std::to_string(i))});
+      inputs_.insert(inputs_.end(), {row_index("row" + std::to_string(i)),
+                                     batch_index("batch" + std::to_string(i))});
       feed.insert(feed.end(), {ints(data.row_indices[i]), ints({data.batch_indices[i]})});
     }
-    for (const std::vector<double>& values : data.weights) weights.emplace_back(Array::from(values, {width, width}));
+    for (const std::vector<double>& values : data.weights)
+      weights.emplace_back(Array::from(values, {width, width}));
     model = Model(inputs_, with_rows(build(program, {inputs_[0]})));
     model.compile({.loss = "mse"});
   }
@@ -127,7 +147,9 @@ class Graph {
   Model model;
 
  private:
-  Tensor with_rows(const Tensor& t) const { return t.rank() == 2 ? t : ops::zeros_like(inputs_[0]) + t; }
+  Tensor with_rows(const Tensor& t) const {
+    return t.rank() == 2 ? t : ops::zeros_like(inputs_[0]) + t;
+  }
 
   Tensor build(const Program& program, Tensors scope) const {
     for (const Expression& e : program) scope.push_back(build(e, scope));
@@ -139,7 +161,10 @@ class Graph {
     std::vector<Callable> branches;
     for (const Program& branch : e.branches) {
       // A per-row switch repeats a result without rows by itself.
-      branches.emplace_back([&] { return e.kind == Expression::batch_switch ? with_rows(build(branch, scope)) : build(branch, scope); });
+      branches.emplace_back([&] {
+        return e.kind == Expression::batch_switch ? with_rows(build(branch, scope))
+                                                  : build(branch, scope);
+      });
     }
     switch (e.kind) {
       case Expression::dense: return ops::tanh(ops::matmul(scope[e.a], w));
@@ -147,11 +172,14 @@ class Graph {
       case Expression::product: return scope[e.a] * ops::sin(scope[e.b]);
       case Expression::bias: return scope[e.a] + w[0];
       case Expression::weight_row: return w[1];
-      case Expression::row_cond: return ops::cond(inputs_[1 + 2 * e.index] > 0, branches[0], branches[1]);
+      case Expression::row_cond:
+        return ops::cond(inputs_[1 + 2 * e.index] > 0, branches[0], branches[1]);
       default:
         std::vector<Branch> keyed;
         for (int k = 0; k + 1 < std::ssize(branches); ++k) keyed.emplace_back(k, branches[k]);
-        return ops::switch_case(inputs_[1 + 2 * e.index + (e.kind == Expression::batch_switch ? 1 : 0)], keyed, branches.back());
+        return ops::switch_case(
+            inputs_[1 + 2 * e.index + (e.kind == Expression::batch_switch ? 1 : 0)], keyed,
+            branches.back());
     }
   }
 
@@ -159,8 +187,10 @@ class Graph {
 };
 
 Data random_data(unsigned seed) {
-  Data data{values_of(noise({rows * width}, seed)), values_of(noise({rows * width}, ~seed)), {}, {}, {}};
-  for (unsigned i = 0; i < weight_count; ++i) data.weights.push_back(values_of(noise({width * width}, seed * 16 + i + 1)));
+  Data data{
+      values_of(noise({rows * width}, seed)), values_of(noise({rows * width}, ~seed)), {}, {}, {}};
+  for (unsigned i = 0; i < weight_count; ++i)
+    data.weights.push_back(values_of(noise({width * width}, seed * 16 + i + 1)));
   for (unsigned i = 0; i < index_count; ++i) {
     // A low bound leaves some branches with no rows.
     const Array drawn = labels({rows + 1}, 1 + static_cast<int>((seed + i) % 4), seed * 16 + i);
@@ -173,21 +203,27 @@ Data random_data(unsigned seed) {
 // Whether a weight must, may or must not have a gradient. Presence is decided for whole tensors, so
 // one whose rows were all dropped by a later per-row choice may have a gradient of zeros. It must
 // be absent if no row's own route can reach it, with every per-row value counted for all rows.
-std::set<int> reachable_weights(const Program& program, const Data& data, const std::vector<int>& active, std::vector<std::set<int>> scope) {
+std::set<int> reachable_weights(const Program& program, const Data& data,
+                                const std::vector<int>& active, std::vector<std::set<int>> scope) {
   for (const Expression& e : program) {
     std::set<int> reached;
     for (int k = 0; k < std::ssize(e.branches); ++k) {
       std::vector<int> taken;
       for (const int row : active) {
-        const int index = e.kind == Expression::batch_switch ? data.batch_indices[e.index] : data.row_indices[e.index][row];
-        const int chosen = e.kind == Expression::row_cond ? (index > 0 ? 0 : 1) : std::min<int>(index, static_cast<int>(e.branches.size()) - 1);
+        const int index = e.kind == Expression::batch_switch ? data.batch_indices[e.index]
+                                                             : data.row_indices[e.index][row];
+        const int chosen = e.kind == Expression::row_cond
+                               ? (index > 0 ? 0 : 1)
+                               : std::min<int>(index, static_cast<int>(e.branches.size()) - 1);
         if (chosen == k) taken.push_back(row);
       }
       if (!taken.empty()) reached.merge(reachable_weights(e.branches[k], data, taken, scope));
     }
     if (e.branches.empty()) {
       if (e.kind != Expression::weight_row) reached = scope[e.a];
-      reached.merge(e.kind == Expression::sum || e.kind == Expression::product ? std::set(scope[e.b]) : std::set{e.weight});
+      reached.merge(e.kind == Expression::sum || e.kind == Expression::product
+                        ? std::set(scope[e.b])
+                        : std::set{e.weight});
     }
     scope.push_back(reached);
   }
@@ -198,13 +234,15 @@ std::set<int> reachable_weights(const Program& program, const Data& data, const 
 int check_graph(const Program& program, Data data) {
   const Graph graph(program, data);
   const Plain plain = evaluate_plainly(program, data);
-  EXPECT_TRUE(near(graph.model.predict(graph.feed), Array::from(plain.outputs, {rows, width}), 1e-12));
+  EXPECT_TRUE(
+      near(graph.model.predict(graph.feed), Array::from(plain.outputs, {rows, width}), 1e-12));
   const Gradients gradients = graph.model.gradients(graph.feed, Array::from(data.y, {rows, width}));
   const std::set<int> reachable = reachable_weights(program, data, {0, 1, 2, 3, 4, 5}, {{}});
   int absent = 0;
   for (int w = 0; w < weight_count; ++w) {
     const bool is_present = gradients.contains(graph.weights[w]);
-    EXPECT_TRUE(is_present ? reachable.contains(w) : !plain.used.contains(w)) << "weight " << w << " present: " << is_present;
+    EXPECT_TRUE(is_present ? reachable.contains(w) : !plain.used.contains(w))
+        << "weight " << w << " present: " << is_present;
     absent += is_present ? 0 : 1;
     for (int i = 0; i < width * width && is_present; ++i) {
       constexpr double step = 1e-6;
@@ -213,7 +251,9 @@ int check_graph(const Program& program, Data data) {
       data.weights[w][i] = original - step;
       const double slope = (above - evaluate_plainly(program, data).loss) / (2 * step);
       data.weights[w][i] = original;
-      EXPECT_NEAR(gradients.at(graph.weights[w]).values<double>()[i], slope, 1e-6 * (1 + std::abs(slope) + plain.loss)) << "weight " << w;
+      EXPECT_NEAR(gradients.at(graph.weights[w]).values<double>()[i], slope,
+                  1e-6 * (1 + std::abs(slope) + plain.loss))
+          << "weight " << w;
     }
   }
   return absent;

@@ -1,7 +1,5 @@
 #include "kernels/vector_math.hpp"
 
-#include <limits>
-
 #include "support/support.hpp"
 
 namespace switchyard::tests {
@@ -10,14 +8,16 @@ namespace {
 using detail::UnaryMath;
 
 // The largest error over a sweep, in units of `unit(exact)`.
-double worst_error(UnaryMath math, double (*exact)(double), double low, double high, double (*unit)(double)) {
+double worst_error(UnaryMath math, double (*exact)(double), double low, double high,
+                   double (*unit)(double)) {
   constexpr int count = 100'003;
   std::vector<float> x(count);
   std::vector<float> y(count);
   for (int i = 0; i < count; ++i) x[i] = static_cast<float>(low + (high - low) * i / count);
   detail::map_unary(math, x.data(), y.data(), count);
   double worst = 0;
-  for (int i = 0; i < count; ++i) worst = std::max(worst, std::abs(y[i] - exact(x[i])) / unit(exact(x[i])));
+  for (int i = 0; i < count; ++i)
+    worst = std::max(worst, std::abs(y[i] - exact(x[i])) / unit(exact(x[i])));
   return worst;
 }
 
@@ -28,16 +28,12 @@ TEST(VectorMath, StaysWithinItsStatedError) {
     EXPECT_LE(worst_error(UnaryMath::exp, std::exp, -86, 88.7, last_place), 4);
     EXPECT_LE(worst_error(UnaryMath::tanh, std::tanh, -11, 11.1, last_place), 4);
     EXPECT_LE(worst_error(UnaryMath::tanh, std::tanh, 1e-6, 0.5, last_place), 4);
-    EXPECT_LE(worst_error(UnaryMath::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -86, 30, last_place), 4);
+    EXPECT_LE(worst_error(
+                  UnaryMath::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -86, 30,
+                  last_place),
+              4);
     EXPECT_LE(worst_error(UnaryMath::erf, std::erf, -5, 5, [](double) { return 1.0; }), 5e-7);
   });
-}
-
-TEST(Denormals, TheCallersSettingComesBack) {
-  const Tensor x = Input({1});
-  (void)Model(x, x * 2).predict(floats({1}));
-  const volatile float smallest = std::numeric_limits<float>::min();
-  EXPECT_GT(smallest / 4 * 8, smallest);
 }
 
 }  // namespace

@@ -10,7 +10,9 @@ namespace {
 Model routed(const std::string& head_name) {
   const Tensor x = Input({.shape = {400}, .name = "x"});
   const Tensor index = row_index();
-  const SwitchCase heads({{4, Dense(2, {.name = head_name})}}, {.default_branch = Dense(2, {.trainable = false, .name = "rest"}), .name = "heads"});
+  const SwitchCase heads(
+      {{4, Dense(2, {.name = head_name})}},
+      {.default_branch = Dense(2, {.trainable = false, .name = "rest"}), .name = "heads"});
   return {{x, index}, heads(index, Dense(3, {.name = "trunk"})(x)), {.name = "net"}};
 }
 

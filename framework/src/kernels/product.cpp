@@ -1,5 +1,7 @@
 #include "kernels/product.hpp"
 
+#include <bit>
+
 #include "core/memory.hpp"
 
 // clang-format off
@@ -127,6 +129,43 @@ void multiply_unpacked(const Product<float>& p, Panel panel, Index column) {
   }
 }
 
+// One row is bound by reading b, and after a relu about half of it meets zeros. This reads only the
+// rest, for `panels` whole panels from `column` on.
+template <int panels>
+void multiply_sparse_row(const Product<float>& p, Index column) {
+  constexpr int vectors = panels * tile_vectors;
+  constexpr Index word = 64;
+  Floats sums[vectors];
+#pragma GCC unroll 8
+  for (int v = 0; v < vectors; ++v)
+    sums[v] = p.bias != nullptr ? load(p.bias + column + v * lanes) : hn::Zero(Tag());
+  for (Index first = 0; first < p.k; first += word) {
+    const float* a = p.a.data + first;
+    std::uint64_t nonzero = 0;
+    for_vectors(std::min(word, p.k - first), [&](Index i, Index n) HWY_ATTR {
+      std::array<std::uint8_t, 8> bits{};
+      hn::StoreMaskBits(Tag(), hn::Not(load(a + i, n) == hn::Zero(Tag())), bits.data());
+      nonzero |= static_cast<std::uint64_t>(bits[0] | bits[1] << 8) << i;
+    });
+    const float* b = p.packed_b + column * p.k + first * panel_width;
+    const Index panel_size = p.k * panel_width;
+    for (; nonzero != 0; nonzero &= nonzero - 1) {
+      const Index k = std::countr_zero(nonzero);
+      const Floats factor = splat(a[k]);
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) {
+        sums[v] = hn::MulAdd(
+            factor,
+            load(b + v / tile_vectors * panel_size + k * panel_width + v % tile_vectors * lanes),
+            sums[v]);
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (int v = 0; v < vectors; ++v)
+    store(activate(p.activation, sums[v]), p.c + column + v * lanes);
+}
+
 // Rows [row, end_row) by columns [column, end_column), where `column` starts a panel.
 void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
                     Index end_column) {
@@ -134,6 +173,12 @@ void multiply_block(const Product<float>& p, Index row, Index end_row, Index col
     constexpr std::array by_height{&multiply_by_dots<1>, &multiply_by_dots<2>, &multiply_by_dots<3>,
                                    &multiply_by_dots<4>};
     return by_height[end_row - row - 1](p, row, column, end_column);
+  }
+  if (p.m == 1 && p.may_skip_zeros && p.packed_b != nullptr && !p.a.transposed && !p.accumulate) {
+    for (; column + 2 * panel_width <= end_column; column += 2 * panel_width)
+      multiply_sparse_row<2>(p, column);
+    for (; column + panel_width <= end_column; column += panel_width)
+      multiply_sparse_row<1>(p, column);
   }
   const Index row_step = p.a.transposed ? 1 : p.a.stride;
   for (; column < end_column; column += panel_width) {

@@ -28,6 +28,7 @@ struct Product {
   FusedActivation activation = FusedActivation::none;
   bool accumulate = false;
   const T* packed_b = nullptr;  // From pack_matrix; the tuned kernels then ignore `b`.
+  bool may_skip_zeros = false;  // Of a, against a packed b that is all finite.
 };
 
 // On OpenBLAS, through xtensor-blas, on the calling thread. T is float or double.

@@ -1,5 +1,8 @@
 // activation(x w + bias) as one op, which the passes make out of matmul, add and an activation.
+#include "ops/dense.hpp"
+
 #include "graph/leaves.hpp"
+#include "kernels/factored.hpp"
 #include "kernels/product.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
@@ -30,25 +33,35 @@ void dense_forward(Kernel& k) {
                .c_stride = w.shape[1],
                .bias = k.count() == 3 ? k.in(2).as<T>() : nullptr,
                .activation = static_cast<FusedActivation>(k.attributes().ints[0]),
-               .packed_b = static_cast<const T*>(k.prepared())},
+               .packed_b = static_cast<const T*>(k.prepared()),
+               .may_skip_zeros = true},
               k.tuned(), k.threads());
 }
 
 std::shared_ptr<const void> pack_weights(const Node& node) {
   const Node& weights = node_of(node.inputs[1]);
   if (!weights.is(constant_op) || weights.known->dtype() != float32) return nullptr;
+  // Packed weights are skipped where the input is zero, which must not hide a NaN.
+  if (!std::ranges::all_of(weights.known->values<float>(),
+                           [](float w) { return std::isfinite(w); }))
+    return nullptr;
   const Dims& shape = weights.types[0].shape;
   return pack_matrix({weights.known->values<float>().data(), shape[1]}, shape[0], shape[1]);
 }
 
 // Inputs are (dz, x, w), where dz is the gradient before the activation. Outputs are the gradients
-// of x, w and the bias; ints say which are wanted, and the others are empty.
+// of x, w and the bias; ints say which are wanted, and the others are empty; ints[3] allows
+// factors for w's.
 void infer_dense_gradient(Inference& in) {
   const Dims& x = in.shape(1);
   const Dims& w = in.shape(2);
   require(compatible(in.shape(0), x.slice(0, x.rank() - 1).followed_by({w[1]})),
           "shape {} is not that of the product", in.shape(0));
-  const std::array shapes{x, w, Dims{w[1]}};
+  std::array shapes{x, w, Dims{w[1]}};
+  if (in.attributes.ints[3] != 0 && x.known() &&
+      is_worth_factoring(x.product(0, x.rank() - 1), w[0], w[1])) {
+    shapes[1] = {1, x.product(0, x.rank() - 1), w[0] + w[1]};
+  }
   for (int i = 0; i < 3; ++i)
     in.outputs[i].shape = in.attributes.ints[i] != 0 ? shapes[i] : Dims{0};
 }
@@ -71,7 +84,10 @@ void dense_backward(Kernel& k) {
                 k.tuned(), threads);
   };
   const auto for_weights = [&](Threads& threads) {
-    if (k.out(1).size > 0) {
+    if (k.out(1).shape.rank() == factored_rank) {
+      std::copy_n(dz, rows * units,
+                  std::copy_n(k.in(1).as<T>(), rows * features, k.out(1).as<T>()));
+    } else if (k.out(1).size > 0) {
       multiply<T>({.m = features,
                    .n = units,
                    .k = rows,
@@ -106,11 +122,14 @@ const OpDef dense_gradient_op{.name = "dense_gradient",
 Tensors dense_gradient(const Backward& b) {
   const Tensor dz = activation_gradient(fused_activation(b.attributes), b.dy(), b.y());
   const bool has_bias = b.inputs.size() == 3;
-  Tensors gradients = apply_multi(dense_gradient_op, {dz, b.x(), b.inputs[1]},
-                                  {.ints = {b.needed[0], b.needed[1], has_bias && b.needed[2]}});
+  Tensors gradients = apply_multi(
+      dense_gradient_op, {dz, b.x(), b.inputs[1]},
+      {.ints = {b.needed[0], b.needed[1], has_bias && b.needed[2], b.attributes.ints[1]}});
   gradients.resize(b.inputs.size());
   return gradients;
 }
+
+}  // namespace
 
 const OpDef dense_op{
     .name = "dense",
@@ -123,8 +142,6 @@ const OpDef dense_op{
     .gradient = dense_gradient,
     .prepare = pack_weights};
 
-}  // namespace
-
 FusedActivation fused_activation(const Attributes& attributes) {
   const Index code = attributes.integer(0);
   require(code >= 0 && code <= static_cast<Index>(FusedActivation::sigmoid),
@@ -135,7 +152,7 @@ FusedActivation fused_activation(const Attributes& attributes) {
 Tensor as_dense(const Node& node, const Tensors& inputs) {
   if (!is_plain_matmul(node) || !dims_of(inputs[0]).ranked() || dims_of(inputs[1]).rank() != 2)
     return {};
-  return apply(dense_op, inputs, {.ints = {static_cast<Index>(FusedActivation::none)}});
+  return apply(dense_op, inputs, {.ints = {static_cast<Index>(FusedActivation::none), 0}});
 }
 
 OpList dense_ops() { return {&dense_op, &dense_gradient_op}; }

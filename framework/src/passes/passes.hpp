@@ -22,4 +22,8 @@ Function sink_into_branches(const Function& function);
 // Merges biases, constant scales and activations into the product before them.
 Function fuse_epilogues(const Function& function);
 
+// Lets the gradient of each weight that one product alone uses stay in factors while the product
+// has few rows; see kernels/factored.hpp. Only an optimizer may read such a gradient.
+Function allow_factored_gradients(const Function& function);
+
 }  // namespace switchyard::detail

@@ -104,7 +104,7 @@ double Exchange::run(BatchStep* step, RunOptions options, Index total_rows, bool
   if (!training) return loss;
 
   std::vector<const void*> own(weights_.size());
-  for (const auto& [slots, values] :
+  for (const auto& [slots, values, factor_rows] :
        step != nullptr ? step->gradients() : std::span<const WeightGradient>())
     own[number_of(*slots->weight)] = values;
   parts_.clear();

@@ -33,6 +33,10 @@ void apply_class_weights(Batch& data, const ClassWeights& class_weight) {
   data.sample_weight = weights;
 }
 
+Trainer::Reader reader_for(const EpochOptions& options) {
+  return options.is_shared ? Trainer::Reader::processes : Trainer::Reader::optimizer;
+}
+
 class ArrayEpochs : public Epochs {
  public:
   ArrayEpochs(Model model, Batch data, const EpochOptions& options, bool is_held_out)
@@ -56,15 +60,18 @@ class ArrayEpochs : public Epochs {
   std::optional<Loaded> load(Index batch) override {
     if (batch >= prepared_->batches.count()) return std::nullopt;
     const Cluster* cluster = options_.is_shared ? Cluster::current.load() : nullptr;
-    return Loaded{prepared_->step, prepared_->batches.load(batch, prepared_->step->executor(), cluster != nullptr ? cluster->rank() : 0, cluster != nullptr ? cluster->size() : 1)};
+    return Loaded{prepared_->step,
+                  prepared_->batches.load(batch, prepared_->step->executor(),
+                                          cluster != nullptr ? cluster->rank() : 0,
+                                          cluster != nullptr ? cluster->size() : 1)};
   }
 
  private:
   void prepare() {
     version_ = trainable_version();
-    prepared_ =
-        impl_of(model_).trainer().prepare(model_, data_.x, data_.y, data_.sample_weight,
-                                          options_.batch_size, options_.training && !is_held_out_, options_.is_shared);
+    prepared_ = impl_of(model_).trainer().prepare(
+        model_, data_.x, data_.y, data_.sample_weight, options_.batch_size,
+        options_.training && !is_held_out_, reader_for(options_));
     trainer_ = impl_of(model_).compiled;
     if (options_.validation_split == 0) return;
     Batches tail = prepared_->batches.split_off(options_.validation_split);
@@ -83,9 +90,7 @@ class ArrayEpochs : public Epochs {
 class SourceEpochs : public Epochs {
  public:
   SourceEpochs(Model model, BatchSource source, const EpochOptions& options)
-      : model_(std::move(model)),
-        source_(std::move(source)),
-        options_(options) {
+      : model_(std::move(model)), source_(std::move(source)), options_(options) {
     require(static_cast<bool>(source_), "the batch source is empty");
   }
 
@@ -98,8 +103,9 @@ class SourceEpochs : public Epochs {
     data_ = source_(epoch_, batch);
     if (!data_) return std::nullopt;
     apply_class_weights(*data_, options_.class_weight);
-    prepared_ = impl_of(model_).trainer().prepare(model_, data_->x, data_->y, data_->sample_weight,
-                                                  std::nullopt, options_.training, options_.is_shared);
+    prepared_ =
+        impl_of(model_).trainer().prepare(model_, data_->x, data_->y, data_->sample_weight,
+                                          std::nullopt, options_.training, reader_for(options_));
     return Loaded{prepared_->step, prepared_->batches.load(0, prepared_->step->executor())};
   }
 
@@ -123,7 +129,8 @@ std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(
           std::move(held_out)};
 }
 
-std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, const EpochOptions& options) {
+std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source,
+                                      const EpochOptions& options) {
   return std::make_unique<SourceEpochs>(model, std::move(source), options);
 }
 

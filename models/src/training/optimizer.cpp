@@ -7,6 +7,7 @@
 #include "core/memory.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/denormals.hpp"
+#include "kernels/factored.hpp"
 #include "runtime/options.hpp"
 #include "runtime/profile.hpp"
 
@@ -65,7 +66,7 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
 }
 
 bool OptimizerState::accumulate(std::span<const WeightGradient> gradients) {
-  for (const auto& [entry, values] : gradients) {
+  for (const auto& [entry, values, factor_rows] : gradients) {
     Array& sum = entry->accumulated;
     add_arrays(sum.dtype(), sum.data(), values, sum.mutable_data(), sum.size());
     entry->has_accumulated = true;
@@ -127,7 +128,10 @@ void OptimizerState::apply(std::span<const WeightGradient> gradients, Threads& t
                                       (1 - std::pow(settings.momentum, step));
   };
   if (!settings.gradient_accumulation_steps) {
-    for (const auto& [entry, values] : gradients) add_job(*entry, values);
+    for (const auto& [entry, values, factor_rows] : gradients) {
+      add_job(*entry, values);
+      jobs_.back().factor_rows = factor_rows;
+    }
   } else if (accumulate(gradients)) {
     for (WeightSlots* entry : entries_) {
       if (entry->has_accumulated) add_job(*entry, entry->accumulated.data());
@@ -135,19 +139,31 @@ void OptimizerState::apply(std::span<const WeightGradient> gradients, Threads& t
   }
   clip_by_norm();
 
-  threads.for_ranges(
-      elements, 64,
-      [&](Index begin, Index end) {
-        for (const Job& job : jobs_) {
-          const Array& value = job.entry->weight->value;
-          const Index from = std::max<Index>(begin - job.first, 0);
-          const Index to = std::min(end - job.first, value.size());
-          if (from < to) update_weights(job.settings, value.dtype(), job.span, from, to, tuned);
-        }
-      },
-      cache_line);
+  // Several parts for each thread, since those in factors cost more.
+  const Index lanes = threads.count_for(64 * elements);
+  const Index parts = lanes == 1 ? 1 : 8 * lanes;
+  const Index part_size = round_up(ceil_div(elements, parts), cache_line);
+  threads.for_each(parts, [&](Index part, int /*lane*/) {
+    update_range(part * part_size, (part + 1) * part_size, tuned);
+  });
   for (const Job& job : jobs_) finish_update(*job.entry);
   ++calls;
+}
+
+void OptimizerState::update_range(Index begin, Index end, bool tuned) const {
+  for (const Job& job : jobs_) {
+    if (job.first >= end) break;
+    const Array& value = job.entry->weight->value;
+    const Index from = std::max<Index>(begin - job.first, 0);
+    const Index to = std::min(end - job.first, value.size());
+    if (from >= to) continue;
+    if (job.factor_rows > 0) {
+      update_from_factors(job.settings, job.span, job.factor_rows, value.shape()[0],
+                          value.shape()[1], from, to);
+    } else {
+      update_weights(job.settings, value.dtype(), job.span, from, to, tuned);
+    }
+  }
 }
 
 void OptimizerState::finish_update(WeightSlots& entry) const {

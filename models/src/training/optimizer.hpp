@@ -27,6 +27,10 @@ struct OptimizerSettings {
 
   // Which of UpdateSpan's slots the rule uses.
   std::array<bool, 3> used_slots() const;
+  // Whether a gradient is read more than once, so that it cannot stay in factors.
+  bool needs_whole_gradients() const {
+    return clipnorm || global_clipnorm || gradient_accumulation_steps;
+  }
 };
 
 // What an optimizer keeps for one weight. Arrays that are not in use are empty.
@@ -43,7 +47,8 @@ struct WeightSlots {
 
 struct WeightGradient {
   WeightSlots* slots;
-  const void* values;  // In the weight's dtype.
+  const void* values;     // In the weight's dtype.
+  Index factor_rows = 0;  // Not 0 if the values are factors; see kernels/factored.hpp.
 };
 
 class OptimizerState {
@@ -71,10 +76,12 @@ class OptimizerState {
     UpdateSpan span;
     UpdateSettings settings;
     Index first;  // Among the elements of all jobs.
+    Index factor_rows = 0;
   };
 
   bool accumulate(std::span<const WeightGradient> gradients);
   void clip_by_norm();
+  void update_range(Index begin, Index end, bool tuned) const;
   void finish_update(WeightSlots& entry) const;
 
   std::unordered_map<const Weight*, WeightSlots> slots_;

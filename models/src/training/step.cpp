@@ -6,6 +6,7 @@
 
 #include "autodiff/autodiff.hpp"
 #include "graph/effects.hpp"
+#include "kernels/factored.hpp"
 #include "passes/passes.hpp"
 #include "training/loss.hpp"
 #include "training/metric.hpp"
@@ -45,8 +46,9 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
     if (loss == nullptr) unscored.push_back(y_pred);
     in_context(fmt::format("output \"{}\"", head.name), [&] {
       if (loss != nullptr) {
-        const Tensor value = loss->reduce(targets[target], y_pred, mask_of(outputs[i]),
-                                          weights[target], signature_.is_shared);
+        const Tensor value =
+            loss->reduce(targets[target], y_pred, mask_of(outputs[i]), weights[target],
+                         signature_.reader == Signature::Reader::processes);
         const Tensor weighted = head.weight == 1 ? value : value * head.weight;
         total = total.defined() ? total + weighted : weighted;
         if (outputs.size() > 1) {
@@ -91,6 +93,10 @@ BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerSt
                      Signature signature)
     : signature_(std::move(signature)) {
   Function graph = optimize(scoring_graph(impl_of(model).graph(), objective));
+  if (signature_.training && signature_.reader == Signature::Reader::optimizer &&
+      engine_options().tuned && !optimizer.settings.needs_whole_gradients()) {
+    graph = allow_factored_gradients(graph);
+  }
   forward_results_ = graph.results.size();
   const std::vector<Variable> weights = model.trainable_weights();
   Tensors gradients(weights.size());
@@ -123,7 +129,7 @@ void BatchStep::run_graph(const RunOptions& options) {
 
 void BatchStep::visit_weights(const std::function<void(const Weight&, bool, bool)>& visit) const {
   for (const Trained& trained : trained_)
-    visit(*trained.slots->weight, gradient_of(trained) != nullptr, is_penalized(trained));
+    visit(*trained.slots->weight, gradient_of(trained).values != nullptr, is_penalized(trained));
 }
 
 void BatchStep::finish(Index own_rows, Index total_rows,
@@ -134,10 +140,10 @@ void BatchStep::finish(Index own_rows, Index total_rows,
   loss_ = scalar_result(0) + effects().added_loss;
   gradients_.clear();
   for (Trained& trained : trained_) {
-    const void* gradient = gradient_of(trained);
+    WeightGradient gradient = gradient_of(trained);
     if (is_penalized(trained))
-      loss_ += add_penalty(trained, gradient, share(*trained.slots->weight));
-    if (gradient != nullptr) gradients_.push_back({trained.slots, gradient});
+      loss_ += add_penalty(trained, gradient.values, share(*trained.slots->weight));
+    if (gradient.values != nullptr) gradients_.push_back(gradient);
   }
 
   double* sum = sums_.data();
@@ -152,13 +158,16 @@ void BatchStep::finish(Index own_rows, Index total_rows,
   }
 }
 
-const void* BatchStep::gradient_of(const Trained& trained) const {
-  if (trained.result < 0 || !executor_->result(trained.result).present) return nullptr;
+WeightGradient BatchStep::gradient_of(const Trained& trained) const {
+  if (trained.result < 0 || !executor_->result(trained.result).present)
+    return {trained.slots, nullptr};
   const Value& value = executor_->result(trained.result);
   const Weight& weight = *trained.slots->weight;
+  if (value.shape.rank() == factored_rank && weight.value.shape().rank() == 2)
+    return {trained.slots, value.data, value.shape[1]};
   require(value.size == weight.value.size(), "weight \"{}\" got a gradient of shape {}",
           weight.name, value.shape);
-  return value.data;
+  return {trained.slots, value.data};
 }
 
 bool BatchStep::is_penalized(const Trained& trained) const {

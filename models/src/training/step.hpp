@@ -12,6 +12,9 @@ class BatchStep {
   // What a plan is made for. Parameters are the model's inputs, the targets and then the sample
   // weights that are given.
   struct Signature {
+    // Who takes the gradients. Other processes also hold the rest of each batch.
+    enum class Reader : std::uint8_t { optimizer, caller, processes };
+
     struct Column {
       DType dtype;
       Dims shape;
@@ -19,7 +22,7 @@ class BatchStep {
     };
 
     bool training = false;
-    bool is_shared = false;  // With other processes, which hold the rest of each batch.
+    Reader reader = Reader::optimizer;
     int threads = 1;
     std::vector<Column> targets{};
     std::vector<std::optional<Column>> weights{};  // For each target.
@@ -61,7 +64,7 @@ class BatchStep {
   };
 
   Function scoring_graph(const ModelGraph& graph, const Objective& objective);
-  const void* gradient_of(const Trained& trained) const;
+  WeightGradient gradient_of(const Trained& trained) const;
   bool is_penalized(const Trained& trained) const;
   double add_penalty(Trained& trained, const void*& gradient, double share);
 

@@ -66,7 +66,8 @@ const Objective& Trainer::objective(const ModelGraph& graph) {
 
 Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed& y,
                                    const Feed& sample_weight, std::optional<Index> batch_size,
-                                   bool training, bool is_shared) {
+                                   bool training, Reader reader) {
+  const bool is_shared = reader == Reader::processes;
   if (training) check_loaded(optimizer_refusal, "optimizer");
   const ModelGraph& graph = impl_of(model).graph_for(x);
   const std::vector<std::string>& names = objective(graph).target_names;
@@ -86,8 +87,7 @@ Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed
     }
     return arrays;
   };
-  BatchStep::Signature signature{
-      .training = training, .is_shared = is_shared, .threads = num_threads()};
+  BatchStep::Signature signature{.training = training, .reader = reader, .threads = num_threads()};
   const std::vector<const Array*> targets = for_targets(y, "target", false);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     batches.add_column(*targets[i], targets[i]->dtype(), "target", names[i]);
@@ -169,14 +169,15 @@ Logs Model::test_on_batch(const Feed& x, const Feed& y, const Feed& sample_weigh
 
 Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weight) const {
   ModelImpl& model = impl_of(*this);
-  auto [batches, step] = model.trainer().prepare(*this, x, y, sample_weight, std::nullopt, true);
+  auto [batches, step] = model.trainer().prepare(*this, x, y, sample_weight, std::nullopt, true,
+                                                 Trainer::Reader::caller);
   // In a custom loop the model counts no steps, and dropout must still move on.
   RunOptions run = batches.load(0, step->executor());
   run.seed = model.seed;
   run.step = ~model.extra_draws++;
   step->run(run);
   Gradients result;
-  for (const auto& [slots, values] : step->gradients()) {
+  for (const auto& [slots, values, factor_rows] : step->gradients()) {
     result.entries_.emplace_back(
         slots->variable,
         Array::borrow(values, slots->weight->value.shape(), slots->variable.dtype()).copy());

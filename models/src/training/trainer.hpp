@@ -10,6 +10,8 @@ namespace switchyard::detail {
 // A compiled model's options, and its steps for the kinds of data that it has met.
 class Trainer {
  public:
+  using Reader = BatchStep::Signature::Reader;
+
   // Data cut into batches, with the step that takes them.
   struct Prepared {
     Batches batches;
@@ -22,7 +24,8 @@ class Trainer {
   const Objective& objective(const ModelGraph& graph);
   // Without a `batch_size`, the arrays are one batch. They must outlive the result.
   Prepared prepare(const Model& model, const Feed& x, const Feed& y, const Feed& sample_weight,
-                   std::optional<Index> batch_size, bool training, bool is_shared = false);
+                   std::optional<Index> batch_size, bool training,
+                   Reader reader = Reader::optimizer);
   // Applies a step that has run: the optimizer, the statistics and the step count.
   void commit(ModelImpl& model, BatchStep& step) const;
 
