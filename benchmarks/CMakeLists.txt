@@ -1,0 +1,16 @@
+find_package(benchmark REQUIRED)
+
+add_library(workloads STATIC workloads.cpp)
+target_link_libraries(workloads PUBLIC switchyard::switchyard)
+switchyard_options(workloads)
+
+switchyard_program(switchyard_benchmarks main.cpp scaling.cpp)
+target_link_libraries(switchyard_benchmarks PRIVATE workloads switchyard_models_private
+  benchmark::benchmark)
+
+switchyard_program(first_prediction first_prediction.cpp)
+
+if(TARGET switchyard_mpi)
+  switchyard_program(distributed_benchmark distributed.cpp)
+  target_link_libraries(distributed_benchmark PRIVATE workloads switchyard::mpi)
+endif()

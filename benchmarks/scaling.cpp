@@ -1,0 +1,157 @@
+// How costs grow. Each benchmark reports ratios between two cases that it runs in turn.
+#include <benchmark/benchmark.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <ctime>
+#include <switchyard/input.hpp>
+#include <switchyard/layers/core.hpp>
+#include <switchyard/settings.hpp>
+#include <thread>
+
+#include "model/model_impl.hpp"
+#include "passes/passes.hpp"
+#include "runtime/executor.hpp"
+#include "workloads.hpp"
+
+namespace benchmarks {
+namespace {
+
+using Action = std::function<void()>;
+
+// The median microseconds of each action, over rounds that alternate between them.
+std::array<double, 2> alternate(const Action& first, const Action& second, int calls,
+                                int rounds = 15) {
+  std::array<std::vector<double>, 2> samples;
+  for (int round = 0; round < 2 * rounds; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int call = 0; call < calls; ++call) (round % 2 == 0 ? first : second)();
+    const std::chrono::duration<double, std::micro> elapsed =
+        std::chrono::steady_clock::now() - start;
+    samples[round % 2].push_back(elapsed.count() / calls);
+  }
+  for (auto& list : samples) std::ranges::sort(list);
+  return {samples[0][rounds / 2], samples[1][rounds / 2]};
+}
+
+double time_ratio(const Action& large, const Action& small, int calls, int rounds = 15) {
+  const auto [large_time, small_time] = alternate(large, small, calls, rounds);
+  return large_time / small_time;
+}
+
+// The heap that what `make` returns holds on to.
+template <class Make>
+double heap_of(const Make& make) {
+  const auto in_use = [] { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd); };
+  const double before = in_use();
+  const auto kept = make();
+  return in_use() - before;
+}
+
+// The most activation memory in use at once while predicting.
+double peak_bytes(const Net& net, std::int64_t rows) {
+  using namespace sy::detail;
+  Executor executor(std::make_shared<Plan>(optimize(impl_of(net.model).graph().lowered(false))), 1);
+  const sy::Array x = net.features(rows);
+  const sy::Array route = integers(rows, net.branches);
+  executor.set_input(0, x.data(), Dims(x.shape()));
+  if (net.routing != Routing::none) executor.set_input(1, route.data(), {rows});
+  executor.run({.rows = rows});
+  return static_cast<double>(executor.peak_bytes());
+}
+
+Action one_branch(const Net& net, std::int64_t batch, bool trains) {
+  return make_step(net, batch, trains, trains ? 2 : 1, 1);
+}
+
+// Builds a chain and trains it for one step.
+sy::Model trained_chain(int layers) {
+  const sy::Sequential model({sy::Input({8})});
+  for (int i = 0; i < layers; ++i) model.add(sy::layers::Dense(8, "tanh"));
+  const Net net{model, 8};
+  make_step(net, 8, true, 1)();
+  return model;
+}
+
+void branches(benchmark::UserCounters& ratios) {
+  ratios["step_64_over_2"] = time_ratio(one_branch(routed(Routing::per_batch, 64), 128, true),
+                                        one_branch(routed(Routing::per_batch, 2), 128, true), 50);
+  const auto build = [](int count) {
+    return [count] { one_branch(routed(Routing::per_row, count, 8), 1, false)(); };
+  };
+  ratios["build_2048_over_256"] = time_ratio(build(2048), build(256), 1, 3);
+  ratios["row_2048_over_2"] =
+      time_ratio(one_branch(routed(Routing::per_row, 2048, 8), 1, false),
+                 one_branch(routed(Routing::per_row, 2, 8), 1, false), 10000);
+  ratios["memory_64_over_8"] =
+      peak_bytes(routed(Routing::per_row, 64), 256) / peak_bytes(routed(Routing::per_row, 8), 256);
+}
+
+void overheads(benchmark::UserCounters& ratios) {
+  constexpr std::int64_t batch = 128;
+  constexpr std::int64_t steps = 100;
+  const Net net = mlp(784, 256, 128, 10);
+  const Action step = make_step(net, batch, true, 2);
+  const sy::Array x = net.features(batch * steps);
+  const sy::Array y = integers(batch * steps, net.classes);
+  const auto all_steps = [&] {
+    for (std::int64_t i = 0; i < steps; ++i)
+      net.model.train_on_batch(x.rows(i * batch, (i + 1) * batch),
+                               y.rows(i * batch, (i + 1) * batch));
+  };
+  step();
+  ratios["epoch_over_steps"] = time_ratio(
+      [&] { net.model.fit(x, y, {.batch_size = batch, .verbose = 0}); }, all_steps, 1, 7);
+
+  const Net small = mlp(64, 128, 128, 10);
+  const sy::Array row = small.features(1);
+  const auto [predict, predictor] =
+      alternate([&] { (void)small.model.predict(row); }, make_step(small, 1, false, 1), 5000);
+  ratios["predict_minus_predictor_us"] = predict - predictor;
+}
+
+void tenfold(benchmark::UserCounters& ratios) {
+  const Net net = mlp(784, 256, 128, 10);
+  ratios["rows_time"] =
+      time_ratio(make_step(net, 2560, false, 2), make_step(net, 256, false, 2), 5);
+  ratios["rows_memory"] = peak_bytes(net, 2560) / peak_bytes(net, 256);
+  ratios["layers_time"] = time_ratio([] { trained_chain(2000); }, [] { trained_chain(200); }, 1, 5);
+  ratios["layers_memory"] =
+      heap_of([] { return trained_chain(2000); }) / heap_of([] { return trained_chain(200); });
+}
+
+void neighbours(benchmark::UserCounters& ratios) {
+  const Action two = make_step(mlp(784, 256, 128, 10), 128, true, 2);
+  const Action one = make_step(mlp(784, 256, 128, 10), 128, true, 1);
+  const pid_t busy = fork();
+  if (busy == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (std::uint64_t spins = 0;; ++spins) benchmark::DoNotOptimize(spins);
+  }
+  sy::detail::require(busy > 0, "cannot start a busy process");
+  ratios["busy_two_threads_over_one"] = time_ratio(two, one, 40, 9);
+  kill(busy, SIGKILL);
+  waitpid(busy, nullptr, 0);
+
+  two();
+  const std::clock_t start = std::clock();
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  ratios["idle_cpu_ms_in_a_second"] =
+      1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+}
+
+void scaling(benchmark::State& state, void (*measure)(benchmark::UserCounters&)) {
+  while (state.KeepRunning()) measure(state.counters);
+}
+
+BENCHMARK_CAPTURE(scaling, branches, branches)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK_CAPTURE(scaling, overheads, overheads)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK_CAPTURE(scaling, tenfold, tenfold)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK_CAPTURE(scaling, neighbours, neighbours)->Iterations(1)->Unit(benchmark::kSecond);
+
+}  // namespace
+}  // namespace benchmarks

@@ -1,0 +1,50 @@
+#pragma once
+// The models and steps that peers/README.md defines, through the public API.
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <switchyard/model.hpp>
+#include <vector>
+
+namespace benchmarks {
+
+namespace sy = switchyard;
+
+enum class Routing : std::uint8_t { none, per_batch, per_row };
+
+struct Net {
+  sy::Model model;
+  int classes = 10;
+  Routing routing = Routing::none;
+  int branches = 1;
+
+  sy::Array features(std::int64_t rows) const;
+  void compile() const;
+};
+
+Net mlp(int features, int first, int second, int classes);
+Net routed(Routing routing, int branches, int width = 128);
+Net cnn();
+Net bilstm();
+
+// Uniform int32 values in [0, bound).
+sy::Array integers(std::int64_t count, int bound);
+
+struct Workload {
+  std::string name;
+  std::function<Net()> build;
+  std::int64_t batch = 1;
+  bool trains = false;
+
+  int threads() const { return batch == 1 ? 1 : 2; }
+};
+
+const std::vector<Workload>& workloads();
+
+// One training step or prediction for each call. Calls cycle through 64 random routes over the
+// first `branches_used` branches, or over all.
+std::function<void()> make_step(const Net& net, std::int64_t batch, bool trains, int threads,
+                                int branches_used = 0);
+
+}  // namespace benchmarks
