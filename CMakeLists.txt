@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(switchyard VERSION 0.1.0 LANGUAGES C CXX
+project(switchyard VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "A Keras-like C++20 framework whose models choose which part of themselves to run")
 
 include(GNUInstallDirs)
@@ -41,6 +41,7 @@ if(SWITCHYARD_EXAMPLES)
 endif()
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   add_subdirectory(tests)
+  add_subdirectory(fuzz)
 endif()
 if(SWITCHYARD_BENCHMARKS)
   add_subdirectory(benchmarks)

@@ -4,6 +4,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 switchyard_program(switchyard_cli ${sources})
 target_link_libraries(switchyard_cli PRIVATE CLI11::CLI11 fmt::fmt)
 target_compile_definitions(switchyard_cli PRIVATE SWITCHYARD_VERSION="${PROJECT_VERSION}")
+if(TARGET switchyard_mpi)
+  target_link_libraries(switchyard_cli PRIVATE switchyard::mpi)
+  set_source_files_properties(commands.cpp PROPERTIES COMPILE_DEFINITIONS SWITCHYARD_HAS_MPI)
+endif()
 # Optimising CLI11 would only lengthen the build.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

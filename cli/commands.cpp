@@ -13,6 +13,10 @@
 
 #include "table_feed.hpp"
 
+#ifdef SWITCHYARD_HAS_MPI
+#include <switchyard/mpi.hpp>
+#endif
+
 namespace switchyard::cli {
 namespace {
 
@@ -115,16 +119,28 @@ void evaluate(const Arguments& arguments) {
 }
 
 void fit(const Arguments& arguments) {
+#ifdef SWITCHYARD_HAS_MPI
+  std::optional<MpiSession> mpi;
+  if (arguments.distributed) mpi.emplace();
+#else
+  if (arguments.distributed)
+    throw Error("--distributed needs a switchyard that was built with MPI");
+#endif
+
   check_destination(arguments.outputs[0]);
   const Model model = open_model(arguments);
   const Batch data = read_examples(model, arguments);
+  std::vector<std::shared_ptr<Callback>> hooks{std::make_shared<StopOnInterrupt>()};
+  if (!arguments.checkpoint.empty())
+    hooks.push_back(callbacks::ModelCheckpoint(arguments.checkpoint));
   model.fit(data.x, data.y,
             {.batch_size = arguments.batch_size,
              .epochs = arguments.epochs,
              .verbose = arguments.quiet ? 0 : 1,
-             .callbacks = {std::make_shared<StopOnInterrupt>()},
+             .callbacks = hooks,
              .validation_split = arguments.validation_split,
-             .shuffle = !arguments.no_shuffle});
+             .shuffle = !arguments.no_shuffle,
+             .initial_epoch = arguments.initial_epoch});
   model.save(arguments.outputs[0]);
   if (StopOnInterrupt::interrupted)
     std::cerr << "Interrupted; saved what was learned to " << arguments.outputs[0] << '\n';

@@ -12,13 +12,15 @@ namespace switchyard::cli {
 struct Arguments {
   std::string model;
   std::vector<std::string> inputs, targets, outputs;
-  std::string data;
+  std::string data, checkpoint;
   std::vector<std::string> target_columns, dropped;
   std::vector<std::string> labels;  // Each is COLUMN=A,B,...
   bool one_hot = false;
   CsvOptions csv;
   std::int64_t batch_size = 32;
   int epochs = 1;
+  int initial_epoch = 0;
+  bool distributed = false;
   double validation_split = 0;
   bool no_shuffle = false;
   bool quiet = false;

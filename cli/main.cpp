@@ -102,6 +102,14 @@ void add_training(CLI::App& fit, Arguments& arguments) {
   fit.add_option("--epochs", arguments.epochs, "Passes over the data")
       ->check(at_least(1).description(""))
       ->capture_default_str();
+  fit.add_option("--initial-epoch", arguments.initial_epoch,
+                 "Epochs that a checkpoint has done already")
+      ->check(at_least(0).description(""));
+  fit.add_option("--checkpoint", arguments.checkpoint,
+                 "Save here after each epoch; may hold {epoch}")
+      ->type_name("FILE");
+  fit.add_flag("--distributed", arguments.distributed,
+               "Train together with the other processes of mpirun");
   fit.add_option("--validation-split", arguments.validation_split,
                  "The share of rows, from the end, to hold out")
       ->check(CLI::Range(0.0, 1.0).description(""));

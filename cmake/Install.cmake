@@ -8,3 +8,16 @@ write_basic_package_version_file(switchyardConfigVersion.cmake COMPATIBILITY Any
 install(FILES cmake/switchyardConfig.cmake cmake/Dependencies.cmake
   ${PROJECT_BINARY_DIR}/switchyardConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_CONTACT "The switchyard authors")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  # What find_package(switchyard) looks for; see Dependencies.cmake.
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libxtensor-dev, libfmt-dev, libtbb-dev, zlib1g-dev, \
+libopenblas-pthread-dev, libhwy-dev, libhdf5-dev, libzip-dev, libcsv-dev, pkg-config")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libopenmpi-dev, graphviz")
+  include(CPack)
+endif()

@@ -10,7 +10,8 @@ namespace {
 
 bool follows_the_training_flag() {
   auto x = sy::Input({1});
-  sy::Model model(x, ops::cond(ops::training(), [&] { return x * 10; }, [&] { return x; }));
+  sy::Model model(x, ops::cond(
+                         ops::training(), [&] { return x * 10; }, [&] { return x; }));
   const xt::xarray<float> three = {3};
   const auto serving = model.predict(three).item<float>();
   const auto training = model.predict(three, {.training = true}).item<float>();
@@ -45,4 +46,6 @@ bool runs_one_branch() {
 
 }  // namespace
 
-int main() { return follows_the_training_flag() && chooses_by_shape() && runs_one_branch() ? 0 : 1; }
+int main() {
+  return follows_the_training_flag() && chooses_by_shape() && runs_one_branch() ? 0 : 1;
+}

@@ -16,7 +16,8 @@ double milliseconds_to_predict(const sy::Model& model, const sy::Array& images) 
   (void)model.predict(images, {.batch_size = 256});
   const auto start = std::chrono::steady_clock::now();
   (void)model.predict(images, {.batch_size = 256});
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
 }
 
 }  // namespace
@@ -27,12 +28,15 @@ int main(int argc, char** argv) try {
 
   constexpr int count = 8;
   std::vector<sy::Layer> experts;
-  for (int i = 0; i < count; ++i) experts.push_back(sy::Sequential({Dense(256, "relu"), Dense(64)}));
-  const Dense gate(count);
+  for (int i = 0; i < count; ++i)
+    experts.push_back(sy::Sequential({Dense(256, "relu"), Dense(64)}));
+  // Centred features keep one expert from outbidding another on every row.
+  const sy::Sequential gate({BatchNormalization(), Dense(count)});
   const Dense classifier(10);
   auto image = sy::Input({784});
   auto features = Dense(128, "relu")(image);
-  const MixtureOfExperts mixture(experts, {.balance_loss_weight = 0.05, .gate = gate, .name = "experts"});
+  const MixtureOfExperts mixture(experts,
+                                 {.balance_loss_weight = 0.1, .gate = gate, .name = "experts"});
   sy::Model model(image, classifier(mixture(features)));
   model.compile({.optimizer = "adam",
                  .loss = sy::losses::SparseCategoricalCrossentropy({.from_logits = true}),
@@ -48,8 +52,10 @@ int main(int argc, char** argv) try {
   }
 
   const MixtureOfExperts all(experts, {.top_k = count, .gate = gate});
-  std::cout << "predicting with one expert for each row: " << milliseconds_to_predict(model, test.pixels) << " ms\n"
-            << "predicting with every expert: " << milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
+  std::cout << "predicting with one expert for each row: "
+            << milliseconds_to_predict(model, test.pixels) << " ms\n"
+            << "predicting with every expert: "
+            << milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
   const int status = example::report_accuracy(logs.at("accuracy"), 0.86);
   return is_balanced ? status : 1;
 } catch (const sy::Error& error) {

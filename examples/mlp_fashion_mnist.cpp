@@ -12,8 +12,10 @@ int main(int argc, char** argv) try {
   const auto [train, test] = example::load_fashion_mnist(argc, argv);
   sy::set_random_seed(1);
 
-  sy::Sequential model({sy::Input({784}), Dense(256, "relu"), Dense(128, "relu"), Dense(10, "softmax")});
-  model.compile({.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
+  sy::Sequential model(
+      {sy::Input({784}), Dense(256, "relu"), Dense(128, "relu"), Dense(10, "softmax")});
+  model.compile(
+      {.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
   model.fit(train.pixels, train.labels, {.batch_size = 128, .epochs = 5});
 
   const sy::Logs logs = model.evaluate(test.pixels, test.labels, {.verbose = 0});

@@ -29,7 +29,8 @@ int main() {
   auto treatment = sy::Input({.shape = {}, .dtype = sy::int32, .name = "treatment"});
   auto head = [] { return sy::Sequential({Dense(32, "elu"), Dense(1)}); };
   sy::Model model({x, treatment}, SwitchCase({head(), head()})(treatment, Dense(32, "elu")(x)));
-  const auto rate = sy::schedules::CosineDecay({.initial_learning_rate = 0.01, .decay_steps = 2500});
+  const auto rate =
+      sy::schedules::CosineDecay({.initial_learning_rate = 0.01, .decay_steps = 2500});
   model.compile({.optimizer = sy::optimizers::Adam({.learning_rate = rate}), .loss = "mse"});
   model.fit({features, treated}, outcomes, {.batch_size = 64, .epochs = 20, .verbose = 0});
 

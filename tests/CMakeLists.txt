@@ -28,7 +28,10 @@ if(TARGET switchyard_cli)
   target_compile_definitions(cli_tests PRIVATE SWITCHYARD_CLI="$<TARGET_FILE:switchyard_cli>")
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
+endif()
+
 add_subdirectory(misuse)
+add_subdirectory(docs)
 
 # Sanitizers have their own operator new.
 if(NOT SWITCHYARD_SANITIZE)

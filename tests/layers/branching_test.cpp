@@ -17,19 +17,24 @@ std::vector<double> after_three_steps(const Optimizer& optimizer) {
 }
 
 TEST(UnselectedBranches, KeepTheirOwnSlotsAndStepCounts) {
-  EXPECT_TRUE(near(Array::from(after_three_steps(optimizers::SGD({.learning_rate = 0.1, .momentum = 0.9})), {2}), floats({0.8F, 0.46F}), 1e-6));
-  EXPECT_TRUE(near(Array::from(after_three_steps(optimizers::Adam({.learning_rate = 0.1})), {2}), floats({0.9F, 0.800412F}), 1e-6));
+  EXPECT_TRUE(near(
+      Array::from(after_three_steps(optimizers::SGD({.learning_rate = 0.1, .momentum = 0.9})), {2}),
+      floats({0.8F, 0.46F}), 1e-6));
+  EXPECT_TRUE(near(Array::from(after_three_steps(optimizers::Adam({.learning_rate = 0.1})), {2}),
+                   floats({0.9F, 0.800412F}), 1e-6));
 }
 
 TEST(UnselectedBranches, AndWhatFeedsOnlyThemStayBitForBit) {
   const auto check = [](bool per_row) {
     const Tensor x = Input({3});
     const Tensor index = per_row ? row_index() : batch_index();
-    const DenseOptions penalized{.kernel_regularizer = regularizers::L2(5), .activity_regularizer = regularizers::L2(5)};
+    const DenseOptions penalized{.kernel_regularizer = regularizers::L2(5),
+                                 .activity_regularizer = regularizers::L2(5)};
     const Sequential feeder({Dense(3, penalized), BatchNormalization()});
     const Sequential inside({BatchNormalization(), Dense(3, penalized)});
     const Tensor fed = feeder(x);
-    const Model model({x, index}, SwitchCase({[&] { return x; }, [&] { return inside(fed); }})(index));
+    const Model model({x, index},
+                      SwitchCase({[&] { return x; }, [&] { return inside(fed); }})(index));
     model.compile({.optimizer = "adamw", .loss = "mse"});
     const Array rows = noise({4, 3});
     const auto route = [&](int chosen) { return ints(std::vector(per_row ? 4 : 1, chosen)); };
@@ -86,19 +91,27 @@ TEST(Lambda, RunsItsFunctionOnceAndThenReleasesIt) {
   const Lambda twice([calls](const Tensor& t) { return t * (++*calls + 1); });
   const Tensor a = Input({1});
   const Tensor b = Input({2, 2});
-  const Outputs out = Model({a, b}, {twice(a), twice(b)}).predict({column({3}), floats({1, 2, 3, 4}, {1, 2, 2})});
+  const Outputs out =
+      Model({a, b}, {twice(a), twice(b)}).predict({column({3}), floats({1, 2, 3, 4}, {1, 2, 2})});
   EXPECT_TRUE(near(out[1], floats({2, 4, 6, 8}, {1, 2, 2})));
   EXPECT_EQ(*calls, 1);
   EXPECT_EQ(calls.use_count(), 1);
 }
 
 TEST(Lambda, RefusesShapesThatContradictWhatWasFolded) {
-  const Lambda by_static([](const Tensor& t) { return t / std::int64_t{t.shape()[1]}; }, {.name = "mean"});
-  const Lambda by_choice([](const Tensor& t) { return ops::cond(ops::shape(t)[1] > 2, [&] { return t; }, [&] { return -t; }); }, {.name = "pick"});
+  const Lambda by_static([](const Tensor& t) { return t / std::int64_t{t.shape()[1]}; },
+                         {.name = "mean"});
+  const Lambda by_choice(
+      [](const Tensor& t) {
+        return ops::cond(
+            ops::shape(t)[1] > 2, [&] { return t; }, [&] { return -t; });
+      },
+      {.name = "pick"});
   for (const Layer& layer : std::vector<Layer>{by_static, by_choice}) {
     (void)layer(Input({3}));
     (void)layer(Input({3}));
-    EXPECT_TRUE(refuses([&] { (void)layer(Input({2})); }, {layer.name(), "(None, 3)", "(None, 2)"}));
+    EXPECT_TRUE(
+        refuses([&] { (void)layer(Input({2})); }, {layer.name(), "(None, 3)", "(None, 2)"}));
   }
 }
 
@@ -115,21 +128,26 @@ TEST(Lambda, TracksLayersAndCapturesThroughNesting) {
 
 TEST(MixtureOfExperts, ScalesTheChosenExpertsByTheirGates) {
   const Tensor x = Input({1});
-  const auto times = [](double factor) { return Lambda([=](const Tensor& t) { return t * factor; }); };
+  const auto times = [](double factor) {
+    return Lambda([=](const Tensor& t) { return t * factor; });
+  };
   // The gates are 1/6, 2/6 and 3/6 for x = 1, and reversed in rank for x = -1: 6/11, 3/11, 2/11.
   const Lambda gate([](const Tensor& t) { return t * ops::log(ops::constant(floats({1, 2, 3}))); });
   const auto run = [&](MixtureOfExpertsOptions options, bool training) -> Array {
     options.gate = gate;
-    return Model(x, MixtureOfExperts({times(6), times(60), times(600)}, options)(x)).predict(column({1, -1}), {.training = training});
+    return Model(x, MixtureOfExperts({times(6), times(60), times(600)}, options)(x))
+        .predict(column({1, -1}), {.training = training});
   };
   EXPECT_TRUE(near(run({}, true), column({300, -36 / 11.F})));
   EXPECT_TRUE(near(run({.top_k = 2}, false), column({320, -216 / 11.F})));
   EXPECT_TRUE(near(run({.train_all_experts = true}, true), column({321, -1416 / 11.F})));
   EXPECT_TRUE(near(run({.train_all_experts = true}, false), column({300, -36 / 11.F})));
 
-  const Model balanced(x, MixtureOfExperts({times(0), times(0), times(0)}, {.balance_loss_weight = 2, .gate = gate})(x));
+  const Model balanced(x, MixtureOfExperts({times(0), times(0), times(0)},
+                                           {.balance_loss_weight = 2, .gate = gate})(x));
   balanced.compile({.loss = "mse"});
-  EXPECT_NEAR(balanced.train_on_batch(column({1, 1}), column({0, 0})).at("loss"), 2 * 3 * 0.5, 1e-6);
+  EXPECT_NEAR(balanced.train_on_batch(column({1, 1}), column({0, 0})).at("loss"), 2 * 3 * 0.5,
+              1e-6);
 }
 
 TEST(MixtureOfExperts, ItsGateLearnsWhereArgmaxAloneIsWarnedOf) {
@@ -138,22 +156,28 @@ TEST(MixtureOfExperts, ItsGateLearnsWhereArgmaxAloneIsWarnedOf) {
   const auto fit = [&](const Tensor& y) {
     const Model model(x, y);
     model.compile({.loss = "mse"});
-    return logged([&] { model.fit(noise({64, 2}), noise({64, 1}, 2), {.epochs = 2, .verbose = 0}); });
+    return logged([&] {
+      model.fit(noise({64, 2}), noise({64, 1}, 2), {.epochs = 2, .verbose = 0});
+    });
   };
-  const Tensor hard = SwitchCase({Dense(1), Dense(1), Dense(1)}, {.name = "hard"})(ops::argmax(gate(x), 1), x);
+  const Tensor hard =
+      SwitchCase({Dense(1), Dense(1), Dense(1)}, {.name = "hard"})(ops::argmax(gate(x), 1), x);
   const std::vector<double> before = snapshot(gate);
   const std::string warnings = fit(hard);
   EXPECT_NE(warnings.find("gate/kernel, gate/bias"), std::string::npos);
   EXPECT_NE(warnings.find("branch 2 of \"hard\""), std::string::npos);
   EXPECT_EQ(std::ranges::count(warnings, '\n'), 2);
   EXPECT_EQ(snapshot(gate), before);
-  EXPECT_EQ(fit(MixtureOfExperts({Dense(1), Dense(1)}, {.balance_loss_weight = 0, .gate = gate})(x)), "");
+  EXPECT_EQ(
+      fit(MixtureOfExperts({Dense(1), Dense(1)}, {.balance_loss_weight = 0, .gate = gate})(x)), "");
   EXPECT_NE(snapshot(gate), before);
 }
 
 class Penalized : public LayerImpl {
  public:
-  void build(const std::vector<Shape>& /*shapes*/) override { gain_ = add_weight({.initializer = "ones"}); }
+  void build(const std::vector<Shape>& /*shapes*/) override {
+    gain_ = add_weight({.initializer = "ones"});
+  }
   Tensors call(const Tensors& inputs) override {
     add_loss(ops::mean(inputs[0] * gain_));
     return inputs;
@@ -169,7 +193,8 @@ TEST(AddLoss, CountsByItsBranchsShareOfTheRows) {
   const Layer penalized = make_layer<Penalized>();
   const Model model({x, index}, SwitchCase({penalized, [&] { return x; }})(index, x));
   model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1})});
-  EXPECT_NEAR(model.train_on_batch({column({8, 1, 1, 1}), ints({0, 1, 1, 1})}, {}).at("loss"), 2, 1e-6);
+  EXPECT_NEAR(model.train_on_batch({column({8, 1, 1, 1}), ints({0, 1, 1, 1})}, {}).at("loss"), 2,
+              1e-6);
   EXPECT_NEAR(snapshot(penalized)[0], 0.8, 1e-6);
   EXPECT_TRUE(penalized.name().starts_with("penalized"));
 }

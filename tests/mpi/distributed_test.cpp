@@ -35,10 +35,13 @@ Model routed(int seed, const Loss& loss = "mse") {
   const Tensor index = row_index();
   std::vector<Layer> heads;
   for (const char* name : {"a", "b", "c", "idle"}) {
-    heads.push_back(Dense(2, {.kernel_regularizer = "l2", .activity_regularizer = "l2", .name = name}));
+    heads.push_back(
+        Dense(2, {.kernel_regularizer = "l2", .activity_regularizer = "l2", .name = name}));
   }
   const Model model({x, index}, SwitchCase(heads, {.name = "heads"})(index, Dense(4, "tanh")(x)));
-  model.compile({.optimizer = optimizers::AdamW({.learning_rate = 0.01, .global_clipnorm = 1}), .loss = loss, .metrics = {"rmse"}});
+  model.compile({.optimizer = optimizers::AdamW({.learning_rate = 0.01, .global_clipnorm = 1}),
+                 .loss = loss,
+                 .metrics = {"rmse"}});
   return model;
 }
 
@@ -62,8 +65,13 @@ TEST_F(Distributed, MatchesOneProcessOnTheJoinedBatch) {
       History history;
       logged([&] {
         history = model.fit({rows.x, rows.route}, rows.y,
-                            {.batch_size = 5, .epochs = 3, .verbose = 0, .validation_data = {{rows.x, rows.route}, rows.y},
-                             .shuffle = reduction[0] == 'm', .sample_weight = weights, .routes = &counts});
+                            {.batch_size = 5,
+                             .epochs = 3,
+                             .verbose = 0,
+                             .validation_data = {{rows.x, rows.route}, rows.y},
+                             .shuffle = reduction[0] == 'm',
+                             .sample_weight = weights,
+                             .routes = &counts});
       });
       return history;
     };
@@ -76,16 +84,21 @@ TEST_F(Distributed, MatchesOneProcessOnTheJoinedBatch) {
     EXPECT_TRUE(close(snapshot(shared), snapshot(single))) << reduction;
     EXPECT_EQ(snapshot(shared.get_layer("idle")), idle);
     for (const auto& [name, values] : want) EXPECT_TRUE(close(got.at(name), values)) << name;
-    for (int k = 0; k < 4; ++k) EXPECT_EQ(routes[1].at("heads")[k].rows, routes[0].at("heads")[k].rows);
+    for (int k = 0; k < 4; ++k)
+      EXPECT_EQ(routes[1].at("heads")[k].rows, routes[0].at("heads")[k].rows);
   }
 }
 
 TEST_F(Distributed, ASourceGivesEachRankItsOwnData) {
   const Rows rows;
-  const auto part = [&](int begin, int end) { return Batch{{rows.x.rows(begin, end), rows.route.rows(begin, end)}, rows.y.rows(begin, end)}; };
+  const auto part = [&](int begin, int end) {
+    return Batch{{rows.x.rows(begin, end), rows.route.rows(begin, end)}, rows.y.rows(begin, end)};
+  };
   const auto fit = [](const Model& model, const std::vector<Batch>& batches) {
     History history;
-    const BatchSource source = [&](int, std::int64_t i) { return i < std::ssize(batches) ? std::optional(batches[i]) : std::nullopt; };
+    const BatchSource source = [&](int, std::int64_t i) {
+      return i < std::ssize(batches) ? std::optional(batches[i]) : std::nullopt;
+    };
     logged([&] { history = model.fit(source, {.epochs = 2, .verbose = 0}); });
     return history;
   };
@@ -94,7 +107,9 @@ TEST_F(Distributed, ASourceGivesEachRankItsOwnData) {
   // With three ranks, rank 0 never has a batch.
   const int from_last = session->size() - 1 - session->rank();
   const Model shared = routed(1);
-  const History got = fit(shared, from_last == 0 ? std::vector{part(0, 2), part(5, 11)} : from_last == 1 ? std::vector{part(2, 5)} : std::vector<Batch>());
+  const History got = fit(shared, from_last == 0   ? std::vector{part(0, 2), part(5, 11)}
+                                  : from_last == 1 ? std::vector{part(2, 5)}
+                                                   : std::vector<Batch>());
   EXPECT_TRUE(close(snapshot(shared), snapshot(single)));
   EXPECT_TRUE(close(got.at("loss"), want.at("loss")));
 }
@@ -114,7 +129,11 @@ TEST_F(Distributed, AllStopWhenOneAsks) {
   };
   const Rows rows;
   const Model model = routed(1);
-  model.fit({rows.x, rows.route}, rows.y, {.batch_size = 3, .epochs = 5, .verbose = 0, .callbacks = {std::make_shared<StopOnLastRank>()}});
+  model.fit({rows.x, rows.route}, rows.y,
+            {.batch_size = 3,
+             .epochs = 5,
+             .verbose = 0,
+             .callbacks = {std::make_shared<StopOnLastRank>()}});
   EXPECT_EQ(model.optimizer().iterations(), 2);
 }
 
@@ -122,7 +141,10 @@ TEST_F(Distributed, RankZeroAloneSavesAndAnyCountResumes) {
   const Rows rows;
   const auto fit = [&](const Model& model, int from, int to) {
     History history;
-    logged([&] { history = model.fit({rows.x, rows.route}, rows.y, {.batch_size = 5, .epochs = to, .verbose = 0, .initial_epoch = from}); });
+    logged([&] {
+      history = model.fit({rows.x, rows.route}, rows.y,
+                          {.batch_size = 5, .epochs = to, .verbose = 0, .initial_epoch = from});
+    });
     return history;
   };
   const Model unbroken = routed(1);
@@ -147,8 +169,12 @@ TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
   const Model model({x, index}, SwitchCase(branches)(index, trunk(x)));
   model.compile({.loss = "mse"});
   const std::int64_t before = session->bytes_sent();
-  logged([&] { model.fit({noise({24, 64}), ints({5, 60, 17, 5})}, noise({24, 128}), {.batch_size = 6, .verbose = 0}); });
-  const auto needed = static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
+  logged([&] {
+    model.fit({noise({24, 64}), ints({5, 60, 17, 5})}, noise({24, 128}),
+              {.batch_size = 6, .verbose = 0});
+  });
+  const auto needed =
+      static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
   EXPECT_NEAR(static_cast<double>(session->bytes_sent() - before) / needed, 1.05, 0.05);
 }
 
@@ -156,7 +182,8 @@ TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
 TEST(Failing, ABadIndexOnOneRank) {
   const MpiSession mpi;
   const Rows rows;
-  EXPECT_NO_THROW(routed(1).fit({rows.x, ints({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 77})}, rows.y, {.verbose = 0, .shuffle = false}));
+  EXPECT_NO_THROW(routed(1).fit({rows.x, ints({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 77})}, rows.y,
+                                {.verbose = 0, .shuffle = false}));
 }
 
 TEST(Failing, ARankThatLeaves) {

@@ -13,7 +13,7 @@ namespace {
 
 std::atomic<std::int64_t> allocations{0};
 std::atomic<std::int64_t> allocated_bytes{0};
-std::atomic<std::int64_t> locks{0};
+thread_local std::int64_t locks = 0;  // OpenBLAS's idle threads take locks of their own.
 
 void* counted(std::size_t bytes, std::size_t alignment) {
   ++allocations;
@@ -25,14 +25,19 @@ void* counted(std::size_t bytes, std::size_t alignment) {
 }  // namespace
 
 void* operator new(std::size_t bytes) { return counted(bytes, alignof(std::max_align_t)); }
-void* operator new(std::size_t bytes, std::align_val_t alignment) { return counted(bytes, static_cast<std::size_t>(alignment)); }
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  return counted(bytes, static_cast<std::size_t>(alignment));
+}
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
 
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
-  static const auto real = reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
+  static const auto real =
+      reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, "pthread_mutex_lock"));
   ++locks;
   return real(mutex);
 }
@@ -47,9 +52,12 @@ Model routed() {
   const Tensor x = Input({4});
   const Tensor index = row_index();
   std::vector<Layer> branches;
-  for (const int units : {1, 3, 20, 300}) branches.push_back(Sequential({Dense(units, "gelu"), Dropout(0.1), BatchNormalization(), Dense(3)}));
+  for (const int units : {1, 3, 20, 300})
+    branches.push_back(
+        Sequential({Dense(units, "gelu"), Dropout(0.1), BatchNormalization(), Dense(3)}));
   const Model model({x, index}, Activation("softmax")(SwitchCase(branches)(index, x)));
-  model.compile({.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
+  model.compile(
+      {.optimizer = "adam", .loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
   return model;
 }
 
@@ -69,9 +77,12 @@ TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
   ASSERT_GT(allocations, 0);
   ASSERT_GT(locks, locks_at_start);
   predictor.run(1);
-  const std::array<std::int64_t, 3> before{allocations, locks, static_cast<std::int64_t>(heap_bytes())};
+  const std::array<std::int64_t, 3> before{allocations, locks,
+                                           static_cast<std::int64_t>(heap_bytes())};
   predict_many(predictor, 1'000'000);
-  EXPECT_EQ((std::array<std::int64_t, 3>{allocations, locks, static_cast<std::int64_t>(heap_bytes())}), before);
+  EXPECT_EQ(
+      (std::array<std::int64_t, 3>{allocations, locks, static_cast<std::int64_t>(heap_bytes())}),
+      before);
 }
 
 TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
@@ -79,7 +90,9 @@ TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
   const Array x = noise({most_rows, 4});
   const Array routes = labels({most_rows + 50}, 4);
   const auto predict = [&](int calls) {
-    for (int call = 0; call < calls; ++call) (void)model.predict({x.rows(0, call % most_rows), routes.rows(call % 50, call % 50 + call % most_rows)});
+    for (int call = 0; call < calls; ++call)
+      (void)model.predict(
+          {x.rows(0, call % most_rows), routes.rows(call % 50, call % 50 + call % most_rows)});
   };
   predict(1000);
   const std::size_t warm = heap_bytes();
@@ -97,7 +110,7 @@ TEST(Scale, FitNeitherCopiesItsDataNorAllocatesForEachStep) {
   const std::int64_t count = allocations;
   const std::int64_t bytes = allocated_bytes;
   model.fit(x, y, options);
-  EXPECT_LT(allocations - count, 100);  // For 2,500 steps.
+  EXPECT_LT(allocations - count, 100);           // For 2,500 steps.
   EXPECT_LT(allocated_bytes - bytes, rows * 9);  // The shuffled order takes 8 for each row.
 }
 

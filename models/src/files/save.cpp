@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "distributed/cluster.hpp"
 #include "files/archive.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
@@ -49,11 +50,13 @@ void Model::save(const std::filesystem::path& path) const {
   require(path.extension() != ".h5" && path.extension() != ".hdf5",
           "cannot save {}: models are written as .keras files; see also save_weights",
           path.string());
+  if (!is_chief()) return;
   write_file(path, in_context("cannot save " + path.string(),
                               [&] { return make_archive(members_of(*this)); }));
 }
 
 void Model::save_weights(const std::filesystem::path& path) const {
+  if (!is_chief()) return;
   write_file(path, in_context("cannot save " + path.string(), [&] {
                Hdf5Writer file;
                const Survey survey(*this, Survey::Order::of_model);

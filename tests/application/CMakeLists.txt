@@ -1,0 +1,30 @@
+# An outside project, for scripts/packaging.
+cmake_minimum_required(VERSION 3.25)
+project(application CXX)
+
+if(FETCH_FROM)
+  set(flags_before "${CMAKE_CXX_FLAGS}|${CMAKE_BUILD_TYPE}|${CMAKE_CXX_STANDARD}")
+  include(FetchContent)
+  FetchContent_Declare(switchyard GIT_REPOSITORY ${FETCH_FROM} GIT_TAG ${FETCH_TAG})
+  FetchContent_MakeAvailable(switchyard)
+  if(TARGET framework_tests OR NOT flags_before STREQUAL
+     "${CMAKE_CXX_FLAGS}|${CMAKE_BUILD_TYPE}|${CMAKE_CXX_STANDARD}")
+    message(FATAL_ERROR "switchyard added its tests or changed this project's flags")
+  endif()
+elseif(WITH_MPI)
+  find_package(switchyard REQUIRED COMPONENTS mpi)
+else()
+  find_package(switchyard REQUIRED)
+endif()
+
+add_executable(application application.cpp)
+target_link_libraries(application PRIVATE switchyard::switchyard)
+if(XTENSOR_MINOR)
+  target_compile_definitions(application PRIVATE XTENSOR_MINOR=${XTENSOR_MINOR})
+endif()
+
+if(WITH_MPI)
+  add_executable(distributed application.cpp)
+  target_compile_definitions(distributed PRIVATE WITH_MPI)
+  target_link_libraries(distributed PRIVATE switchyard::mpi)
+endif()
