@@ -61,7 +61,15 @@ Array likeliest(const Array& scores, std::int64_t rows) {
 TableFeed::TableFeed(Model model, const Arguments& arguments)
     : model_(std::move(model)),
       arguments_(arguments),
-      table_(read_csv(arguments.data, arguments.csv)) {}
+      table_(read_csv(arguments.data, arguments.csv)) {
+  // Under a mistyped name, a target would silently get its labels in sorted order.
+  for (const std::string& entry : arguments.labels) {
+    const std::string name = entry.substr(0, entry.find('='));
+    if (!table_.has_column(name) && std::ranges::count(arguments.target_columns, name) == 0)
+      throw Error(
+          fmt::format("{}: --labels names \"{}\", which is not a column", arguments.data, name));
+  }
+}
 
 std::vector<std::string> TableFeed::listed_labels(const std::string& column) const {
   const auto is_column = [&](const std::string& name) {

@@ -103,6 +103,7 @@ TEST_F(CommandLine, AnErrorIsOneLineAndStatus1) {
   EXPECT_TRUE(fails("predict model.keras --data trial.csv --drop id --drop age",
                     "trial.csv: line 3, column 5"));
   EXPECT_TRUE(fails("predict model.keras --data trial.csv --drop idd", "idd"));
+  EXPECT_TRUE(fails("predict model.keras --data trial.csv --labels result=a,b", "result"));
 }
 
 TEST_F(CommandLine, PredictsAndEvaluatesArrays) {
