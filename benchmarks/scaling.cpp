@@ -120,6 +120,8 @@ void tenfold(benchmark::UserCounters& ratios) {
       time_ratio(make_step(net, 2560, false, 2), make_step(net, 256, false, 2), 5);
   ratios["rows_memory"] = peak_bytes(net, 2560) / peak_bytes(net, 256);
   ratios["layers_time"] = time_ratio([] { trained_chain(2000); }, [] { trained_chain(200); }, 1, 5);
+  ratios["layers_time_from_2000"] =
+      time_ratio([] { trained_chain(20000); }, [] { trained_chain(2000); }, 1, 3);
   ratios["layers_memory"] =
       heap_of([] { return trained_chain(2000); }) / heap_of([] { return trained_chain(200); });
 }

@@ -1,5 +1,7 @@
 #include "graph/function.hpp"
 
+#include <memory_resource>
+
 #include "graph/leaves.hpp"
 #include "graph/switch.hpp"
 
@@ -9,7 +11,9 @@ const OpDef call_op{.name = "call", .min_inputs = 0, .max_inputs = any_count};
 
 Nodes sorted_nodes(const Tensors& results, const std::function<bool(const Tensor&)>& is_boundary) {
   Nodes order;
-  std::unordered_set<const Node*> seen;
+  // Entries side by side stay in the cache, and do not fragment the heap between the nodes.
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_set<const Node*> seen(&memory);
   std::vector<std::pair<const Node*, std::size_t>> path;
   const auto enter = [&](const Tensor& tensor) {
     const Node* node = &node_of(tensor);
@@ -51,15 +55,6 @@ bool contains_op(const Function& function, const OpDef& op) {
   return found;
 }
 
-Tensors variables_in(const Function& function) {
-  Tensors variables;
-  std::unordered_set<const Node*> seen;
-  visit_nested(function, [&](const Node& node) {
-    if (node.is(variable_op) && seen.insert(&node).second) variables.push_back(node.output());
-  });
-  return variables;
-}
-
 Function trace(Tensors parameters, const std::function<Tensors()>& build) {
   const std::uint64_t first_id = next_node_id();
   Function function{std::move(parameters), build()};
@@ -76,7 +71,10 @@ Function trace(Tensors parameters, const std::function<Tensors()>& build) {
 }
 
 Tensors replay(const Function& function, const Tensors& arguments, const Rewrite& rewrite) {
-  TensorMap<Tensor> copies;
+  const Nodes nodes = sorted_nodes(function);
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<Tensor, Tensor, TensorIdentity, TensorIdentity> copies(nodes.size(),
+                                                                                 &memory);
   for (std::size_t i = 0; i < arguments.size(); ++i) copies[function.parameters[i]] = arguments[i];
   const auto copies_of = [&](const Tensors& tensors) {
     Tensors result;
@@ -84,7 +82,7 @@ Tensors replay(const Function& function, const Tensors& arguments, const Rewrite
     for (const Tensor& tensor : tensors) result.push_back(copies.at(tensor));
     return result;
   };
-  for (const Node* node : sorted_nodes(function)) {
+  for (const Node* node : nodes) {
     const OriginScope scope(node->origin);
     const Tensors outputs = rewrite(*node, copies_of(node->inputs));
     for (std::size_t i = 0; i < outputs.size(); ++i) {

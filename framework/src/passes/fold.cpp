@@ -21,6 +21,13 @@ Tensors fold(const Node& node, Tensors inputs) {
 }  // namespace
 
 Function fold_constants(const Function& function) {
+  bool has_work = false;
+  visit_nested(function, [&](const Node& node) {
+    const auto is_known = [](const Tensor& input) { return node_of(input).known.has_value(); };
+    has_work |= !is_global(node) && (node.known || node.op->first_shape_only != any_count ||
+                                     std::ranges::all_of(node.inputs, is_known));
+  });
+  if (!has_work) return function;
   return {function.parameters, replay(function, function.parameters, fold)};
 }
 

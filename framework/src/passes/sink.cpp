@@ -107,6 +107,7 @@ class Sinker {
 }  // namespace
 
 Function sink_into_branches(const Function& function) {
+  if (!contains_op(function, switch_op)) return function;
   return {function.parameters, Sinker(function).copy_onto(function.parameters)};
 }
 

@@ -22,6 +22,7 @@ double mean_per_row(std::span<const double> sums) { return sums[0] / sums[1]; }
 
 Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& objective) {
   Function scoring = graph.lowered(signature_.training);
+  const std::uint64_t first_scoring_node = next_node_id();
   const Tensors outputs = graph.layout.restore(scoring.results);
   const auto add_parameter = [&](const Signature::Column& column) {
     return scoring.parameters.emplace_back(make_placeholder({column.dtype, column.shape}));
@@ -85,7 +86,15 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
   scoring.results = {total.defined() ? total : scalar(0, float32)};
   for (const Tensors* part : {&losses, &sums, &unscored})
     scoring.results.insert(scoring.results.end(), part->begin(), part->end());
-  // A user's loss may call layers or ask for ops::training().
+  // A user's loss may call layers, draw random numbers or ask for ops::training().
+  bool is_lowered = true;
+  sorted_nodes(scoring.results, [&](const Tensor& tensor) {
+    const Node& node = node_of(tensor);
+    if (node.id < first_scoring_node) return true;
+    is_lowered &= node.bodies.empty() && !node.is(training_op) && !node.op->has(is_random);
+    return false;
+  });
+  if (is_lowered) return scoring;
   return {scoring.parameters, inline_calls(scoring, scoring.parameters, signature_.training)};
 }
 
