@@ -17,6 +17,11 @@ Array random_kernel(const Shape& shape) {
   return kernel;
 }
 
+// The large cases are there for the tuned kernels, and are slow on the general ones.
+int probes_for(const Shape& x, const Shape& kernel) {
+  return x.size() / x[-1] * kernel.size() > 50'000 ? 2 : 24;
+}
+
 struct Block {
   Sliding sliding{};
   Index groups = 1;
@@ -34,7 +39,9 @@ OpCase block(std::string name, const Shape& x, const Shape& kernel, const Block&
           },
           {noise(x), random_kernel(kernel), noise({kernel[-1]}, 3)},
           {},
-          1};
+          1,
+          true,
+          probes_for(x, kernel)};
 }
 
 OpCase transposed(std::string name, const Shape& x, const Shape& kernel, const Sliding& sliding,
@@ -43,7 +50,9 @@ OpCase transposed(std::string name, const Shape& x, const Shape& kernel, const S
           [=](In in) { return transposed_convolution(in[0], in[1], sliding, output_padding); },
           {noise(x), random_kernel(kernel)},
           {},
-          1};
+          1,
+          true,
+          probes_for(x, kernel)};
 }
 
 const AddOpCases by_hand([] {
@@ -145,6 +154,16 @@ const AddOpCases tuned_paths([] {
        {noise({2, 9, 3})},
        {},
        1},
+      {"convolution, twice differentiated",
+       [](In in) {
+         const Tensor y = convolution(in[0], in[1], {same, {2, 1}}, 2);
+         const Tensors slopes = ops::gradients(ops::sum(ops::sin(y)), in);
+         return slopes[0] + ops::sum(ops::square(slopes[1]));
+       },
+       {noise({2, 4, 3, 4}), random_kernel({2, 2, 2, 6})},
+       {},
+       1},
+      transposed("transposed 3x3", {2, 5, 4, 16}, {3, 3, 18, 16}, {}),
       transposed("transposed and padded", {2, 14, 9, 19}, {3, 4, 17, 19}, {same, {2, 2}}),
       transposed("transposed with gaps", {2, 3, 4, 5}, {2, 1, 3, 5}, {valid, {3, 2}},
                  AxisPair{2, 0}),

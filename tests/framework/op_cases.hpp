@@ -20,6 +20,8 @@ struct OpCase {
   int batched = 0;
   // Off where the op has no gradient, or the inputs sit on a kink.
   bool differentiable = true;
+  // About how many elements of each input get a finite difference. Each costs four runs.
+  int probes = 24;
 };
 
 std::vector<OpCase>& op_cases();

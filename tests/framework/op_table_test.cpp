@@ -90,7 +90,6 @@ void check_values(const OpCase& c) {
 
 void check_gradients(const OpCase& c) {
   constexpr double step = 1e-6;
-  constexpr Index most_probes = 24;
   std::vector<Array> arrays = inputs_as(c, float64);
   Planned planned(c, arrays, true);
   const std::vector<Array> results = planned.run(arrays);
@@ -101,7 +100,7 @@ void check_gradients(const OpCase& c) {
     const bool is_absent = gradient.size() == 0;
     ASSERT_TRUE(is_absent || gradient.shape() == array.shape())
         << "gradient " << next - 3 << " has shape " << gradient.shape();
-    for (Index i = 0; i < array.size(); i += (array.size() / most_probes) | 1) {
+    for (Index i = 0; i < array.size(); i += (array.size() / c.probes) | 1) {
       double& value = array.mutable_values<double>()[i];
       const double original = std::exchange(value, value + step);
       const auto above = planned.run(arrays)[1].item<double>();

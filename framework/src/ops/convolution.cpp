@@ -171,13 +171,41 @@ void convolution_gradient_kernel(Kernel& k) {
   });
 }
 
+// ops::gradients sees the graph before anything is fused, so this is of a plain convolution: linear
+// in each of dy, x and the kernel.
+Tensors second_convolution_gradient(const Backward& b) {
+  require(b.inputs.size() == 4 && fused_activation(b.attributes) == FusedActivation::none,
+          "a fused convolution cannot be differentiated again");
+  const Tensor& dy = b.inputs[0];
+  Tensors results(4);
+  // `side` 0 is x, and 1 the kernel.
+  for (int side = 0; side < 2; ++side) {
+    if (!b.gradients[side].defined()) continue;
+    Tensors operands{b.inputs[1], b.inputs[2]};
+    operands[side] = b.gradients[side];
+    const Tensor term = convolution(operands[0], operands[1], read_sliding(b.attributes),
+                                    b.attributes.ints[groups_at]);
+    results[0] = results[0].defined() ? results[0] + term : term;
+    Attributes other = b.attributes;
+    std::ranges::copy(std::array<Index, 3>{side, 1 - side, 0}, &other.ints[wanted_at]);
+    results[2 - side] =
+        apply_multi(*node_of(b.y()).op, {dy, operands[0], operands[1], dy}, other)[1 - side];
+  }
+  if (b.gradients[2].defined()) {
+    const Tensor term = broadcast_like(b.gradients[2], dy);
+    results[0] = results[0].defined() ? results[0] + term : term;
+  }
+  return results;
+}
+
 const OpDef convolution_gradient_op{.name = "convolution_gradient",
                                     .min_inputs = 4,
                                     .max_inputs = 5,
                                     .outputs = 3,
                                     .flags = is_internal,
                                     .infer = infer_convolution_gradient,
-                                    .kernel = convolution_gradient_kernel};
+                                    .kernel = convolution_gradient_kernel,
+                                    .gradient = second_convolution_gradient};
 
 // The second output of a pooled convolution, which is run again if it noted no choices.
 Tensor choices_of(const Backward& b) {

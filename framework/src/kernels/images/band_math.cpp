@@ -130,82 +130,6 @@ void spread_to_chosen(const Pools& pools, const float* dy, const std::uint8_t* c
   }
 }
 
-void winograd_weights(const float* weights, const Planes& planes) {
-  const Planes p = planes;
-  const auto expand = [](Floats a, Floats b, Floats c) HWY_ATTR {
-    return std::array{a, (a + c + b) * splat(0.5), (a + c - b) * splat(0.5), c};
-  };
-  for (Index row = 0; row < p.rows; ++row) {
-    for (Index j = 0; j < p.columns; j += lanes) {
-      const auto tap = [&](int t) HWY_ATTR {
-        return load(weights + (t * p.rows + row) * p.columns + j, p.columns - j);
-      };
-      const std::array columns{expand(tap(0), tap(3), tap(6)), expand(tap(1), tap(4), tap(7)),
-                               expand(tap(2), tap(5), tap(8))};
-      for (int r = 0; r < 4; ++r) {
-        const auto values = expand(columns[0][r], columns[1][r], columns[2][r]);
-        for (int c = 0; c < 4; ++c)
-          store(values[c], p.data + (4 * r + c) * p.stride + row * p.row_stride() + j);
-      }
-    }
-  }
-}
-
-void winograd_inputs(const float* x, const Index* origins, Index row_pitch, const Planes& planes) {
-  const Planes p = planes;
-  for (Index row = 0; row < p.rows; ++row) {
-    for (Index j = 0; j < p.columns; j += lanes) {
-      const Index n = p.columns - j;
-      Floats mixed[4][4];
-#pragma GCC unroll 4
-      for (int c = 0; c < 4; ++c) {
-        const float* top = x + origins[4 * row] + c * p.columns + j;
-        const Floats second = load(top + row_pitch, n);
-        const Floats third = load(top + 2 * row_pitch, n);
-        mixed[0][c] = load(top, n) - third;
-        mixed[1][c] = second + third;
-        mixed[2][c] = third - second;
-        mixed[3][c] = second - load(top + 3 * row_pitch, n);
-      }
-#pragma GCC unroll 4
-      for (int r = 0; r < 4; ++r) {
-        float* target = p.data + 4 * r * p.stride + row * p.row_stride() + j;
-        store(mixed[r][0] - mixed[r][2], target);
-        store(mixed[r][1] + mixed[r][2], target + p.stride);
-        store(mixed[r][2] - mixed[r][1], target + 2 * p.stride);
-        store(mixed[r][1] - mixed[r][3], target + 3 * p.stride);
-      }
-    }
-  }
-}
-
-void winograd_outputs(const Planes& planes, const float* bias, const Index* targets, float* y) {
-  const Planes p = planes;
-  for (Index row = 0; row < p.rows; ++row) {
-    for (Index j = 0; j < p.columns; j += lanes) {
-      const Index n = p.columns - j;
-      Floats mixed[2][4];
-#pragma GCC unroll 4
-      for (int c = 0; c < 4; ++c) {
-        const float* top = p.data + c * p.stride + row * p.row_stride() + j;
-        const Floats second = load(top + 4 * p.stride);
-        const Floats third = load(top + 8 * p.stride);
-        mixed[0][c] = load(top) + second + third;
-        mixed[1][c] = second - third - load(top + 12 * p.stride);
-      }
-      const Floats start = bias != nullptr ? load(bias + j, n) : splat(0);
-#pragma GCC unroll 2
-      for (int r = 0; r < 2; ++r) {
-        const Index left = targets[4 * row + 2 * r];
-        const Index right = targets[4 * row + 2 * r + 1];
-        const Floats shared = start + mixed[r][1];
-        if (left >= 0) store(shared + mixed[r][2] + mixed[r][0], y + left + j, n);
-        if (right >= 0) store(shared - mixed[r][2] - mixed[r][3], y + right + j, n);
-      }
-    }
-  }
-}
-
 }  // namespace switchyard::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -218,9 +142,6 @@ HWY_EXPORT(depthwise_input_gradient);
 HWY_EXPORT(scatter_windows);
 HWY_EXPORT(choose_greatest);
 HWY_EXPORT(spread_to_chosen);
-HWY_EXPORT(winograd_weights);
-HWY_EXPORT(winograd_inputs);
-HWY_EXPORT(winograd_outputs);
 
 void depthwise_forward(const Windows& w, const float* x, const float* weights, const float* bias,
                        float* y) {
@@ -245,18 +166,6 @@ void choose_greatest(const Pools& pools, const float* z, float* y, std::uint8_t*
 
 void spread_to_chosen(const Pools& pools, const float* dy, const std::uint8_t* choices, float* dz) {
   HWY_DYNAMIC_DISPATCH(spread_to_chosen)(pools, dy, choices, dz);
-}
-
-void winograd_weights(const float* weights, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(winograd_weights)(weights, planes);
-}
-
-void winograd_inputs(const float* x, const Index* origins, Index row_pitch, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(winograd_inputs)(x, origins, row_pitch, planes);
-}
-
-void winograd_outputs(const Planes& planes, const float* bias, const Index* targets, float* y) {
-  HWY_DYNAMIC_DISPATCH(winograd_outputs)(planes, bias, targets, y);
 }
 
 }  // namespace switchyard::detail

@@ -6,6 +6,7 @@ Bands::Bands(const Convolution& c, Index cell_height, Index cell_width, Index wa
              Kernel& k)
     : c_(c),
       cell_height_(cell_height),
+      cell_width_(cell_width),
       rows_(ceil_div(c.vertical.output, cell_height)),
       columns_(ceil_div(c.horizontal.output, cell_width)) {
   const Index width = c.horizontal.reach(columns_ * cell_width);
@@ -27,10 +28,10 @@ Bands::Bands(const Convolution& c, Index cell_height, Index cell_width, Index wa
   image_pitch_ = Dims{height, row_pitch_}.size();
   origins_ = k.scratch<Index>(most_cells() * cell_height * cell_width);
   taps_ = k.scratch<Index>(c.depth());
-  fill_tables(cell_width);
+  fill_tables();
 }
 
-void Bands::fill_tables(Index cell_width) {
+void Bands::fill_tables() {
   const Index down = c_.vertical.stride * row_pitch_;
   const Index across = c_.horizontal.stride * c_.channels;
   Index* next = origins_;
@@ -42,9 +43,9 @@ void Bands::fill_tables(Index cell_width) {
     }
   };
   *next++ = 0;
-  repeat(origins_, cell_width, across);
+  repeat(origins_, cell_width_, across);
   repeat(origins_, cell_height_, down);
-  repeat(origins_, columns_, cell_width * across);
+  repeat(origins_, columns_, cell_width_ * across);
   repeat(origins_, band_rows_, cell_height_ * down);
   repeat(origins_, band_images_, image_pitch_);
   next = taps_;
@@ -59,12 +60,31 @@ Band Bands::operator[](Index index) const {
   const Index images = std::min(band_images_, c_.images - image);
   const Index first_row = index % per_image_ * band_rows_;
   const Index rows = std::min(band_rows_, rows_ - first_row);
-  return {image,
-          images,
-          first_row,
-          rows,
-          (image * rows_ + first_row) * columns_,
-          images * rows * columns_};
+  const Index top = first_row * cell_height_;
+  const Index height = std::min(rows * cell_height_, c_.vertical.output - top);
+  return {.image = image,
+          .images = images,
+          .first_row = first_row,
+          .rows = rows,
+          .cells = images * rows * columns_,
+          .first_pixel = (image * c_.vertical.output + top) * c_.horizontal.output,
+          .pixels = images * height * c_.horizontal.output};
+}
+
+void Bands::locate(const Band& band, Index first_cell, Index cells, Index* offsets) const {
+  const Index width = c_.horizontal.output;
+  const Index height = band.pixels / band.images / width;
+  for (Index cell = first_cell; cell < first_cell + cells; ++cell) {
+    const Index image = cell / columns_ / band.rows;
+    const Index top = cell / columns_ % band.rows * cell_height_;
+    const Index left = cell % columns_ * cell_width_;
+    for (Index row = top; row < top + cell_height_; ++row) {
+      for (Index column = left; column < left + cell_width_; ++column) {
+        const bool is_inside = row < height && column < width;
+        *offsets++ = is_inside ? ((image * height + row) * width + column) * c_.filters : -1;
+      }
+    }
+  }
 }
 
 Index Bands::offset_in_place(const Band& band) const {

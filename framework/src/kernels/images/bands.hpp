@@ -11,7 +11,8 @@ namespace switchyard::detail {
 struct Band {
   Index image, images;
   Index first_row, rows;
-  Index first_cell, cells;  // Counted over the batch.
+  Index cells;
+  Index first_pixel, pixels;  // Counted over the batch, without those that overhang.
 };
 
 class Bands {
@@ -29,6 +30,8 @@ class Bands {
   const Index* origins() const { return origins_; }
   const Index* taps() const { return taps_; }
   Index row_pitch() const { return row_pitch_; }
+  // Where the pixels of some cells of a band lie in its outputs; -1 for those that overhang.
+  void locate(const Band& band, Index first_cell, Index cells, Index* offsets) const;
 
   // The floats of a band's input with its padding; 0 if there is none, and it is read in place.
   Index padded_size() const { return is_padded_ ? band_images_ * image_pitch_ : 0; }
@@ -39,13 +42,13 @@ class Bands {
   void finish_gradient(const Band& band, const float* padded, float* dx) const;
 
  private:
-  void fill_tables(Index cell_width);
+  void fill_tables();
   Index offset_in_place(const Band& band) const;
   template <class Visit>
   void for_each_row(const Band& band, const Visit& visit) const;
 
   const Convolution& c_;
-  Index cell_height_;
+  Index cell_height_, cell_width_;
   Index rows_, columns_;  // Of cells, in an image.
   Index band_images_, band_rows_, per_image_;
   bool is_padded_;
