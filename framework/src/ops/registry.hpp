@@ -18,6 +18,7 @@ OpList convolution_ops();
 OpList dense_ops();
 OpList gather_ops();
 OpList matmul_ops();
+OpList normalization_ops();
 OpList pooling_ops();
 OpList random_ops();
 OpList recurrent_ops();

@@ -5,6 +5,7 @@
 #include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "graph/switch.hpp"
+#include "ops/normalization.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -112,6 +113,17 @@ class BatchNormalizationImpl : public BuiltinLayer {
   }
 
   Tensor normalized_by_batch(const Tensor& x, const Tensor& valid) const {
+    const Dims& shape = dims_of(x);
+    const bool is_plain =
+        !valid.defined() && shape.axis(options_.axis) == x.rank() - 1 && shape.back() >= 0;
+    const auto [y, mean, variance] =
+        is_plain ? normalize_batch(x, gamma_, beta_, options_.epsilon) : composed(x, valid);
+    const Tensor carrier = with_update(y, mean_, mean, options_.momentum, UpdateKind::statistic);
+    return with_update(carrier, variance_, variance, options_.momentum, UpdateKind::statistic);
+  }
+
+  // The one op takes no mask, and needs the channels last.
+  BatchNormalized composed(const Tensor& x, const Tensor& valid) const {
     std::vector<int> axes;
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (axis != dims_of(x).axis(options_.axis)) axes.push_back(axis);
@@ -123,9 +135,7 @@ class BatchNormalizationImpl : public BuiltinLayer {
     const Tensor mean = average(x);
     const Tensor centered = x - along_axis(mean, x);
     const Tensor variance = average(ops::square(centered));
-    const Tensor y = with_update(scaled_and_shifted(centered, variance), mean_, mean,
-                                 options_.momentum, UpdateKind::statistic);
-    return with_update(y, variance_, variance, options_.momentum, UpdateKind::statistic);
+    return {scaled_and_shifted(centered, variance), mean, variance};
   }
 
   layers::BatchNormalizationOptions options_;

@@ -3,6 +3,7 @@
 #include "base/registry.hpp"
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
+#include "ops/normalization.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -63,8 +64,6 @@ class StandardizingLayer : public BuiltinLayer {
   }
 
   Options options_;
-
- private:
   Variable gamma_, beta_;
 };
 
@@ -97,6 +96,8 @@ class LayerNormalizationImpl : public StandardizingLayer<layers::LayerNormalizat
   Tensor forward(const Tensor& x) override {
     for (int i = 0; i < sizes_.rank(); ++i) check_size(x, options_.axis.list[i], sizes_[i]);
     const std::vector<int> axes = sorted_axes(Dims(x.shape()), options_.axis.list);
+    if (axes[0] == x.rank() - 1)
+      return normalize_layer(as_real(x), gamma_, beta_, options_.epsilon);
     return scaled_and_shifted(standardized(as_real(x), axes), x, axes);
   }
 

@@ -18,13 +18,13 @@ struct Numbers {
 };
 
 // Keras wraps tuples and NumPy arrays in an object.
-const Config& unwrapped(const Config& config) {
-  return config.is_dict() ? config.at("config").at("value") : config;
+const Config* unwrapped(const Config* config) {
+  return config->is_dict() ? &config->at("config").at("value") : config;
 }
 
 void read_numbers(const Config& config, const Dims& shape, std::vector<double>& values) {
-  if (shape.rank() == 0) return values.push_back(unwrapped(config).real());
-  const Config::List& entries = unwrapped(config).list();
+  if (shape.rank() == 0) return values.push_back(unwrapped(&config)->real());
+  const Config::List& entries = unwrapped(&config)->list();
   require(std::ssize(entries) == shape[0], "the lists differ in length");
   for (const Config& entry : entries) read_numbers(entry, shape.without(0), values);
 }
@@ -46,7 +46,7 @@ struct Codec<Numbers> {
   }
   static Numbers read(const Config& config) {
     Dims shape;
-    for (const Config* at = &unwrapped(config); at->is_list(); at = &unwrapped(at->at(0)))
+    for (const Config* at = unwrapped(&config); at->is_list(); at = unwrapped(&at->at(0)))
       shape.push_back(std::ssize(at->list()));
     std::vector<double> values;
     read_numbers(config, shape, values);

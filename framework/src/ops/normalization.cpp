@@ -1,0 +1,312 @@
+// Batch and layer normalization, each as one op. Inputs are (x, gamma, beta); reals[0] is epsilon.
+#include "ops/normalization.hpp"
+
+#include <numeric>
+#include <switchyard/ops.hpp>
+
+#include "autodiff/autodiff.hpp"
+#include "graph/function.hpp"
+#include "graph/leaves.hpp"
+#include "kernels/normalization.hpp"
+#include "ops/internal.hpp"
+#include "ops/registry.hpp"
+#include "runtime/kernel.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+constexpr Index work_per_element = 24;
+
+// A tensor as a matrix.
+struct Table {
+  explicit Table(const Value& x)
+      : rows(x.shape.product(0, x.shape.rank() - 1)), channels(x.shape.back()) {}
+  Index rows, channels;
+};
+
+// The values that share their statistics: a column or a row.
+struct Line {
+  Index first, step, count;
+  double mean = 0, variance = 0;
+
+  Index operator[](Index i) const { return first + i * step; }
+  template <class Term>
+  double average(const Term& term) const {
+    double sum = 0;
+    for (Index i = 0; i < count; ++i) sum += term((*this)[i]);
+    return sum / static_cast<double>(std::max<Index>(count, 1));
+  }
+};
+
+template <class T, class Visit>
+void for_each_line(const Value& x, bool by_column, const Visit& visit) {
+  const auto [rows, channels] = Table(x);
+  const T* values = x.as<T>();
+  for (Index i = 0; i < (by_column ? channels : rows); ++i) {
+    Line line = by_column ? Line{i, channels, rows} : Line{i * channels, 1, channels};
+    line.mean = line.average([&](Index at) { return values[at]; });
+    line.variance = line.average([&](Index at) { return std::pow(values[at] - line.mean, 2); });
+    visit(line);
+  }
+}
+
+template <class T>
+void general_normalization(Kernel& k, bool by_column) {
+  const Index channels = k.in(1).size;
+  for_each_line<T>(k.in(0), by_column, [&](const Line& line) {
+    const double deviation = std::sqrt(line.variance + k.attributes().reals[0]);
+    for (Index i = 0; i < line.count; ++i) {
+      const double standard = (k.in(0).as<T>()[line[i]] - line.mean) / deviation;
+      const Index channel = line[i] % channels;
+      k.out(0).as<T>()[line[i]] =
+          static_cast<T>(standard * k.in(1).as<T>()[channel] + k.in(2).as<T>()[channel]);
+    }
+    if (!by_column) return;
+    k.out(1).as<T>()[line.first] = static_cast<T>(line.mean);
+    k.out(2).as<T>()[line.first] = static_cast<T>(line.variance);
+  });
+}
+
+// A gradient's inputs are (x, gamma, dy), and for a batch its mean and variance. Its outputs are
+// the gradients of x, gamma and beta.
+template <class T>
+void general_gradient(Kernel& k, bool by_column) {
+  const Index channels = k.in(1).size;
+  const T* dy = k.in(2).as<T>();
+  T* dgamma = k.out(1).as<T>();
+  T* dbeta = k.out(2).as<T>();
+  std::fill_n(dgamma, channels, 0);
+  std::fill_n(dbeta, channels, 0);
+  for_each_line<T>(k.in(0), by_column, [&](const Line& line) {
+    const double deviation = std::sqrt(line.variance + k.attributes().reals[0]);
+    const auto standard = [&](Index at) { return (k.in(0).as<T>()[at] - line.mean) / deviation; };
+    const auto scaled = [&](Index at) { return dy[at] * k.in(1).as<T>()[at % channels]; };
+    const double shift = line.average(scaled);
+    const double slope = line.average([&](Index at) { return scaled(at) * standard(at); });
+    for (Index i = 0; i < line.count; ++i) {
+      const Index at = line[i];
+      k.out(0).as<T>()[at] =
+          static_cast<T>((scaled(at) - shift - standard(at) * slope) / deviation);
+      dgamma[at % channels] += static_cast<T>(dy[at] * standard(at));
+      dbeta[at % channels] += dy[at];
+    }
+  });
+}
+
+// Calls body(offset of the first value, rows) on even parts of the rows.
+template <class Body>
+void for_rows(Kernel& k, const Table& t, const Body& body) {
+  k.threads().for_ranges(t.rows, work_per_element * t.channels,
+                         [&](Index begin, Index end) { body(begin * t.channels, end - begin); });
+}
+
+// As for_rows, with two zeroed sums for each channel as a third argument. Returns their totals.
+template <class Body>
+const float* sum_over_rows(Kernel& k, const Table& t, const Body& body) {
+  const Index parts = k.threads().count_for(work_per_element * t.rows * t.channels);
+  const Index stride = round_up(2 * t.channels, 16) + 16;
+  auto* sums = k.scratch<float>(parts * stride);
+  k.threads().for_each(parts, [&](Index part, int /*lane*/) {
+    const Index begin = t.rows * part / parts;
+    std::fill_n(sums + part * stride, stride, 0.F);
+    body(begin * t.channels, t.rows * (part + 1) / parts - begin, sums + part * stride);
+  });
+  for (Index part = 1; part < parts; ++part)
+    map_binary(BinaryMath::add, {sums}, {sums + part * stride}, sums, 1, 2 * t.channels);
+  return sums;
+}
+
+const float* column_moments(Kernel& k, const Table& t, Centered a, Centered b) {
+  return sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
+    add_column_moments({a.values + first, a.center}, {b.values + first, b.center}, rows, t.channels,
+                       sums);
+  });
+}
+
+float epsilon_of(const Kernel& k) { return static_cast<float>(k.attributes().reals[0]); }
+
+void tuned_batch_normalization(Kernel& k) {
+  const Table t(k.in(0));
+  const float* x = k.in(0).as<float>();
+  auto* mean = k.out(1).as<float>();
+  auto* variance = k.out(2).as<float>();
+  auto* factors = k.scratch<float>(t.channels);
+  const auto count = static_cast<float>(std::max<Index>(t.rows, 1));
+  const float* sums = column_moments(k, t, {x}, {x});
+  for (Index j = 0; j < t.channels; ++j) mean[j] = sums[j] / count;
+  sums = column_moments(k, t, {x, mean}, {x, mean});
+  for (Index j = 0; j < t.channels; ++j) {
+    variance[j] = sums[t.channels + j] / count;
+    factors[j] = k.in(1).as<float>()[j] / std::sqrt(variance[j] + epsilon_of(k));
+  }
+  for_rows(k, t, [&](Index first, Index rows) {
+    combine_columns({x + first, mean}, factors, k.in(2).as<float>(), nullptr, nullptr, rows,
+                    t.channels, k.out(0).as<float>() + first);
+  });
+}
+
+void tuned_batch_gradient(Kernel& k) {
+  const Table t(k.in(0));
+  const float* x = k.in(0).as<float>();
+  const float* dy = k.in(2).as<float>();
+  const float* mean = k.in(3).as<float>();
+  auto* dy_factors = k.scratch<float>(3 * t.channels);
+  float* x_factors = dy_factors + t.channels;
+  float* shifts = x_factors + t.channels;
+  const auto count = static_cast<float>(std::max<Index>(t.rows, 1));
+  const float* sums = column_moments(k, t, {dy}, {x, mean});
+  for (Index j = 0; j < t.channels; ++j) {
+    const float inverse = 1 / std::sqrt(k.in(4).as<float>()[j] + epsilon_of(k));
+    const float dgamma = k.out(1).as<float>()[j] = sums[t.channels + j] * inverse;
+    const float dbeta = k.out(2).as<float>()[j] = sums[j];
+    dy_factors[j] = k.in(1).as<float>()[j] * inverse;
+    x_factors[j] = -dy_factors[j] * inverse * dgamma / count;
+    shifts[j] = -dy_factors[j] * dbeta / count;
+  }
+  for_rows(k, t, [&](Index first, Index rows) {
+    combine_columns({x + first, mean}, x_factors, shifts, dy + first, dy_factors, rows, t.channels,
+                    k.out(0).as<float>() + first);
+  });
+}
+
+LayerRows layer_rows(const Kernel& k, Index first, Index rows) {
+  return {k.in(0).as<float>() + first, k.in(1).as<float>(), rows, k.in(1).size, epsilon_of(k)};
+}
+
+void tuned_layer_normalization(Kernel& k) {
+  for_rows(k, Table(k.in(0)), [&](Index first, Index rows) {
+    normalize_rows(layer_rows(k, first, rows), k.in(2).as<float>(), k.out(0).as<float>() + first);
+  });
+}
+
+void tuned_layer_gradient(Kernel& k) {
+  const Table t(k.in(0));
+  const float* totals = sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
+    normalize_rows_gradient(layer_rows(k, first, rows), k.in(2).as<float>() + first,
+                            k.out(0).as<float>() + first, sums);
+  });
+  std::copy_n(totals + t.channels, t.channels, k.out(1).as<float>());
+  std::copy_n(totals, t.channels, k.out(2).as<float>());
+}
+
+template <bool by_column>
+void normalization_kernel(Kernel& k) {
+  if (k.tuned_float())
+    return (by_column ? tuned_batch_normalization : tuned_layer_normalization)(k);
+  visit_real(k.in(0).dtype, [&]<class T>(T) { general_normalization<T>(k, by_column); });
+}
+
+void gradient_kernel(Kernel& k) {
+  const bool by_column = k.count() == 5;
+  if (k.tuned_float()) return (by_column ? tuned_batch_gradient : tuned_layer_gradient)(k);
+  visit_real(k.in(0).dtype, [&]<class T>(T) { general_gradient<T>(k, by_column); });
+}
+
+void infer_normalization(Inference& in) {
+  in.need_reals(0, 3);
+  require(in.attributes.real(0) >= 0, "epsilon cannot be {}", in.attributes.real(0));
+  const Dims& x = in.shape_of_rank_at_least(0, 1);
+  const Dims& channels = in.shape(1);
+  require(channels.rank() == 1 && channels.known() && in.shape(2) == channels &&
+              compatible(x.back(), channels[0]),
+          "weights of shapes {} and {} do not suit shape {}", channels, in.shape(2), x);
+  for (Type& output : in.outputs) output.shape = channels;
+  in.outputs[0].shape = x;
+  in.outputs[0].shape.back() = channels[0];
+}
+
+void infer_gradient(Inference& in) {
+  require(compatible(in.shape(2), in.shape(0)), "shape {} is not that of the normalization",
+          in.shape(2));
+  for (Type& output : in.outputs) output.shape = in.shape(1);
+  in.outputs[0].shape = in.shape(0);
+}
+
+// Second derivatives are rare, so they come from the gradient as ordinary ops would compute it.
+Tensors second_gradient(const Backward& b) {
+  Tensors arguments(b.inputs.begin(), b.inputs.begin() + 3);
+  std::ranges::copy_if(b.gradients, std::back_inserter(arguments), &Tensor::defined);
+  Tensors parameters;
+  for (const Tensor& argument : arguments)
+    parameters.push_back(make_placeholder(type_of(argument)));
+  const Tensor& x = parameters[0];
+  const Tensor& dy = parameters[2];
+  std::vector<int> rows(x.rank() - 1);
+  std::iota(rows.begin(), rows.end(), 0);
+  const ops::Axes line = b.inputs.size() == 5 ? ops::Axes(rows) : ops::Axes(-1);
+  const auto average = [&](const Tensor& values) { return ops::mean(values, line, true); };
+  const Tensor centered = x - average(x);
+  const Tensor inverse = ops::rsqrt(average(ops::square(centered)) + b.attributes.reals[0]);
+  const Tensor standard = centered * inverse;
+  const Tensor scaled = dy * parameters[1];
+  // The last two broadcast against their gradients, which sums them over the rows.
+  const Tensors terms{(scaled - average(scaled) - standard * average(scaled * standard)) * inverse,
+                      dy * standard, dy};
+  Tensor total = scalar(0, x.dtype());
+  for (std::size_t i = 0, next = 3; i < terms.size(); ++i) {
+    if (b.gradients[i].defined()) total = total + ops::sum(terms[i] * parameters[next++]);
+  }
+  Tensors results = differentiate(total, {x, parameters[1], dy}, AddedLosses::ignored);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!results[i].defined()) results[i] = ops::zeros_like(parameters[i]);
+  }
+  return replay({parameters, results}, arguments);
+}
+
+const OpDef normalization_gradient_op{.name = "normalization_gradient",
+                                      .min_inputs = 3,
+                                      .max_inputs = 5,
+                                      .outputs = 3,
+                                      .flags = is_internal,
+                                      .infer = infer_gradient,
+                                      .kernel = gradient_kernel,
+                                      .gradient = second_gradient};
+
+Tensors normalization_gradient(const Backward& b) {
+  if (!b.dy().defined()) return {};
+  Tensors inputs{b.x(), b.inputs[1], b.dy()};
+  std::copy(b.outputs.begin() + 1, b.outputs.end(), std::back_inserter(inputs));
+  return apply_multi(normalization_gradient_op, std::move(inputs), b.attributes);
+}
+
+const OpDef batch_normalization_op{.name = "batch_normalization",
+                                   .min_inputs = 3,
+                                   .outputs = 3,
+                                   .infer = infer_normalization,
+                                   .kernel = normalization_kernel<true>,
+                                   .gradient = normalization_gradient};
+
+const OpDef layer_normalization_op{
+    .name = "layer_normalization",
+    .min_inputs = 3,
+    .infer = infer_normalization,
+    .kernel = normalization_kernel<false>,
+    .gradient = normalization_gradient,
+    .row_wise = [](const Node& node) { return node.types[0].shape.rank() > 1; }};
+
+Tensors operands(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
+  const auto or_full = [&](const Tensor& weight, double value) {
+    return weight.defined() ? cast_to(weight, x.dtype())
+                            : ops::full({x.shape()[-1]}, value, x.dtype());
+  };
+  return {x, or_full(gamma, 1), or_full(beta, 0)};
+}
+
+}  // namespace
+
+BatchNormalized normalize_batch(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                                double epsilon) {
+  const Tensors outputs =
+      apply_multi(batch_normalization_op, operands(x, gamma, beta), {.reals = {epsilon}});
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+Tensor normalize_layer(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon) {
+  return apply(layer_normalization_op, operands(x, gamma, beta), {.reals = {epsilon}});
+}
+
+OpList normalization_ops() {
+  return {&batch_normalization_op, &layer_normalization_op, &normalization_gradient_op};
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,54 @@
+#include "framework/op_cases.hpp"
+#include "ops/normalization.hpp"
+
+namespace switchyard::tests {
+namespace {
+
+using namespace detail;
+
+Tensor by_batch(In in) { return normalize_batch(in[0], in[1], in[2], 1e-3).y; }
+Tensor by_layer(In in) { return normalize_layer(in[0], in[1], in[2], 1e-3); }
+
+std::vector<Array> random_inputs(const Shape& shape) {
+  return {noise(shape), noise({shape[-1]}, 2), noise({shape[-1]}, 3)};
+}
+
+OpCase second_derivative(std::string name, Tensor (*normalize)(In)) {
+  return {std::move(name),
+          [normalize](In in) {
+            const Tensors slopes = ops::gradients(ops::sum(ops::sin(normalize(in))), in);
+            return slopes[0] * slopes[1] + slopes[2];
+          },
+          random_inputs({5, 3})};
+}
+
+const AddOpCases cases([] {
+  const Array x = floats({1, 10, 3, 30}, {2, 2});
+  return std::vector<OpCase>{
+      {"batch normalization",
+       [](In in) { return normalize_batch(in[0], in[1], {}, 0).y; },
+       {x, floats({1, 2})},
+       floats({-1, -2, 1, 2}, {2, 2})},
+      {"batch statistics",
+       [](In in) {
+         const BatchNormalized result = normalize_batch(in[0], {}, {}, 0);
+         return ops::stack({result.mean, result.variance});
+       },
+       {x},
+       floats({2, 20, 1, 100}, {2, 2}),
+       1,
+       false},
+      {"layer normalization",
+       [](In in) { return normalize_layer(in[0], {}, in[1], 0); },
+       {x, floats({1, 2})},
+       floats({0, 3, 0, 3}, {2, 2}),
+       1},
+      {"batch normalization on two threads", by_batch, random_inputs({3, 200, 75}), {}, 1, true, 4},
+      {"layer normalization on two threads", by_layer, random_inputs({3, 200, 75}), {}, 1, true, 4},
+      second_derivative("batch normalization, twice differentiated", by_batch),
+      second_derivative("layer normalization, twice differentiated", by_layer),
+  };
+});
+
+}  // namespace
+}  // namespace switchyard::tests
