@@ -1,6 +1,7 @@
 // Files that Keras wrote: see fixtures/keras/generate.py.
 #include <switchyard/datasets.hpp>
 
+#include "files/hdf5.hpp"
 #include "models/saved_files.hpp"
 
 namespace switchyard::tests {
@@ -22,7 +23,7 @@ testing::AssertionResult predicts(const Model& model, const std::string& name) {
 TEST(KerasFiles, PredictAsKerasDoesAndSurviveSaving) {
   for (const char* name :
        {"branching3.keras", "branching3.h5", "branching2.keras", "branching2.h5", "sequence3.keras",
-        "sequence3.h5", "sequence2.keras", "sequence2.h5", "ops.keras"}) {
+        "sequence3.h5", "sequence2.keras", "sequence2.h5", "functions2.h5", "ops.keras"}) {
     SCOPED_TRACE(name);
     const Model model = load_model(keras_file(name));
     EXPECT_TRUE(predicts(model, name));
@@ -31,18 +32,35 @@ TEST(KerasFiles, PredictAsKerasDoesAndSurviveSaving) {
 }
 
 TEST(KerasFiles, ResumeFromTheOptimizersState) {
-  for (const std::string name : {"branching3.keras", "branching2.keras"}) {
+  for (const std::string name : {"branching3.keras", "branching2.keras", "branching3.h5",
+                                 "branching2.h5", "functions2.h5"}) {
     const Model model = load_model(keras_file(name));
     EXPECT_EQ(model.train_on_batch(input_for(model), wave({4, 2})).size(), 2U) << name;
     EXPECT_TRUE(predicts(model, name + ".trained")) << name;
   }
 }
 
-TEST(KerasFiles, OlderOnesKeepTheirTrainingConfiguration) {
-  for (const char* name : {"branching3.h5", "branching2.h5"}) {
-    const Model model = load_model(keras_file(name));
-    EXPECT_NEAR(model.optimizer().learning_rate(), 0.05, 1e-7);
-    EXPECT_EQ(model.train_on_batch(input_for(model), wave({4, 2})).size(), 2U) << name;
+TEST(KerasFiles, AnOptimizerStateThatDoesNotFitIsDroppedWithAWarning) {
+  const std::string bytes = edited(read_text(keras_file("branching3.keras")), [](auto& root) {
+    root["config"]["layers"].list().back()["config"]["trainable"] = false;
+  });
+  Model model;
+  EXPECT_NE(logged([&] { model = from_bytes(bytes); }).find("starts afresh"), std::string::npos);
+  EXPECT_TRUE(predicts(model, "branching3.keras"));
+  EXPECT_EQ(model.optimizer().iterations(), 0);
+}
+
+TEST(KerasFiles, WeightsAreFoundUnderTheirOlderFolderNames) {
+  const TemporaryFolder folder;
+  for (const std::string path :
+       {"_layer_checkpoint_dependencies/sequential/_layer_checkpoint_dependencies/dense",
+        R"(layers\sequential\layers\dense)"}) {
+    detail::Hdf5Writer file;
+    file.write(path + "/vars/0", floats({7}, {1, 1}));
+    write_text(folder / "old.weights.h5", file.image());
+    const Sequential model({Input({1}), Layer(Sequential({Dense(1, {.use_bias = false})}))});
+    model.load_weights(folder / "old.weights.h5");
+    EXPECT_EQ(snapshot(model), std::vector{7.0}) << path;
   }
 }
 

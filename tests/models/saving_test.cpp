@@ -1,8 +1,10 @@
 // Models that are written and read here.
 #include <cstdlib>
 #include <switchyard/datasets.hpp>
+#include <switchyard/layers/attention.hpp>
 #include <switchyard/layers/embedding.hpp>
 #include <switchyard/layers/recurrent.hpp>
+#include <switchyard/layers/sequences.hpp>
 
 #include "models/saved_files.hpp"
 
@@ -157,6 +159,28 @@ TEST(Saving, KeepsFrozenLayersAndSingleWeights) {
   model.compile({.optimizer = "adam", .loss = "mse"});
   expect_faithful_copy(model, noise({4, 3}), noise({4, 2}));
   EXPECT_EQ(reloaded(model).trainable_weights().size(), 1U);
+}
+
+TEST(Saving, FrozenWrappersStayFrozenWithoutOurMember) {
+  const Tensor x = Input({2, 3});
+  const Tensor steps =
+      TimeDistributed(Dense(2))(Bidirectional(LSTM(2, {.return_sequences = true}))(x));
+  const Model model(x, GRU(2)(MultiHeadAttention(1, 2)(steps, steps)));
+  model.set_trainable(false);
+  const Model copy = from_bytes(with_member(saved_bytes(model), "switchyard.json", ""));
+  EXPECT_EQ(snapshot(copy), snapshot(model));
+  EXPECT_TRUE(copy.trainable_weights().empty());
+}
+
+TEST(Saving, UsesKerasFormOnlyWhereItsOrderOfWeightsIsCertain) {
+  const Tensor x = Input({2, 3});
+  const Tensor masked = LSTM(3)(Masking()(Dense(3)(x)));
+  const auto is_for_keras = [&](const Tensor& y) {
+    return member_of(saved_bytes(Model(x, y)), "config.json").find("switchyard") ==
+           std::string::npos;
+  };
+  EXPECT_TRUE(is_for_keras(masked));
+  EXPECT_FALSE(is_for_keras(masked + LSTM(3)(Dense(3)(x))));
 }
 
 TEST(Saving, StatefulLayersKeepTheirBatchSizeAndStartFromZero) {

@@ -176,7 +176,10 @@ void Hdf5Reader::read(const std::string& path, Array& target) const {
     const Handle type(H5Dget_type(dataset));
     const H5T_class_t kind = H5Tget_class(type);
     const std::size_t width = H5Tget_size(type);
-    require(kind == (is_real(target.dtype()) ? H5T_FLOAT : H5T_INTEGER) && width <= 8,
+    // Integers for a float32 weight would be quantized values.
+    require((kind == H5T_FLOAT ? is_real(target.dtype())
+                               : kind == H5T_INTEGER && target.dtype() != float32) &&
+                width <= 8,
             "the file's element type does not suit {}", target.dtype());
     if (target.size() == 0) return;
     require(H5Dget_storage_size(dataset) >= target.size() * width, "its values were never written");

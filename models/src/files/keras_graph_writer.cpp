@@ -26,6 +26,35 @@ Tensor implied_mask(const Tensor& value) {
 
 bool has_implied_mask(const Tensor& handle) { return mask_of(handle).is(implied_mask(handle)); }
 
+// Keras spells out the mask that a layer makes as ops on that layer's input, which moves the layers
+// before it in its order. That cannot swap weights if no others lie on a parallel path.
+bool mask_ops_may_reorder(const Nodes& nodes) {
+  const auto has_weights = [](const Node* node) {
+    return layer_call(*node) != nullptr && !layer_call(*node)->layer.weights().empty();
+  };
+  TensorSet spelled_out;
+  for (const Node* node : nodes) {
+    if (node->op->name == "not_equal") spelled_out.insert(node->inputs[0]);
+  }
+  for (const Node* maker : nodes) {
+    const LayerCall* call = layer_call(*maker);
+    if (call == nullptr || maker->inputs.size() != 1 || !implied_mask(maker->output()).defined() ||
+        spelled_out.contains(maker->inputs[0]))
+      continue;
+    const Nodes before = sorted_nodes(maker->inputs, [](const Tensor&) { return false; });
+    if (std::ranges::none_of(before, has_weights)) continue;
+    const std::unordered_set<const Node*> earlier(before.begin(), before.end());
+    std::unordered_set<const Node*> later{maker};
+    for (const Node* node : nodes) {
+      if (std::ranges::any_of(node->inputs,
+                              [&](const Tensor& t) { return later.contains(&node_of(t)); }))
+        later.insert(node);
+      if (!earlier.contains(node) && !later.contains(node) && has_weights(node)) return true;
+    }
+  }
+  return false;
+}
+
 class KerasGraphWriter {
  public:
   KerasGraphWriter(const ModelGraph& graph, LayerWriter& writer) : graph_(graph), writer_(writer) {}
@@ -39,7 +68,9 @@ class KerasGraphWriter {
     for (const Node* node : order) {
       if (const LayerCall* call = layer_call(*node)) add_layer(call->layer);
     }
-    for (const Node* node : sorted_nodes(graph_.function)) add_node(*node);
+    const Nodes nodes = sorted_nodes(graph_.function);
+    need(!mask_ops_may_reorder(nodes));
+    for (const Node* node : nodes) add_node(*node);
 
     Config::List entries = std::move(inputs_);
     for (const Node* node : order) {

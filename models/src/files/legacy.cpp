@@ -207,13 +207,14 @@ void modernise_settings(Config& object) {
     if (config.get(key) == "hard_sigmoid") config[key] = "keras2_hard_sigmoid";
   }
   drop_if(config, "time_major", false);
+  if (kind.starts_with("BatchNormalizationV")) object["class_name"] = "BatchNormalization";
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
   if (kind == "ThresholdedReLU") {
     object["class_name"] = "ReLU";
     rename(config, "theta", "threshold");
   }
   if (kind == "GRU" && !has(config, "reset_after")) config["reset_after"] = false;
-  if (kind == "BatchNormalization" && config.get("axis").is_list() &&
+  if (kind.starts_with("BatchNormalization") && config.get("axis").is_list() &&
       config.at("axis").list().size() == 1)
     config["axis"] = Config(config.at("axis").at(0));
   if (kind == "MultiHeadAttention") {
@@ -230,7 +231,11 @@ void modernise_settings(Config& object) {
 void add_input_layer(Config& model) {
   Config::List& layers = model["layers"].list();
   if (layers.empty() || layers[0].at("class_name") == "InputLayer") return;
-  const Config& first = layers[0].at("config");
+  // A nested model at the head has the shape.
+  const Config* head = &layers[0].at("config");
+  while (head->is_list() || has(*head, "layers"))
+    head = &(head->is_list() ? *head : head->at("layers")).at(0).at("config");
+  const Config& first = *head;
   if (first.get("batch_input_shape").is_null()) return;
   Config input;
   input["class_name"] = "InputLayer";
@@ -292,6 +297,9 @@ void modernise_training(Config& config, bool is_keras2) {
   for (const char* key : {"loss", "metrics", "weighted_metrics"}) modernise_measures(config[key]);
   if (!is_keras2) return;
   config["metrics_are_for_all"] = true;
+  config["rate_is_a_variable"] = false;
+  config["slots_are_by_kind"] =
+      config.get("optimizer").get("config").get("is_legacy_optimizer") != false;
   Config& optimizer = config["optimizer"];
   if (!optimizer.get("class_name").is_text() || !optimizer.get("config").is_dict()) return;
   // Keras 2.11 registered its own optimizers as custom classes.

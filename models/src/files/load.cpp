@@ -128,8 +128,8 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
     in_context(extra_member, [&] { restore_exact_state(impl_of(model), places, extra); });
   if (!options.compile) return model;
   read_compile_config(model, root, extra);
-  if (description.is_archive)
-    read_optimizer_state(model, places, {file, extra, description.keras_version >= 3});
+  read_optimizer_state(model, places,
+                       {file, optimizer_paths(file), root.get("compile_config"), extra});
   return model;
 }
 

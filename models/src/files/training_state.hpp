@@ -16,8 +16,9 @@ void read_compile_config(const Model& model, const Config& root, const Config& e
 
 struct OptimizerSource {
   const Hdf5Reader& file;
-  const Config& extra;  // Null unless the file is ours.
-  bool holds_rate;      // Keras 2 did not count the learning rate among the variables.
+  std::vector<std::string> paths;  // Of its variables, in order.
+  const Config& layout;            // The compile_config, where `modernise` notes an older order.
+  const Config& extra;             // Null unless the file is ours.
 };
 void read_optimizer_state(const Model& model, const std::vector<Place>& places,
                           const OptimizerSource& source);

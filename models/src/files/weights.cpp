@@ -114,6 +114,15 @@ void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& fil
   }
 }
 
+std::vector<std::string> optimizer_paths(const Hdf5Reader& file) {
+  std::vector<std::string> paths;
+  for (const std::string& name : name_list(file, "optimizer_weights", "weight_names"))
+    paths.push_back("optimizer_weights/" + name);
+  const std::size_t count = file.list("optimizer/vars").size();
+  for (std::size_t i = 0; i < count; ++i) paths.push_back(fmt::format("optimizer/vars/{}", i));
+  return paths;
+}
+
 bool has_named_groups(const Hdf5Reader& file) {
   return !name_list(file, named_root(file), "layer_names").empty();
 }

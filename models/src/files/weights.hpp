@@ -16,6 +16,9 @@ WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& fil
 // Throws if such a file has weights for a layer that `places` lacks.
 void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& file);
 
+// The datasets of the optimizer's variables, in either kind of file.
+std::vector<std::string> optimizer_paths(const Hdf5Reader& file);
+
 // Whether this is an older .h5 file, with a group for each layer by name.
 bool has_named_groups(const Hdf5Reader& file);
 // In such a file. The layers that have weights are matched in order.
