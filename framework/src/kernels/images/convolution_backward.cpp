@@ -134,16 +134,21 @@ Sweep::Sweep(const Convolution& convolution, const ConvolutionBackward<float>& o
 
 // Takes the gradient back through the activation, and adds it to the bias's. `bias_sums` is
 // followed by room for one band's share.
-BandWork BackwardMethod::start(const Band& band, Index worker, float* dz, float* bias_sums) const {
+BandWork BackwardMethod::start(const Band& band, Index worker, float* space,
+                               float* bias_sums) const {
   const ConvolutionBackward<float>& data = sweep_.data;
   const Index first = band.first_pixel / c_.pool_area();
   const Index count = band.pixels / c_.pool_area();
   const float* dy = data.dy + first * c_.filters;
-  if (c_.activation == FusedActivation::none) {
-    std::copy_n(dy, count * c_.filters, dz);
-  } else {
-    map_binary(gradient_math_of(c_.activation), {dy}, {data.y + first * c_.filters}, dz, 1,
+  const float* dz = space;
+  if (c_.activation != FusedActivation::none) {
+    map_binary(gradient_math_of(c_.activation), {dy}, {data.y + first * c_.filters}, space, 1,
                count * c_.filters);
+  } else if (c_.is_depthwise() || c_.group_filters() % widest_vector == 0) {
+    dz = dy;
+  } else {
+    // The product reads whole vectors, and the last of them would reach beyond dy.
+    std::copy_n(dy, count * c_.filters, space);
   }
   if (data.dbias != nullptr) {
     sum_columns(dz, count, c_.filters, c_.filters, bias_sums + c_.filters);
