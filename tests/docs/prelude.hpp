@@ -16,3 +16,4 @@ extern sy::Model model;
 extern sy::Tensor x;
 extern xt::xarray<float> images, features, targets;
 extern xt::xarray<int> tasks, labels;
+extern std::span<const char> buffer;
