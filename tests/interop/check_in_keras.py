@@ -26,7 +26,18 @@ def compare(model: Any, folder: Path, letter: str, stage: str) -> None:
         assert excess <= 1, f"{stage}: off by {excess:.3g} tolerances"
 
 
+def check_refusal(folder: Path) -> None:
+    try:
+        keras.saving.load_model(folder / "model.keras")
+    except (TypeError, ValueError) as error:
+        assert "switchyard" in str(error), f"refused for another reason: {error}"
+    else:
+        raise AssertionError("Keras loaded a model that it cannot compute")
+
+
 def check(folder: Path) -> None:
+    if folder.name.startswith("refused_"):
+        return check_refusal(folder)
     targets = arrays(folder, "y")
     with warnings.catch_warnings():
         # Keras only warns when it drops the optimizer's state.

@@ -155,6 +155,17 @@ void write_all(const fs::path& out, const fs::path& cases) {
   write_own(out / "own_attention", attention(), Adam({.learning_rate = 0.05, .epsilon = 1e-3}));
   write_own(out / "own_accumulating", parallel_layers(),
             SGD({.learning_rate = 0.1, .momentum = 0.5, .gradient_accumulation_steps = 3}));
+  write_own(out / "own_averaging", parallel_layers(),
+            SGD({.learning_rate = 0.1,
+                 .momentum = 0.5,
+                 .use_ema = true,
+                 .ema_momentum = 0.5,
+                 .ema_overwrite_frequency = 3}));
+  // Keras must refuse what it lacks, and not read it as something else.
+  const Tensor x = Input({3});
+  write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},
+            "sgd");
+  write_own(out / "refused_graph", {x, Dropout(0.5)(Dense(2)(x), {.training = false})}, "sgd");
   if (cases.empty()) return;
   for (const fs::path& folder : fs::directory_iterator(cases)) {
     for (const char* name : {"model.keras", "model.h5"}) {
