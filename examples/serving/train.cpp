@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
     return 2;
   }
   constexpr int rows = 3000;
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): each run is the same.
   std::uniform_real_distribution<float> reading(-1, 1);
   std::vector<float> readings, values;
   std::vector<int> kinds;

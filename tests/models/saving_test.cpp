@@ -103,7 +103,7 @@ TEST(Saving, KeepsConditionalsAndVariablesOutsideLayers) {
       flag, [&] { return dense(x) * scale; },
       [&] {
         return ops::cond(
-            ops::sum(x, 1) > 0, [&] { return dense(-x); }, [&] { return x; });
+            ops::sum(x, 1) > 0, [&] { return dense(-x); }, [&] { return ops::abs(x); });
       });
   const Tensor y = ops::reshape(chosen, {ops::shape(x)[0], 3}) + ops::dropout(x, 0.5);
   for (const bool value : {true, false}) {
