@@ -176,7 +176,9 @@ void track_uses(LayerState& state, const Function& body) {
   for (const Tensor& variable : variables) {
     if (!owned.insert(variable).second) continue;
     state.weights.push_back(as_variable(variable));
-    if (state.weights.back().trainable()) state.learned.push_back(state.weights.back());
+    if (!state.weights.back().trainable()) continue;
+    state.learned.push_back(state.weights.back());
+    if (!state.trainable && WeightSource::is_idle()) state.learned.back().set_trainable(false);
   }
 }
 
