@@ -82,19 +82,20 @@ void mean_kernel(Kernel& k) {
   });
 }
 
+Tensor sum_keeping_axes(const Tensor& x, const Backward& b) {
+  return ops::sum(x, std::vector<int>(b.attributes.ints.begin() + 1, b.attributes.ints.end()),
+                  true);
+}
+
 // A reduced tensor with its axes back in place, at size 1.
 Tensor with_kept_axes(Tensor reduced, const Backward& b) {
   if (b.attributes.ints[0] != 0 || b.attributes.ints.size() == 1) return reduced;
+  if (!dims_of(b.x()).ranked()) return reshape_like(reduced, sum_keeping_axes(b.x(), b));
   const unsigned axes = reduced_axes(Dims::filled(b.x().rank(), 1), b.attributes);
   for (int axis = 0; axis < b.x().rank(); ++axis) {
     if (has_axis(axes, axis)) reduced = ops::expand_dims(reduced, axis);
   }
   return reduced;
-}
-
-Tensor sum_keeping_axes(const Tensor& x, const Backward& b) {
-  return ops::sum(x, std::vector<int>(b.attributes.ints.begin() + 1, b.attributes.ints.end()),
-                  true);
 }
 
 Tensors sum_gradient(const Backward& b) {
