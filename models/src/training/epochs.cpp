@@ -49,16 +49,25 @@ class ArrayEpochs : public Epochs {
   }
 
   Index begin(int /*epoch*/) override {
-    // A callback may have frozen layers or compiled again.
     const ModelImpl& model = impl_of(model_);
-    if (version_ != trainable_version() || trainer_ != model.compiled) prepare();
-    if (options_.shuffle && !is_held_out_)
-      prepared_->batches.shuffle(mix(~model.seed, model.steps));
+    if (options_.shuffle && !is_held_out_) {
+      shuffle_key_ = mix(~model.seed, model.steps);
+      prepared_->batches.shuffle(*shuffle_key_);
+    }
     return prepared_->batches.count();
   }
 
   std::optional<Loaded> load(Index batch) override {
     if (batch >= prepared_->batches.count()) return std::nullopt;
+    return reload(batch);
+  }
+
+  Loaded reload(Index batch) override {
+    // A callback may have frozen layers or compiled again.
+    if (version_ != trainable_version() || trainer_ != impl_of(model_).compiled) {
+      prepare();
+      if (shuffle_key_) prepared_->batches.shuffle(*shuffle_key_);
+    }
     const Cluster* cluster = options_.is_shared ? Cluster::current.load() : nullptr;
     return Loaded{prepared_->step,
                   prepared_->batches.load(batch, prepared_->step->executor(),
@@ -82,6 +91,7 @@ class ArrayEpochs : public Epochs {
   Batch data_;
   EpochOptions options_;
   bool is_held_out_;
+  std::optional<std::uint64_t> shuffle_key_;
   std::uint64_t version_ = 0;
   std::shared_ptr<Trainer> trainer_;  // Keeps the optimizer of `prepared_` alive.
   std::optional<Trainer::Prepared> prepared_;
@@ -103,6 +113,10 @@ class SourceEpochs : public Epochs {
     data_ = source_(epoch_, batch);
     if (!data_) return std::nullopt;
     apply_class_weights(*data_, options_.class_weight);
+    return reload(batch);
+  }
+
+  Loaded reload(Index /*batch*/) override {
     prepared_ =
         impl_of(model_).trainer().prepare(model_, data_->x, data_->y, data_->sample_weight,
                                           std::nullopt, options_.training, reader_for(options_));

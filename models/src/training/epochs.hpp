@@ -24,6 +24,8 @@ class Epochs {
   virtual Index begin(int epoch) = 0;
   // Nothing after the last batch.
   virtual std::optional<Loaded> load(Index batch) = 0;
+  // The batch that was loaded last, again, for the model as it is now.
+  virtual Loaded reload(Index batch) = 0;
 };
 
 using ClassWeights = std::map<std::int64_t, double>;
@@ -40,7 +42,9 @@ struct EpochOptions {
 };
 
 // The second is the held-out part, or null.
-std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(const Model& model, Batch data, const EpochOptions& options);
-std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source, const EpochOptions& options);
+std::pair<std::unique_ptr<Epochs>, std::unique_ptr<Epochs>> array_epochs(
+    const Model& model, Batch data, const EpochOptions& options);
+std::unique_ptr<Epochs> source_epochs(const Model& model, BatchSource source,
+                                      const EpochOptions& options);
 
 }  // namespace switchyard::detail

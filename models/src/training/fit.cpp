@@ -40,7 +40,8 @@ void warn_of_branches(Trainer& trainer, const RouteCounts& counts) {
   warn("these branches got no rows in a whole epoch", names, "They stay as they were.");
 }
 
-Logs evaluate_epoch(const Model& model, Epochs& data, int epoch, const EvaluateOptions& options, Exchange* exchange = nullptr) {
+Logs evaluate_epoch(const Model& model, Epochs& data, int epoch, const EvaluateOptions& options,
+                    Exchange* exchange = nullptr) {
   Pass pass(impl_of(model), data, epoch, false, exchange);
   Progress progress(options.verbose, "Evaluation", pass.batch_count());
   while (pass.load()) {
@@ -56,18 +57,30 @@ Logs evaluate_epoch(const Model& model, Epochs& data, int epoch, const EvaluateO
 
 class Fit {
  public:
-  Fit(const Model& model, const FitOptions& options, std::unique_ptr<Epochs> data, std::unique_ptr<Epochs> held_out)
-      : handle_(model), model_(impl_of(model)), options_(options), data_(std::move(data)), validation_(std::move(held_out)) {
-    require(options.initial_epoch >= 0 && options.epochs >= 0, "epochs and initial_epoch cannot be negative");
-    require(options.validation_freq >= 1, "validation_freq must be at least 1, got {}", options.validation_freq);
+  Fit(const Model& model, const FitOptions& options, std::unique_ptr<Epochs> data,
+      std::unique_ptr<Epochs> held_out)
+      : handle_(model),
+        model_(impl_of(model)),
+        options_(options),
+        data_(std::move(data)),
+        validation_(std::move(held_out)) {
+    require(options.initial_epoch >= 0 && options.epochs >= 0,
+            "epochs and initial_epoch cannot be negative");
+    require(options.validation_freq >= 1, "validation_freq must be at least 1, got {}",
+            options.validation_freq);
     require(std::ranges::count(options.callbacks, nullptr) == 0, "a callback is null");
     const bool has_arrays = !options.validation_data.x.entries().empty();
     require((validation_ ? 1 : 0) + (has_arrays ? 1 : 0) + (options.validation_source ? 1 : 0) <= 1,
             "give only one of validation_split, validation_data and validation_source");
     Cluster* cluster = Cluster::current;
-    const EpochOptions validating{.batch_size = options.batch_size, .is_shared = cluster != nullptr};
-    if (has_arrays) validation_ = in_context("validation_data", [&] { return array_epochs(model, options.validation_data, validating).first; });
-    if (options.validation_source) validation_ = source_epochs(model, options.validation_source, validating);
+    const EpochOptions validating{.batch_size = options.batch_size,
+                                  .is_shared = cluster != nullptr};
+    if (has_arrays)
+      validation_ = in_context("validation_data", [&] {
+        return array_epochs(model, options.validation_data, validating).first;
+      });
+    if (options.validation_source)
+      validation_ = source_epochs(model, options.validation_source, validating);
     if (cluster != nullptr) exchange_ = std::make_unique<Exchange>(*cluster, model);
   }
 
@@ -90,7 +103,8 @@ class Fit {
   Logs run_epoch(int epoch) {
     for (const auto& callback : options_.callbacks) callback->on_epoch_begin(handle_, epoch);
     Pass pass(model_, *data_, epoch, true, exchange_.get());
-    Progress progress(options_.verbose, fmt::format("Epoch {}/{}", epoch + 1, options_.epochs), pass.batch_count());
+    Progress progress(options_.verbose, fmt::format("Epoch {}/{}", epoch + 1, options_.epochs),
+                      pass.batch_count());
     while (pass.load()) {
       run_batch(pass, epoch);
       progress.update(pass.done(), pass.own_totals());
@@ -105,7 +119,9 @@ class Fit {
     if (options_.routes != nullptr) *options_.routes = routes;
     Logs logs = pass.logs();
     if (validation_ && (epoch + 1) % options_.validation_freq == 0) {
-      for (const auto& [name, value] : evaluate_epoch(handle_, *validation_, epoch, {.verbose = 0}, exchange_.get())) logs["val_" + name] = value;
+      for (const auto& [name, value] :
+           evaluate_epoch(handle_, *validation_, epoch, {.verbose = 0}, exchange_.get()))
+        logs["val_" + name] = value;
     }
     progress.finish(pass.done(), logs);
     for (const auto& callback : options_.callbacks) callback->on_epoch_end(handle_, epoch, logs);
@@ -115,14 +131,17 @@ class Fit {
   void run_batch(Pass& pass, int epoch) {
     const Index batch = pass.done();
     for (const auto& callback : options_.callbacks) callback->on_train_batch_begin(handle_, batch);
+    pass.refresh();
     if (pass.step() != nullptr) warn_of_weights(model_.trainer(), *pass.step());
     const double loss = pass.run();
     if (!options_.callbacks.empty()) {
       const Logs logs = pass.logs();
-      for (const auto& callback : options_.callbacks) callback->on_train_batch_end(handle_, batch, logs);
+      for (const auto& callback : options_.callbacks)
+        callback->on_train_batch_end(handle_, batch, logs);
     }
     // A callback such as TerminateOnNaN may choose to end quietly.
-    if (!std::isfinite(loss) && !has_stopped()) refuse_loss(loss, fmt::format("in batch {} of epoch {}", batch + 1, epoch + 1));
+    if (!std::isfinite(loss) && !has_stopped())
+      refuse_loss(loss, fmt::format("in batch {} of epoch {}", batch + 1, epoch + 1));
   }
 
   const Model& handle_;
@@ -133,7 +152,9 @@ class Fit {
 };
 
 EpochOptions training_options(const FitOptions& options) {
-  return {options.batch_size, true, Cluster::current != nullptr, options.shuffle, options.class_weight, options.validation_split};
+  return {options.batch_size,          true,
+          Cluster::current != nullptr, options.shuffle,
+          options.class_weight,        options.validation_split};
 }
 
 // The other processes would wait for ever for one that left with an exception.
@@ -150,7 +171,8 @@ History ending_the_job_on_error(const std::function<History()>& fit) {
 
 History Model::fit(const Feed& x, const Feed& y, const FitOptions& options) const {
   return ending_the_job_on_error([&] {
-    auto [data, held_out] = array_epochs(*this, {x, y, options.sample_weight}, training_options(options));
+    auto [data, held_out] =
+        array_epochs(*this, {x, y, options.sample_weight}, training_options(options));
     return Fit(*this, options, std::move(data), std::move(held_out)).run();
   });
 }
@@ -159,14 +181,17 @@ History Model::fit(const BatchSource& source, const FitOptions& options) const {
   return ending_the_job_on_error([&] {
     require(options.validation_split == 0 && options.sample_weight.entries().empty(),
             "validation_split and sample_weight need arrays; a batch source gives its own weights");
-    return Fit(*this, options, source_epochs(*this, source, training_options(options)), nullptr).run();
+    return Fit(*this, options, source_epochs(*this, source, training_options(options)), nullptr)
+        .run();
   });
 }
 
 void Model::stop_training() const { impl_of(*this).stop_requested = true; }
 
 Logs Model::evaluate(const Feed& x, const Feed& y, const EvaluateOptions& options) const {
-  return evaluate_epoch(*this, *array_epochs(*this, {x, y, options.sample_weight}, {options.batch_size}).first, 0, options);
+  return evaluate_epoch(
+      *this, *array_epochs(*this, {x, y, options.sample_weight}, {options.batch_size}).first, 0,
+      options);
 }
 
 Logs Model::evaluate(const BatchSource& source, const EvaluateOptions& options) const {

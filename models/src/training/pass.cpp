@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "graph/leaves.hpp"
 #include "inference/routes.hpp"
 
 namespace switchyard::detail {
@@ -19,8 +20,7 @@ bool Pass::load() {
   is_exhausted_ = !loaded_;
   total_rows_ = loaded_ ? loaded_->options.rows : 0;
   if (total_rows_ == 0 && exchange_ != nullptr) loaded_.reset();
-  if (loaded_ && std::ranges::find(steps_, loaded_->step) == steps_.end())
-    steps_.emplace_back(loaded_->step)->executor().clear_route_counts();
+  if (loaded_) note_loaded();
   if (exchange_ == nullptr) return loaded_.has_value();
 
   const Cluster::Roll all =
@@ -29,6 +29,27 @@ bool Pass::load() {
   stops = all.stopping > 0;
   if (stops) model_.stop_requested = true;
   return total_rows_ > 0 && !stops;
+}
+
+void Pass::refresh() {
+  if (!loaded_ || (trainer_ == model_.compiled && preparations_ == trainer_->preparations &&
+                   version_ == trainable_version()))
+    return;
+  loaded_ = data_.reload(done_);
+  note_loaded();
+}
+
+void Pass::note_loaded() {
+  if (trainer_ != model_.compiled) {
+    trainer_ = model_.compiled;
+    totals_ = {};  // Other losses and metrics do not add to these.
+  }
+  version_ = trainable_version();
+  preparations_ = trainer_->preparations;
+  if (counting_ == loaded_->step) return;
+  if (counting_) add_route_counts(counting_->executor(), routes_);
+  counting_ = loaded_->step;
+  counting_->executor().clear_route_counts();
 }
 
 double Pass::run() {
@@ -50,8 +71,8 @@ Logs Pass::logs() const {
 }
 
 RouteCounts Pass::routes() const {
-  RouteCounts counts;
-  for (const auto& step : steps_) add_route_counts(step->executor(), counts);
+  RouteCounts counts = routes_;
+  if (counting_) add_route_counts(counting_->executor(), counts);
   return exchange_ == nullptr ? counts : exchange_->routes_of_all(counts);
 }
 

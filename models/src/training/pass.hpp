@@ -18,6 +18,8 @@ class Pass {
 
   // Loads the next batch. False after the last, or once training has been asked to stop.
   bool load();
+  // Loads it again if the model has been frozen, compiled or run on other data since.
+  void refresh();
   // Null if this process has no rows of the batch.
   BatchStep* step() const { return loaded_ ? loaded_->step.get() : nullptr; }
   // Runs the batch and returns its loss. A training step is applied only if that is finite.
@@ -28,6 +30,8 @@ class Pass {
   RouteCounts routes() const;
 
  private:
+  void note_loaded();
+
   ModelImpl& model_;
   Epochs& data_;
   bool training_;
@@ -38,7 +42,11 @@ class Pass {
   bool is_exhausted_ = false;
   std::optional<Epochs::Loaded> loaded_;
   Totals totals_;
-  std::vector<std::shared_ptr<BatchStep>> steps_;  // Those whose routes are being counted.
+  std::shared_ptr<BatchStep> counting_;  // Its routes are not in `routes_` yet.
+  RouteCounts routes_;
+  // As they were when the batch was loaded.
+  std::shared_ptr<Trainer> trainer_;
+  std::uint64_t version_ = 0, preparations_ = 0;
 };
 
 // Whether training has been asked to stop, in this process or in any other.

@@ -67,6 +67,7 @@ const Objective& Trainer::objective(const ModelGraph& graph) {
 Trainer::Prepared Trainer::prepare(const Model& model, const Feed& x, const Feed& y,
                                    const Feed& sample_weight, std::optional<Index> batch_size,
                                    bool training, Reader reader) {
+  ++preparations;
   const bool is_shared = reader == Reader::processes;
   if (training) check_loaded(optimizer_refusal, "optimizer");
   const ModelGraph& graph = impl_of(model).graph_for(x);

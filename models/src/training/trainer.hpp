@@ -34,6 +34,7 @@ class Trainer {
   std::string objective_refusal, optimizer_refusal;
   bool has_warned_of_weights = false;
   bool has_warned_of_branches = false;
+  std::uint64_t preparations = 0;  // Each may lead to other inputs in a step's executor.
 
  private:
   std::shared_ptr<BatchStep> step_for(const Model& model, const BatchStep::Signature& signature);
