@@ -199,5 +199,35 @@ TEST(AddLoss, CountsByItsBranchsShareOfTheRows) {
   EXPECT_TRUE(penalized.name().starts_with("penalized"));
 }
 
+TEST(AddLoss, HasAGradientExactlyWhenItCounts) {
+  const Tensor x = Input({1});
+  const Tensor index = row_index();
+  const Layer penalized = make_layer<Penalized>();
+  const Tensor h = penalized(x * Variable(1.0F));
+  const auto gradients = [&](const Tensor& y) {
+    const Model model({x, index}, y);
+    model.compile({.loss = "mse"});
+    return model.gradients({column({3}), ints({1})}, column({0}));
+  };
+  const auto plain = [&] { return x; };
+  // It is used for the choice, which passes no gradient, and by the branch that is not taken.
+  EXPECT_TRUE(near(gradients(ops::cond(
+                                 h < 0, [&] { return h; }, plain))
+                       .at(penalized.weights()[0]),
+                   3.0F));
+  EXPECT_EQ(
+      gradients(ops::switch_case(index, {[&] { return ops::stop_gradient(h); }, plain})).size(),
+      0U);
+}
+
+TEST(Lambda, ThatIsFrozenFreezesTheVariablesItMeets) {
+  const Variable gain(2.0F);
+  const Lambda lambda([&](const Tensor& t) { return t * gain; }, {.trainable = false});
+  (void)lambda(Input({1}));
+  EXPECT_FALSE(gain.trainable());
+  lambda.set_trainable(true);
+  EXPECT_TRUE(gain.trainable());
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -78,5 +78,16 @@ TEST(Feeding, NamesAndCountsMustMatch) {
       {"\"right\" has 1 rows", "\"left\" has 2"}));
 }
 
+TEST(Feeding, FixedRowsAreFollowedThroughReshapesAndChoices) {
+  const Array rows = floats({1, 2, 3, 4}, {4, 1});
+  const Tensor pair = Input({.batch_shape = {2, 1}});
+  EXPECT_TRUE(near(Model(pair, Flatten()(pair)).predict(rows), rows));
+
+  const Tensor x = Input({.batch_shape = {1, 1}});
+  const Tensor index = Input({.batch_shape = {1, 1}, .dtype = int32});
+  const Model model({x, index}, ops::switch_case(index, {[&] { return x; }, [&] { return -x; }}));
+  EXPECT_TRUE(near(model.predict({rows, ints({0, 1, 1, 0})}), floats({1, -2, -3, 4}, {4, 1})));
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -250,5 +250,70 @@ TEST(Callbacks, CsvLoggerKeepsNamesAsTextAndAppends) {
             "epoch,\"'=a,\"\"b\"\"\",loss,val_loss\n0,1,1,7\n0,1,1,8\n");
 }
 
+// Acts before the second batch.
+class Meddler : public Callback {
+ public:
+  explicit Meddler(std::function<void(const Model&)> action) : action_(std::move(action)) {}
+  void on_train_batch_begin(const Model& model, std::int64_t batch) override {
+    if (batch == 1) action_(model);
+  }
+
+ private:
+  std::function<void(const Model&)> action_;
+};
+
+TEST(Callbacks, MayChangeTheModelWithinAnEpoch) {
+  Logs logs;
+  const auto weight_after = [&](const std::function<void(const Model&)>& action) {
+    const Model model = line(0.25);  // Each step halves the weight.
+    const History history = model.fit(
+        column({1, 1, 1}), column({0, 0, 0}),
+        {.batch_size = 1, .verbose = 0, .callbacks = {std::make_shared<Meddler>(action)}});
+    logs.clear();
+    for (const auto& [name, values] : history) logs[name] = values[0];
+    return snapshot(model)[0];
+  };
+  EXPECT_EQ(weight_after([](const Model& model) { model.set_trainable(false); }), 0.5);
+  // A step on this row changes nothing, and must not take the place of the second batch.
+  EXPECT_EQ(
+      weight_after([](const Model& model) { model.train_on_batch(column({0}), column({0})); }),
+      0.125);
+  EXPECT_EQ(
+      weight_after([](const Model& model) {
+        model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.125, .momentum = 0.5}),
+                       .loss = "mae"});
+      }),
+      0.5 - 0.125 - 0.1875);
+  EXPECT_EQ(logs, (Logs{{"loss", (0.5 + 0.375) / 2}}));
+}
+
+TEST(Fit, ALossSeesTheSameDrawsAsTheModelWhoseTensorsItUses) {
+  const Tensor x = Input({1});
+  const Tensor hidden = Dropout(0.5)(
+      Dense(1, {.kernel_initializer = "ones", .activity_regularizer = regularizers::L2(1)})(x));
+  const Tensor doubled = Lambda([](const Tensor& t) { return t * 2; })(hidden);
+  const Model model(x, hidden * 2);
+  const Array ones = column(std::vector<float>(64, 1));
+  model.compile({.loss = [&](const Tensor&, const Tensor& y) { return ops::abs(y - doubled); }});
+  EXPECT_EQ(model.train_on_batch(ones, ones).at("loss"), 1);  // The penalty, once.
+
+  const Tensor stray = Input({1});
+  model.compile({.loss = [&](const Tensor&, const Tensor& y) { return y - stray; }});
+  EXPECT_TRUE(refuses([&] { model.train_on_batch(ones, ones); }, {"loss", "model's inputs"}));
+}
+
+TEST(Fit, TrainsThroughBranchesOfDifferentRank) {
+  const Tensor x = Input({1});
+  const Tensor index = batch_index();
+  const Variable w(1.0F);
+  const Model model(
+      {x, index},
+      ops::switch_case(index, {[&] { return x * w; }, [&] { return ops::expand_dims(x * w, 1); }}));
+  model.compile({.loss = "mse"});
+  const Array zeros = column({0, 0});
+  EXPECT_TRUE(near(model.gradients({column({1, 3}), 0}, zeros).at(w), 10.0F));
+  EXPECT_TRUE(near(model.gradients({column({1, 3}), 1}, zeros.reshape({2, 1, 1})).at(w), 10.0F));
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -49,7 +49,7 @@ class Sweep {
       const OriginScope scope(node.origin);
       Tensors gradients;
       for (const Tensor& output : node.outputs()) gradients.push_back(total(output));
-      if (node.is(add_loss_op) && losses_ == AddedLosses::included) seed_loss(node, gradients[0]);
+      if (node.is(add_loss_op) && losses_ == AddedLosses::included) seed_loss(node);
       if (node.is(switch_op)) {
         through_switch(node, gradients);
       } else if (std::ranges::any_of(gradients, &Tensor::defined)) {
@@ -83,10 +83,11 @@ class Sweep {
            });
   }
 
-  void seed_loss(const Node& node, const Tensor& carrier_gradient) {
+  // The carrier's own gradient cannot tell whether the loss counts: an argmax uses it and gives
+  // none.
+  void seed_loss(const Node& node) {
     const Tensor& loss = node.inputs[1];
-    add(loss, carrier_gradient.defined() ? one_if_present(carrier_gradient, loss.dtype())
-                                         : scalar(1, loss.dtype()));
+    add(loss, apply(one_if_used_op, {node.output()}, {.ints = {static_cast<Index>(loss.dtype())}}));
   }
 
   void through_op(const Node& node, Tensors gradients) {

@@ -1,5 +1,6 @@
 #include "runtime/executor.hpp"
 
+#include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "kernels/denormals.hpp"
 #include "runtime/profile.hpp"
@@ -54,8 +55,7 @@ void Executor::clear_route_counts() {
   for (Routes& routes : routes_) std::ranges::fill(routes.totals, 0);
 }
 
-void Executor::run(const RunOptions& options) {
-  const FlushDenormals flush;
+Executor::Frame Executor::begin_run(const RunOptions& options) {
   reserve(0);
   options_ = options;
   Frame frame;
@@ -66,11 +66,33 @@ void Executor::run(const RunOptions& options) {
   frame.step = options.step;
   frame.rows = options.rows;
   frame.row_share = options.row_share;
-  run_routine(plan_->main, frame);
+  return frame;
 }
 
-void Executor::run_routine(const Routine& routine, const Frame& frame) {
-  for (const Step& step : routine.steps) {
+void Executor::run(const RunOptions& options) {
+  const FlushDenormals flush;
+  run_steps(plan_->main.steps, begin_run(options));
+}
+
+const Effects& Executor::run_with_effects(const RunOptions& options, std::size_t results) {
+  const FlushDenormals flush;
+  const Frame frame = begin_run(options);
+  // Steps stand in the order of the results that need them, and take their slots in that order.
+  const std::span steps(plan_->main.steps);
+  auto rest = steps.begin();
+  for (const int slot : std::span(plan_->main.results).first(results)) {
+    const auto maker = std::ranges::partition_point(
+        steps, [&](const Step& step) { return step.first_output + step.outputs <= slot; });
+    if (maker != steps.end() && maker->first_output <= slot) rest = std::max(rest, maker + 1);
+  }
+  run_steps({steps.begin(), rest}, frame);
+  find_effects(results);
+  run_steps({rest, steps.end()}, frame);
+  return effects_;
+}
+
+void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
+  for (const Step& step : steps) {
     if (step.switch_index >= 0) {
       run_switch(step, frame);
     } else {
@@ -91,7 +113,7 @@ void Executor::run_step(const Step& step, const Frame& frame) {
   const OpDef& op = *step.op;
   Value* const* inputs = operands_.data() + step.first_input;
   const std::span outputs(&values_[step.first_output], step.outputs);
-  bool present = true;
+  bool present = &op != &one_if_used_op || used_in_[plan_->operands[step.first_input]] == search_;
   std::uint64_t version = 0;
   for (int i = 0; i < step.inputs; ++i) {
     present &= inputs[i]->present;

@@ -58,9 +58,10 @@ class Executor {
   // Valid until the next run.
   const Value& result(std::size_t i) const { return values_[plan_->main.results[i]]; }
 
-  // Works out which values the first `results` results used in the last run.
-  const Effects& find_effects(std::size_t results);
-  // After find_effects.
+  // As `run`, and works out which values the first `results` results used. That is known before the
+  // steps of the other results run, so gradients can depend on it.
+  const Effects& run_with_effects(const RunOptions& options, std::size_t results);
+  // After run_with_effects.
   bool was_used(const Tensor& variable) const;
 
   // The rows that each branch of a switch has taken since the counts were cleared.
@@ -86,7 +87,8 @@ class Executor {
     Index rows = 0;
   };
 
-  void run_routine(const Routine& routine, const Frame& frame);
+  Frame begin_run(const RunOptions& options);
+  void run_steps(std::span<const Step> steps, const Frame& frame);
   void run_step(const Step& step, const Frame& frame);
   void infer_shapes(const Step& step);
   void place_outputs(const Step& step, const Frame& frame);
@@ -104,6 +106,7 @@ class Executor {
   void collect_gradients(const Step& step, const Routes& routes, const Frame& frame);
 
   // In usage.cpp.
+  void find_effects(std::size_t results);
   void mark_used(const Routine& routine);
 
   std::shared_ptr<const Plan> plan_;

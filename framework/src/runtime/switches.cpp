@@ -176,7 +176,7 @@ void Executor::run_branch(const PlannedSwitch& planned, const Routes& routes, in
                  as_bytes(source.data) + frame.positions[row] * bytes, bytes);
     }
   }
-  run_routine(routine, frame);
+  run_steps(routine.steps, frame);
 }
 
 namespace {

@@ -19,14 +19,13 @@ void apply_updates(const Effects& effects, bool statistics) {
   }
 }
 
-const Effects& Executor::find_effects(std::size_t results) {
+void Executor::find_effects(std::size_t results) {
   ++search_;
   effects_.added_loss = 0;
   effects_.updates.clear();
   for (std::size_t i = 0; i < results; ++i) used_in_[plan_->main.results[i]] = search_;
   mark_used(plan_->main);
   std::ranges::reverse(effects_.updates);
-  return effects_;
 }
 
 bool Executor::was_used(const Tensor& variable) const {

@@ -85,9 +85,15 @@ std::vector<Dims> shapes_with_free_rows(const Function& graph) {
     if (type.shape.rank() > 0 && type.shape[0] == rows) type.shape[0] = batch_rows;
     inputs.push_back(make_placeholder(type));
   }
+  // With one row, a choice for the batch must stay one.
+  const Rewrite free_rows = [&](const Node& node, Tensors given) {
+    if (node.is(switch_op) && !chooses_per_row(dims_of(node.inputs[0])))
+      given[0] = make_placeholder(type_of(node.inputs[0]));
+    return clone_node(node, std::move(given), free_rows);
+  };
   Tensors outputs = graph.results;
   try {
-    outputs = replay(graph, inputs);
+    outputs = replay(graph, inputs, free_rows);
   } catch (const Error&) {
     // The model relies on the fixed size, so its outputs keep their fixed shapes.
   }
@@ -148,8 +154,10 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
   std::vector<Array> arrays;
   std::vector<Joiner> joiners;
   if (batches.count() > 1) {
-    const std::vector<Dims> freed =
-        batches.has_free_input() ? std::vector<Dims>() : shapes_with_free_rows(lowered);
+    // The plan's own graph has the fixed sizes folded in.
+    const std::vector<Dims> freed = batches.has_free_input()
+                                        ? std::vector<Dims>()
+                                        : shapes_with_free_rows(graph.lowered(options.training));
     for (std::size_t i = 0; i < lowered.results.size(); ++i)
       joiners.emplace_back(freed.empty() ? dims_of(lowered.results[i]) : freed[i],
                            graph.output_names[i]);
@@ -158,7 +166,12 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
     RunOptions run = batches.load(batch, executor);
     run.seed = model.seed;
     run.step = ~model.extra_draws.fetch_add(1, std::memory_order_relaxed);
-    executor.run(run);
+    const Effects* effects = nullptr;
+    if (lease.is_stateful()) {
+      effects = &executor.run_with_effects(run, lowered.results.size());
+    } else {
+      executor.run(run);
+    }
     for (std::size_t i = 0; i < lowered.results.size(); ++i) {
       if (joiners.empty()) {
         arrays.push_back(borrow_array(executor.result(i)).copy());
@@ -166,7 +179,7 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
         joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
       }
     }
-    if (lease.is_stateful()) apply_updates(executor.find_effects(lowered.results.size()), false);
+    if (effects != nullptr) apply_updates(*effects, false);
   }
   for (const Joiner& joiner : joiners) arrays.push_back(joiner.finish());
   if (options.routes != nullptr) add_route_counts(executor, *options.routes = {});

@@ -173,9 +173,13 @@ void Predictor::run(std::int64_t rows) {
     }
     impl.executor.set_input(i, input.buffer.data(), shape);
   }
-  impl.executor.run({.seed = impl.snapshot->seed, .step = impl.runs++, .rows = rows});
-  if (!impl.states.empty())
-    apply_updates(impl.executor.find_effects(impl.snapshot->output_names.size()), false);
+  const RunOptions options{.seed = impl.snapshot->seed, .step = impl.runs++, .rows = rows};
+  if (impl.states.empty()) {
+    impl.executor.run(options);
+  } else {
+    apply_updates(impl.executor.run_with_effects(options, impl.snapshot->output_names.size()),
+                  false);
+  }
   impl.has_results = true;
 }
 

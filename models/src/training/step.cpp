@@ -18,12 +18,60 @@ bool has_penalty(const Weight& weight) { return weight.l1 != 0 || weight.l2 != 0
 
 double mean_per_row(std::span<const double> sums) { return sums[0] / sums[1]; }
 
+// A model's graph with its layers inlined, for losses and metrics to build on.
+class LoweredModel {
+ public:
+  LoweredModel(const Function& graph, bool training)
+      : training_(training), originals_(graph.results), first_copy_(next_node_id()) {
+    for (const Node* node : sorted_nodes(graph)) {
+      if (!is_global(*node)) std::ranges::copy(node->outputs(), std::back_inserter(originals_));
+    }
+    copies_ = inline_calls({graph.parameters, originals_}, graph.parameters, training);
+    first_added_ = next_node_id();
+  }
+
+  // The results, and then every tensor between the layers.
+  const Tensors& tensors() const { return copies_; }
+
+  // A user's loss may call layers, draw random numbers or ask for ops::training(). It may also use
+  // the model's own tensors, whose draws and effects must not happen a second time.
+  Function complete(const Function& scoring) const {
+    Function added = scoring;
+    const TensorSet fed(scoring.parameters.begin(), scoring.parameters.end());
+    bool is_lowered = true;
+    sorted_nodes(scoring.results, [&](const Tensor& tensor) {
+      const Node& node = node_of(tensor);
+      if (is_global(node) || fed.contains(tensor)) return true;
+      require(!node.is(placeholder_op),
+              "a loss or metric uses a tensor that does not come from the model's inputs");
+      if (node.id >= first_copy_ && node.id < first_added_) {
+        added.parameters.push_back(tensor);
+        return true;
+      }
+      is_lowered &= node.id >= first_added_ && node.bodies.empty() && !node.is(training_op) &&
+                    !node.op->has(is_random);
+      return false;
+    });
+    if (is_lowered) return scoring;
+    Tensors arguments = added.parameters;
+    added.parameters.insert(added.parameters.end(), originals_.begin(), originals_.end());
+    arguments.insert(arguments.end(), copies_.begin(), copies_.end());
+    const Function whole{scoring.parameters, replay(added, arguments)};
+    return {whole.parameters, inline_calls(whole, whole.parameters, training_)};
+  }
+
+ private:
+  bool training_;
+  Tensors originals_, copies_;
+  std::uint64_t first_copy_, first_added_;  // Node ids.
+};
+
 }  // namespace
 
 Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& objective) {
-  Function scoring = graph.lowered(signature_.training);
-  const std::uint64_t first_scoring_node = next_node_id();
-  const Tensors outputs = graph.layout.restore(scoring.results);
+  const LoweredModel model(graph.function, signature_.training);
+  Function scoring{graph.function.parameters, {}};
+  const Tensors outputs = graph.layout.restore(model.tensors());
   const auto add_parameter = [&](const Signature::Column& column) {
     return scoring.parameters.emplace_back(make_placeholder({column.dtype, column.shape}));
   };
@@ -86,16 +134,7 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
   scoring.results = {total.defined() ? total : scalar(0, float32)};
   for (const Tensors* part : {&losses, &sums, &unscored})
     scoring.results.insert(scoring.results.end(), part->begin(), part->end());
-  // A user's loss may call layers, draw random numbers or ask for ops::training().
-  bool is_lowered = true;
-  sorted_nodes(scoring.results, [&](const Tensor& tensor) {
-    const Node& node = node_of(tensor);
-    if (node.id < first_scoring_node) return true;
-    is_lowered &= node.bodies.empty() && !node.is(training_op) && !node.op->has(is_random);
-    return false;
-  });
-  if (is_lowered) return scoring;
-  return {scoring.parameters, inline_calls(scoring, scoring.parameters, signature_.training)};
+  return model.complete(scoring);
 }
 
 BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerState& optimizer,
@@ -132,8 +171,8 @@ BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerSt
 }
 
 void BatchStep::run_graph(const RunOptions& options) {
-  executor_->run(options);
-  if (has_effects_) effects_ = &executor_->find_effects(forward_results_);
+  if (!has_effects_) return executor_->run(options);
+  effects_ = &executor_->run_with_effects(options, forward_results_);
 }
 
 void BatchStep::visit_weights(const std::function<void(const Weight&, bool, bool)>& visit) const {
