@@ -4,9 +4,10 @@ add_library(workloads STATIC workloads.cpp)
 target_link_libraries(workloads PUBLIC switchyard::switchyard)
 switchyard_options(workloads)
 
-switchyard_program(switchyard_benchmarks main.cpp scaling.cpp)
+switchyard_program(switchyard_benchmarks main.cpp peak.cpp scaling.cpp)
+target_include_directories(switchyard_benchmarks PRIVATE .)
 target_link_libraries(switchyard_benchmarks PRIVATE workloads switchyard_models_private
-  benchmark::benchmark)
+  benchmark::benchmark PkgConfig::switchyard_highway)
 
 switchyard_program(first_prediction first_prediction.cpp)
 
