@@ -143,37 +143,38 @@ using T = const Tensor&;
 constexpr SideGradient unchanged = [](T dy, T, T, T) { return dy; };
 
 const BinaryOp add_op({"add", [](double a, double b) { return a + b; }, wrapping_add,
-                           BinaryMath::add, unchanged, unchanged});
-const BinaryOp subtract_op(
-    {"subtract", [](double a, double b) { return a - b; },
-     [](Index a, Index b) { return wrapping_add(a, wrapping_multiply(b, -1)); },
-     BinaryMath::subtract, unchanged, [](T dy, T, T, T) { return -dy; }});
-const BinaryOp multiply_op({"multiply", [](double a, double b) { return a * b; },
-                                wrapping_multiply, BinaryMath::multiply,
-                                [](T dy, T, T b, T) { return dy * b; },
-                                [](T dy, T a, T, T) { return dy * a; }});
+                       BinaryMath::add, unchanged, unchanged});
+const BinaryOp subtract_op({"subtract", [](double a, double b) { return a - b; },
+                            [](Index a, Index b) {
+                              return wrapping_add(a, wrapping_multiply(b, -1));
+                            },
+                            BinaryMath::subtract, unchanged, [](T dy, T, T, T) { return -dy; }});
+const BinaryOp multiply_op({"multiply", [](double a, double b) { return a * b; }, wrapping_multiply,
+                            BinaryMath::multiply, [](T dy, T, T b, T) { return dy * b; },
+                            [](T dy, T a, T, T) { return dy * a; }});
 const BinaryOp divide_op({"divide", [](double a, double b) { return a / b; }, nullptr,
-                              BinaryMath::divide, [](T dy, T, T b, T) { return dy / b; },
-                              [](T dy, T, T b, T y) { return -dy * y / b; }});
+                          BinaryMath::divide, [](T dy, T, T b, T) { return dy / b; },
+                          [](T dy, T, T b, T y) { return -dy * y / b; }});
 const BinaryOp floor_divide_op({"floor_divide",
-                                    [](double a, double b) { return std::floor(a / b); },
-                                    floor_quotient});
-const BinaryOp mod_op(
-    {"mod", real_mod,
-     [](Index a, Index b) {
-       return wrapping_add(a, wrapping_multiply(wrapping_multiply(floor_quotient(a, b), b), -1));
-     },
-     BinaryMath::none, unchanged, [](T dy, T a, T b, T) { return -dy * ops::floor_divide(a, b); }});
+                                [](double a, double b) { return std::floor(a / b); },
+                                floor_quotient});
+const BinaryOp mod_op({"mod", real_mod,
+                       [](Index a, Index b) {
+                         return wrapping_add(
+                             a, wrapping_multiply(wrapping_multiply(floor_quotient(a, b), b), -1));
+                       },
+                       BinaryMath::none, unchanged,
+                       [](T dy, T a, T b, T) { return -dy * ops::floor_divide(a, b); }});
 const BinaryOp power_op(
     {"power", [](double a, double b) { return std::pow(a, b); }, integer_power, BinaryMath::none,
      [](T dy, T a, T b, T) { return dy * b * ops::power(a, ops::where(b == 0, 1, b - 1)); },
      [](T dy, T a, T, T y) { return dy * y * ops::log(ops::where(a > 0, a, 1)); }});
 const BinaryOp maximum_op({"maximum", larger<double>, larger<Index>, BinaryMath::maximum,
-                               [](T dy, T a, T b, T) { return ops::where(a >= b, dy, 0); },
-                               [](T dy, T a, T b, T) { return ops::where(a >= b, 0, dy); }});
+                           [](T dy, T a, T b, T) { return ops::where(a >= b, dy, 0); },
+                           [](T dy, T a, T b, T) { return ops::where(a >= b, 0, dy); }});
 const BinaryOp minimum_op({"minimum", smaller<double>, smaller<Index>, BinaryMath::minimum,
-                               [](T dy, T a, T b, T) { return ops::where(a <= b, dy, 0); },
-                               [](T dy, T a, T b, T) { return ops::where(a <= b, 0, dy); }});
+                           [](T dy, T a, T b, T) { return ops::where(a <= b, dy, 0); },
+                           [](T dy, T a, T b, T) { return ops::where(a <= b, 0, dy); }});
 
 template <class Test>
 constexpr BinaryRule predicate(std::string_view name, Test /*test*/) {
@@ -189,11 +190,11 @@ const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
 const BinaryOp greater_op(predicate("greater", std::greater()));
 const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
 const BinaryOp logical_and_op(predicate("logical_and",
-                                            [](auto a, auto b) { return a != 0 && b != 0; }));
+                                        [](auto a, auto b) { return a != 0 && b != 0; }));
 const BinaryOp logical_or_op(predicate("logical_or",
-                                           [](auto a, auto b) { return a != 0 || b != 0; }));
+                                       [](auto a, auto b) { return a != 0 || b != 0; }));
 const BinaryOp logical_xor_op(predicate("logical_xor",
-                                            [](auto a, auto b) { return (a != 0) != (b != 0); }));
+                                        [](auto a, auto b) { return (a != 0) != (b != 0); }));
 
 template <FusedActivation activation>
 constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_output) {
@@ -206,9 +207,9 @@ constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_outpu
 }
 const BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient", nullptr));
 const BinaryOp tanh_gradient_op(gradient_rule<FusedActivation::tanh>("tanh_gradient",
-                                                                         [](T dy, T a, T b, T) {
-                                                                           return dy * a * b * -2;
-                                                                         }));
+                                                                     [](T dy, T a, T b, T) {
+                                                                       return dy * a * b * -2;
+                                                                     }));
 const BinaryOp sigmoid_gradient_op(gradient_rule<FusedActivation::sigmoid>(
     "sigmoid_gradient", [](T dy, T a, T b, T) { return dy * a * (1 - 2 * b); }));
 

@@ -17,5 +17,5 @@
 #include <switchyard/layers/recurrent.hpp>
 #include <switchyard/layers/regularization.hpp>
 #include <switchyard/layers/reshaping.hpp>
-#include <switchyard/layers/sequences.hpp>
 #include <switchyard/layers/resizing.hpp>
+#include <switchyard/layers/sequences.hpp>

@@ -72,12 +72,14 @@ struct CSVLoggerOptions {
 
 std::shared_ptr<Callback> EarlyStopping(const EarlyStoppingOptions& options = {});
 /// The path may hold fields such as `{epoch:02d}`, which counts from 1, and `{val_loss:.2f}`.
-std::shared_ptr<Callback> ModelCheckpoint(const std::filesystem::path& path, const ModelCheckpointOptions& options = {});
+std::shared_ptr<Callback> ModelCheckpoint(const std::filesystem::path& path,
+                                          const ModelCheckpointOptions& options = {});
 std::shared_ptr<Callback> ReduceLROnPlateau(const ReduceLROnPlateauOptions& options = {});
 /// Before each epoch, sets the learning rate to `schedule(epoch, current rate)`.
 std::shared_ptr<Callback> LearningRateScheduler(std::function<double(int, double)> schedule);
 /// Writes a row for each epoch.
-std::shared_ptr<Callback> CSVLogger(const std::filesystem::path& path, const CSVLoggerOptions& options = {});
+std::shared_ptr<Callback> CSVLogger(const std::filesystem::path& path,
+                                    const CSVLoggerOptions& options = {});
 /// Ends `fit` quietly, where it would throw, if a loss is not finite. That step is not applied.
 std::shared_ptr<Callback> TerminateOnNaN();
 

@@ -42,14 +42,16 @@ class MpiSession::Transport : public Cluster {
   void sum(void* values, DType dtype, Index count) override {
     bytes_sent_ += count * bytes_of(dtype);
     for (Index done = 0; done < count; done += longest_message) {
-      MPI_Allreduce(MPI_IN_PLACE, as_bytes(values) + done * bytes_of(dtype), static_cast<int>(std::min(count - done, longest_message)),
+      MPI_Allreduce(MPI_IN_PLACE, as_bytes(values) + done * bytes_of(dtype),
+                    static_cast<int>(std::min(count - done, longest_message)),
                     dtype == float32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, world_);
     }
   }
 
   void broadcast(void* bytes, Index count, int root) override {
     for (Index done = 0; done < count; done += longest_message) {
-      MPI_Bcast(as_bytes(bytes) + done, static_cast<int>(std::min(count - done, longest_message)), MPI_BYTE, root, world_);
+      MPI_Bcast(as_bytes(bytes) + done, static_cast<int>(std::min(count - done, longest_message)),
+                MPI_BYTE, root, world_);
     }
   }
 

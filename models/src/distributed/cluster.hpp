@@ -44,7 +44,8 @@ class Cluster {
   Roll call_roll(const Roll& own) {
     std::array values{own.rows, own.stopping, own.leaving};
     sum(values.data(), float64, values.size());
-    if (values[2] > 0 && own.leaving == 0) abort("another process ended while this one was training");
+    if (values[2] > 0 && own.leaving == 0)
+      abort("another process ended while this one was training");
     return {values[0], values[1], values[2]};
   }
 };

@@ -27,9 +27,12 @@ class Drawing {
   }
 
   std::string text() const {
-    std::string dot = "digraph model {\ngraph [fontname=Helvetica, fontsize=11, labeljust=l]\n"
-        "node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=11]\n" + body_;
-    for (const auto& [from, to, style] : edges_) dot += fmt::format("n{} -> n{}{}\n", from, to, style);
+    std::string dot =
+        "digraph model {\ngraph [fontname=Helvetica, fontsize=11, labeljust=l]\n"
+        "node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=11]\n" +
+        body_;
+    for (const auto& [from, to, style] : edges_)
+      dot += fmt::format("n{} -> n{}{}\n", from, to, style);
     return dot + "}\n";
   }
 
@@ -37,20 +40,27 @@ class Drawing {
   // The box that gives each tensor. Constants and variables have none.
   using Boxes = TensorMap<int>;
 
-  int add_box(const std::string& title, const std::string& shapes, const char* color, const char* form = "box") {
-    const std::string detail = shapes.empty() ? "" : fmt::format("<br/><font color=\"#555555\">{}</font>", shapes);
-    body_ += fmt::format("n{} [label=<{}{}>, fillcolor=\"{}\", shape={}]\n", boxes_, label_text(title), detail, color, form);
+  int add_box(const std::string& title, const std::string& shapes, const char* color,
+              const char* form = "box") {
+    const std::string detail =
+        shapes.empty() ? "" : fmt::format("<br/><font color=\"#555555\">{}</font>", shapes);
+    body_ += fmt::format("n{} [label=<{}{}>, fillcolor=\"{}\", shape={}]\n", boxes_,
+                         label_text(title), detail, color, form);
     return boxes_++;
   }
 
-  int add_box(const Node& node, const char* color) { return add_box(title_of(node), output_shapes(node), color); }
+  int add_box(const Node& node, const char* color) {
+    return add_box(title_of(node), output_shapes(node), color);
+  }
 
   void connect(const Boxes& boxes, const Tensor& from, int to, const char* style = "") {
-    if (const auto found = boxes.find(from); found != boxes.end()) edges_.emplace(found->second, to, style);
+    if (const auto found = boxes.find(from); found != boxes.end())
+      edges_.emplace(found->second, to, style);
   }
 
   void open_cluster(const std::string& title, const char* style) {
-    body_ += fmt::format("subgraph cluster_{} {{\nlabel=<{}>\n{}\n", clusters_++, label_text(title), style);
+    body_ += fmt::format("subgraph cluster_{} {{\nlabel=<{}>\n{}\n", clusters_++, label_text(title),
+                         style);
   }
 
   void draw(const Function& graph, Boxes& boxes) {
@@ -60,8 +70,10 @@ class Drawing {
         draw_inside(*node, boxes);
         continue;
       }
-      const int box = node->is(switch_op) ? draw_switch(*node, boxes) : add_box(*node, node->is(call_op) ? "#d6e6f5" : "white");
-      for (const Tensor& input : node->is(switch_op) ? Tensors() : node->inputs) connect(boxes, input, box);
+      const int box = node->is(switch_op) ? draw_switch(*node, boxes)
+                                          : add_box(*node, node->is(call_op) ? "#d6e6f5" : "white");
+      for (const Tensor& input : node->is(switch_op) ? Tensors() : node->inputs)
+        connect(boxes, input, box);
       for (const Tensor& output : node->outputs()) boxes[output] = box;
     }
   }
@@ -82,14 +94,17 @@ class Drawing {
 
   int draw_switch(const Node& node, const Boxes& boxes) {
     const SwitchSpec spec = SwitchSpec::from(node.attributes);
-    const int join = add_box(spec.per_row ? "one branch for each row" : "one branch for the batch", output_shapes(node), "#fbe3b5");
-    connect(boxes, node.inputs[0], join, " [style=dashed, label=\" index\", fontname=Helvetica, fontsize=10]");
+    const int join = add_box(spec.per_row ? "one branch for each row" : "one branch for the batch",
+                             output_shapes(node), "#fbe3b5");
+    connect(boxes, node.inputs[0], join,
+            " [style=dashed, label=\" index\", fontname=Helvetica, fontsize=10]");
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
       Boxes inner;
       for (const Tensor& captured : node.bodies[k].parameters) {
         if (boxes.contains(captured)) inner[captured] = boxes.at(captured);
       }
-      open_cluster(branch_title(node, spec, k), "style=\"rounded,filled\"\nfillcolor=\"#fdf6e7\"\ncolor=\"#d9a441\"");
+      open_cluster(branch_title(node, spec, k),
+                   "style=\"rounded,filled\"\nfillcolor=\"#fdf6e7\"\ncolor=\"#d9a441\"");
       const int first = boxes_;
       draw(node.bodies[k], inner);
       // Graphviz leaves an empty cluster out.
@@ -113,8 +128,12 @@ class Drawing {
 
 }  // namespace
 
-std::string model_to_dot(const Model& model) { return Drawing(impl_of(model).graph().function).text(); }
+std::string model_to_dot(const Model& model) {
+  return Drawing(impl_of(model).graph().function).text();
+}
 
-void plot_model(const Model& model, const std::filesystem::path& path) { write_file(path, model_to_dot(model)); }
+void plot_model(const Model& model, const std::filesystem::path& path) {
+  write_file(path, model_to_dot(model));
+}
 
 }  // namespace switchyard

@@ -22,7 +22,8 @@ std::string figure(const std::string& name, double value) {
 
 Progress::Progress(int verbose, std::string title, Index batches)
     : is_shown_(verbose > 0 && is_chief()),
-      has_bar_(is_shown_ && verbose == 1 && Cluster::current == nullptr && isatty(STDERR_FILENO) != 0),
+      has_bar_(is_shown_ && verbose == 1 && Cluster::current == nullptr &&
+               isatty(STDERR_FILENO) != 0),
       title_(std::move(title)),
       batches_(batches) {}
 
