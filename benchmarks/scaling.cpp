@@ -70,7 +70,7 @@ Action one_branch(const Net& net, std::int64_t batch, bool trains) {
 
 // Builds a chain and trains it for one step.
 sy::Model trained_chain(int layers) {
-  const sy::Sequential model({sy::Input({8})});
+  sy::Sequential model({sy::Input({8})});
   for (int i = 0; i < layers; ++i) model.add(sy::layers::Dense(8, "tanh"));
   const Net net{model, 8};
   make_step(net, 8, true, 1)();

@@ -12,8 +12,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     std::abort();
   try {
     (void)switchyard::read_idx("/proc/self/fd/" + std::to_string(file)).astype(switchyard::float64);
-  } catch (
-      const switchyard::Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  } catch (const switchyard::Error&) {
+    return 0;  // A refusal is a right answer.
   }
   return 0;
 }

@@ -89,7 +89,7 @@ void run(int threads, double seconds, const std::filesystem::path& directory,
   };
   step(0);
   for (const float logit : logits) std::cout << logit << ' ';
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
   if (seconds > 0) {
     median_us(step, calls.size(), seconds / 4);
     std::cout << median_us(step, 15, seconds) << '\n';

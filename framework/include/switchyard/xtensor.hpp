@@ -26,10 +26,10 @@
 #include <switchyard/array.hpp>
 #include <vector>
 
-#if defined(__GNUC__) && !defined(__clang__) && XTENSOR_VERSION_MAJOR == 0 && \
-    XTENSOR_VERSION_MINOR == 24 && XTENSOR_VERSION_PATCH <= 3
-// xtensor enables this case for C++17 alone. Without it g++ takes svector's inline capacity for a
-// fixed rank, and every temporary of an xarray silently gets rank 4.
+#if XTENSOR_VERSION_MAJOR == 0 && XTENSOR_VERSION_MINOR == 24 && XTENSOR_VERSION_PATCH <= 3 && \
+    (!defined(__clang__) || __clang_major__ >= 19)
+// xtensor enables this case for C++17 alone. Without it, g++ and recent clang take svector's inline
+// capacity for a fixed rank, and every temporary of an xarray silently gets rank 4.
 template <template <class, std::size_t, class, bool> class Vector, class Size, std::size_t capacity,
           class Allocator, bool initialize>
 struct xt::detail::xtype_for_shape<Vector<Size, capacity, Allocator, initialize>> {

@@ -170,7 +170,7 @@ class Planner {
   }
 
   static bool reads_values(const Step& step, int input) {
-    return input < step.op->first_shape_only && !(input == 0 && step.op == &switch_gradient_op);
+    return input < step.op->first_shape_only && (input > 0 || step.op != &switch_gradient_op);
   }
 
   void place_releases(Routine& routine) const {

@@ -94,7 +94,7 @@ std::vector<Dims> shapes_with_free_rows(const Function& graph) {
   Tensors outputs = graph.results;
   try {
     outputs = replay(graph, inputs, free_rows);
-  } catch (const Error&) {
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     // The model relies on the fixed size, so its outputs keep their fixed shapes.
   }
   std::vector<Dims> shapes;
