@@ -47,3 +47,9 @@ endif()
 # For scripts/interop.
 switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp)
 target_link_libraries(interop_models PRIVATE test_support)
+
+# The thread tests alone, so that a ThreadSanitizer build stays short.
+if(SWITCHYARD_SANITIZE STREQUAL "thread")
+  switchyard_program(thread_tests models/threads_test.cpp)
+  target_link_libraries(thread_tests PRIVATE test_support)
+endif()
