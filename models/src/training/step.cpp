@@ -171,6 +171,11 @@ BatchStep::BatchStep(const Model& model, const Objective& objective, OptimizerSt
 }
 
 void BatchStep::run_graph(const RunOptions& options) {
+  // A route that no batch has taken yet must not make a warm step allocate.
+  if (options.rows > reserved_rows_ && !executor_->plan().switches.empty()) {
+    executor_->reserve(executor_->plan().memory_estimate(options.rows));
+    reserved_rows_ = options.rows;
+  }
   if (!has_effects_) return executor_->run(options);
   effects_ = &executor_->run_with_effects(options, forward_results_);
 }

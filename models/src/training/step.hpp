@@ -77,6 +77,7 @@ class BatchStep {
   std::vector<Trained> trained_;
   std::vector<Variable> unreachable_;
   bool has_effects_ = false;
+  Index reserved_rows_ = 0;
 
   double loss_ = 0;
   std::vector<double> sums_;
