@@ -39,15 +39,27 @@ class StopOnInterrupt : public Callback {
 
 Model open_model(const Arguments& arguments) {
   set_num_threads(arguments.threads);
-  if (arguments.seed) set_random_seed(*arguments.seed);
   Model model = load_model(arguments.model);
+  if (arguments.seed) model.set_random_seed(*arguments.seed);
   if (arguments.loss.empty()) return model;
-  CompileOptions options{.loss = Loss(arguments.loss)};
+  CompileOptions options{
+      .loss = arguments.loss,
+      .metrics = {{"", std::vector<Metric>(arguments.metrics.begin(), arguments.metrics.end())}}};
   if (!arguments.optimizer.empty()) options.optimizer = Optimizer(arguments.optimizer);
-  for (const std::string& name : arguments.metrics)
-    options.metrics.entries.emplace_back(Metric(name));
   model.compile(options);
   return model;
+}
+
+// The library's advice is for C++.
+void advising_on_loss(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    const std::size_t advice = message.find(": call compile");
+    if (advice == std::string::npos) throw;
+    throw Error(message.substr(0, advice) + ": give --loss");
+  }
 }
 
 std::vector<Array> read_arrays(const std::vector<std::string>& paths) {
@@ -56,13 +68,23 @@ std::vector<Array> read_arrays(const std::vector<std::string>& paths) {
   return arrays;
 }
 
-Batch read_examples(const Model& model, const Arguments& arguments) {
+Batch read_examples(const Model& model, const Arguments& arguments, bool shows_notes) {
   if (arguments.data.empty())
     return {read_arrays(arguments.inputs), read_arrays(arguments.targets)};
   TableFeed table(model, arguments);
   Batch data{table.inputs(), table.targets()};
-  if (!arguments.quiet) std::cerr << table.notes();
+  if (shows_notes) std::cerr << table.notes();
   return data;
+}
+
+void refuse_overwriting(const std::string& output, const Arguments& arguments) {
+  std::vector<std::string> sources = arguments.inputs;
+  sources.insert(sources.end(), {arguments.data, arguments.model});
+  for (const std::string& source : sources) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(source, output, missing))
+      throw Error(fmt::format("{}: -o would overwrite a file that is read", output));
+  }
 }
 
 void predict_table(const Model& model, const Arguments& arguments) {
@@ -77,10 +99,29 @@ void predict_table(const Model& model, const Arguments& arguments) {
   write_csv(arguments.outputs[0], columns);
 }
 
+void write_outputs(const Model& model, const Outputs& outputs,
+                   const std::vector<std::string>& paths) {
+  const auto is_csv = [](const std::string& path) { return path.ends_with(".csv"); };
+  const std::vector<std::string> names = model.output_names();
+  std::vector<CsvColumn> columns;
+  for (std::size_t i = 0; i < outputs.size(); ++i) columns.push_back({names[i], outputs[i]});
+  if (paths.size() == 1 && is_csv(paths[0])) return write_csv(paths[0], columns);
+  if (paths.size() != outputs.size()) {
+    throw Error(fmt::format("the model has {} output(s), but -o was given {} time(s)",
+                            outputs.size(), paths.size()));
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    is_csv(paths[i]) ? write_csv(paths[i], {columns[i]}) : write_npy(paths[i], outputs[i]);
+}
+
 // Finding these out after training would lose the work.
-void check_destination(const std::filesystem::path& path) {
+void check_extension(const std::filesystem::path& path) {
   if (path.extension() != ".keras")
     throw Error(fmt::format("{}: a model's name must end in .keras", path.string()));
+}
+
+void check_destination(const std::filesystem::path& path) {
+  check_extension(path);
   if (!std::filesystem::is_directory(std::filesystem::absolute(path).parent_path()))
     throw Error(fmt::format("{}: its folder does not exist", path.string()));
 }
@@ -94,56 +135,67 @@ void plot(const Arguments& arguments) {
   if (arguments.outputs.empty()) {
     std::cout << model_to_dot(model);
   } else {
+    refuse_overwriting(arguments.outputs[0], arguments);
     plot_model(model, arguments.outputs[0]);
   }
 }
 
 void predict(const Arguments& arguments) {
+  for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);
   if (!arguments.data.empty()) return predict_table(model, arguments);
-  const Outputs outputs =
-      model.predict(read_arrays(arguments.inputs), {.batch_size = arguments.batch_size});
-  if (arguments.outputs.size() != outputs.size()) {
-    throw Error(fmt::format("the model has {} output(s), but -o was given {} time(s)",
-                            outputs.size(), arguments.outputs.size()));
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) write_npy(arguments.outputs[i], outputs[i]);
+  write_outputs(model,
+                model.predict(read_arrays(arguments.inputs), {.batch_size = arguments.batch_size}),
+                arguments.outputs);
 }
 
 void evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
-  const Batch data = read_examples(model, arguments);
-  const Logs logs = model.evaluate(
-      data.x, data.y, {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
-  for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", name, value);
+  const Batch data = read_examples(model, arguments, !arguments.quiet);
+  advising_on_loss([&] {
+    const Logs logs = model.evaluate(
+        data.x, data.y, {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
+    for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", name, value);
+  });
 }
 
 void fit(const Arguments& arguments) {
 #ifdef SWITCHYARD_HAS_MPI
   std::optional<MpiSession> mpi;
   if (arguments.distributed) mpi.emplace();
+  const bool is_chief = !mpi || mpi->rank() == 0;
 #else
   if (arguments.distributed)
     throw Error("--distributed needs a switchyard that was built with MPI");
+  const bool is_chief = true;
 #endif
-
-  check_destination(arguments.outputs[0]);
-  const Model model = open_model(arguments);
-  const Batch data = read_examples(model, arguments);
+  if (is_chief) check_destination(arguments.outputs[0]);
   std::vector<std::shared_ptr<Callback>> hooks{std::make_shared<StopOnInterrupt>()};
-  if (!arguments.checkpoint.empty())
+  if (!arguments.checkpoint.empty()) {
+    check_extension(arguments.checkpoint);
     hooks.push_back(callbacks::ModelCheckpoint(arguments.checkpoint));
-  model.fit(data.x, data.y,
-            {.batch_size = arguments.batch_size,
-             .epochs = arguments.epochs,
-             .verbose = arguments.quiet ? 0 : 1,
-             .callbacks = hooks,
-             .validation_split = arguments.validation_split,
-             .shuffle = !arguments.no_shuffle,
-             .initial_epoch = arguments.initial_epoch});
+  }
+  const Model model = open_model(arguments);
+  const Batch data = read_examples(model, arguments, is_chief && !arguments.quiet);
+  History history;
+  advising_on_loss([&] {
+    if (arguments.learning_rate) model.optimizer().set_learning_rate(*arguments.learning_rate);
+    history = model.fit(data.x, data.y,
+                        {.batch_size = arguments.batch_size,
+                         .epochs = arguments.epochs,
+                         .verbose = arguments.quiet ? 0 : 1,
+                         .callbacks = hooks,
+                         .validation_split = arguments.validation_split,
+                         .shuffle = !arguments.no_shuffle,
+                         .resume = arguments.resume});
+  });
   model.save(arguments.outputs[0]);
-  if (StopOnInterrupt::interrupted)
+  if (!is_chief) return;
+  if (StopOnInterrupt::interrupted) {
     std::cerr << "Interrupted; saved what was learned to " << arguments.outputs[0] << '\n';
+  } else if (history.empty()) {
+    std::cerr << "The model has had " << arguments.epochs << " epoch(s) already; raise --epochs\n";
+  }
 }
 
 }  // namespace switchyard::cli

@@ -19,7 +19,8 @@ struct Arguments {
   CsvOptions csv;
   std::int64_t batch_size = 32;
   int epochs = 1;
-  int initial_epoch = 0;
+  bool resume = false;
+  std::optional<double> learning_rate;
   bool distributed = false;
   double validation_split = 0;
   bool no_shuffle = false;

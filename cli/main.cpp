@@ -60,11 +60,14 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
   CsvOptions& csv = arguments.csv;
   const auto add_character = [&](const char* name, std::optional<char>& value,
                                  const std::vector<std::string>& choices, const char* help) {
-    const auto set = [&value](const std::string& text) { value = text == "tab" ? '\t' : text[0]; };
+    const auto set = [&value](const std::string& text) {
+      value = text == "tab" ? '\t' : text == "space" ? ' ' : text[0];
+    };
     for_table(command.add_option_function<std::string>(name, set, help))
         ->check(CLI::IsMember(choices).description(""));
   };
-  add_character("--delimiter", csv.delimiter, {",", ";", "tab", "|"}, "',', ';', 'tab' or '|'");
+  add_character("--delimiter", csv.delimiter, {",", ";", "|", "tab", "space"},
+                "',', ';', '|', 'tab' or 'space'");
   add_character("--decimal", csv.decimal, {".", ","}, "'.' or ','");
   for_table(command.add_flag_callback(
       "--header", [&csv] { csv.header = true; }, "The first row names the columns"));
@@ -102,9 +105,9 @@ void add_training(CLI::App& fit, Arguments& arguments) {
   fit.add_option("--epochs", arguments.epochs, "Passes over the data")
       ->check(at_least(1).description(""))
       ->capture_default_str();
-  fit.add_option("--initial-epoch", arguments.initial_epoch,
-                 "Epochs that a checkpoint has done already")
-      ->check(at_least(0).description(""));
+  fit.add_flag("--resume", arguments.resume,
+               "Go on from the batch where the file's training stopped, up to --epochs");
+  fit.add_option("--learning-rate", arguments.learning_rate, "In place of the optimizer's own");
   fit.add_option("--checkpoint", arguments.checkpoint,
                  "Save here after each epoch; may hold {epoch}")
       ->type_name("FILE");
@@ -114,8 +117,7 @@ void add_training(CLI::App& fit, Arguments& arguments) {
                  "The share of rows, from the end, to hold out")
       ->check(CLI::Range(0.0, 1.0).description(""));
   fit.add_flag("--no-shuffle", arguments.no_shuffle, "Keep the rows in their order");
-  fit.add_option("--seed", arguments.seed,
-                 "For shuffling and dropout, unless the file has its own random state");
+  fit.add_option("--seed", arguments.seed, "For shuffling and dropout, in place of the file's");
   add_repeated(fit, "-o,--output", arguments.outputs, "FILE", "The trained model, a .keras file")
       ->expected(1)
       ->required();
@@ -131,7 +133,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& predicting = add_command(app, arguments, "predict", predict, "Run the model");
   add_data(predicting, arguments, false);
   add_repeated(predicting, "-o,--output", arguments.outputs, "FILE",
-               "A .npy file for each output; with --data, one CSV file in place of stdout");
+               "A .npy file for each output, or one .csv file; with --data, the default is stdout");
 
   CLI::App& evaluating =
       add_command(app, arguments, "evaluate", evaluate, "Print the loss and the metrics");

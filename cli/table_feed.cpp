@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <sstream>
+#include <set>
+
+#include "arrays.hpp"
 
 namespace switchyard::cli {
 namespace {
@@ -13,114 +15,103 @@ std::string listing(std::span<const std::string> names) {
                      names.size() > most_shown ? ", ..." : "");
 }
 
-// The product of the known sizes beyond the first axis.
-std::int64_t row_size(const Shape& shape) {
-  std::int64_t size = 1;
-  for (int axis = 1; axis < shape.rank(); ++axis)
-    size *= shape[axis].known() ? shape[axis] : Dim(1);
-  return size;
-}
-
-// Gives each row of a matrix the shape that `wanted` has, where one size may be free.
-std::optional<Array> in_shape(const Array& matrix, const Shape& wanted) {
-  const std::int64_t width = matrix.shape()[1];
-  const std::int64_t free_size = width / std::max<std::int64_t>(row_size(wanted), 1);
-  Shape shape{matrix.shape()[0]};
-  for (int axis = 1; axis < wanted.rank(); ++axis)
-    shape.push_back(wanted[axis].known() ? wanted[axis] : Dim(free_size));
-  if (width == 0 || shape.size() != matrix.size()) return std::nullopt;
-  return matrix.reshape(shape);
-}
-
-Array one_hot(const Array& indices, std::int64_t classes, const std::string& column) {
-  Array rows = Array::zeros({indices.size(), classes});
-  float* row = rows.mutable_values<float>().data();
-  for (const int index : indices.values<int>()) {
-    if (index < 0 || index >= classes) {
-      throw Error(fmt::format("column \"{}\" has the label {}, but the model has {} classes",
-                              column, index, classes));
-    }
-    row[index] = 1;
-    row += classes;
-  }
-  return rows;
-}
-
-Array likeliest(const Array& scores, std::int64_t rows) {
-  const Array exact = scores.astype(float64);
-  const auto classes = static_cast<std::size_t>(scores.size() / rows);
-  std::vector<int> indices;
-  for (auto rest = exact.values<double>(); !rest.empty(); rest = rest.subspan(classes))
-    indices.push_back(
-        static_cast<int>(std::ranges::max_element(rest.first(classes)) - rest.begin()));
-  return Array::from(indices, {rows});
-}
-
 }  // namespace
 
 TableFeed::TableFeed(Model model, const Arguments& arguments)
     : model_(std::move(model)),
       arguments_(arguments),
-      table_(read_csv(arguments.data, arguments.csv)) {
-  // Under a mistyped name, a target would silently get its labels in sorted order.
-  for (const std::string& entry : arguments.labels) {
-    const std::string name = entry.substr(0, entry.find('='));
-    if (!table_.has_column(name) && std::ranges::count(arguments.target_columns, name) == 0)
-      throw Error(
-          fmt::format("{}: --labels names \"{}\", which is not a column", arguments.data, name));
-  }
-}
+      table_(read_csv(arguments.data, arguments.csv)),
+      labels_(model_.metadata(), table_, arguments),
+      targets_(target_columns()) {}
 
-std::vector<std::string> TableFeed::listed_labels(const std::string& column) const {
-  const auto is_column = [&](const std::string& name) {
-    return name == column || (table_.has_column(name) && table_.has_column(column) &&
-                              table_.columns_except({name}) == table_.columns_except({column}));
+// Those that are named like an output go to it, and the others keep their order.
+Names TableFeed::target_columns() const {
+  Names columns = arguments_.target_columns;
+  const Names outputs = model_.output_names();
+  if (columns.size() != outputs.size()) return columns;
+  const auto spelling = [&](const std::string& name) {
+    return table_.find_column(name).value_or(name);
   };
-  std::vector<std::string> labels;
-  for (const std::string& entry : arguments_.labels) {
-    const std::string name = entry.substr(0, entry.find('='));
-    if (!is_column(name)) continue;
-    std::istringstream list(entry.substr(name.size() + 1));
-    for (std::string label; std::getline(list, label, ',');) labels.push_back(label);
+  Names placed(outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const auto found = std::ranges::find(columns, spelling(outputs[i]), spelling);
+    if (found == columns.end()) continue;
+    placed[i] = *found;
+    columns.erase(found);
   }
-  return labels;
+  for (const std::string& column : columns) *std::ranges::find(placed, "") = column;
+  return placed;
 }
 
-Array TableFeed::input_from(const std::vector<std::string>& columns, std::size_t input) const {
-  const Tensor tensor = model_.inputs()[input];
-  const std::vector<std::string> labels =
-      columns.size() == 1 ? listed_labels(columns[0]) : std::vector<std::string>();
-  if (labels.empty() && columns.size() == 1 && table_.is_text(columns[0])) {
-    throw Error(fmt::format("{0}: column \"{1}\" holds text; number it with --labels {1}=A,B,...",
-                            arguments_.data, columns[0]));
+// By name if the file has any of the columns that the model was trained on, and else in file order.
+Names TableFeed::feature_columns(const std::string& input, const Names& available) {
+  Names& trained = model_.metadata()["switchyard.columns " + input];
+  const std::set<std::string> offered(available.begin(), available.end());
+  Names missing;
+  for (const std::string& name : trained) {
+    if (!offered.contains(table_.find_column(name).value_or(""))) missing.push_back(name);
   }
+  if (!trained.empty() && missing.empty()) return trained;
+  if (missing.size() < trained.size()) {
+    throw Error(
+        fmt::format("{}: input \"{}\" was trained on columns that are missing or left out: {}",
+                    arguments_.data, input, listing(missing)));
+  }
+  const bool has_header = table_.columns().back() != std::to_string(table_.columns().size());
+  if (has_header) trained = available;
+  return available;
+}
+
+Array TableFeed::matrix_of(const Names& columns, const std::string& input, DType dtype) {
+  Names numeric;
+  std::map<std::int64_t, Array> labelled;
+  for (std::int64_t i = 0; i < std::ssize(columns); ++i) {
+    const Names labels = labels_.of(columns[i], fmt::format("input {} {}", input, i));
+    if (labels.empty()) numeric.push_back(columns[i]);
+    if (!labels.empty()) labelled[i] = table_.labels(columns[i], labels).indices;
+  }
+  Array matrix;
+  try {
+    matrix = table_.numbers(numeric, dtype);
+  } catch (const Error& error) {
+    const auto text =
+        std::ranges::find_if(numeric, [&](const auto& name) { return table_.is_text(name); });
+    if (text == numeric.end()) throw;
+    throw Error(fmt::format(
+        "{0}; number the texts of \"{1}\" with --labels {1}=A,B,... or leave it out with --drop",
+        error.what(), *text));
+  }
+  for (const auto& [position, indices] : labelled) matrix = with_column(matrix, position, indices);
+  return matrix;
+}
+
+Array TableFeed::input_from(const Names& columns, std::size_t input) {
+  const Tensor tensor = model_.inputs()[input];
+  const std::string name = model_.input_names()[input];
   // The count comes first, since a forgotten --target or --drop explains a bad cell.
   if (!in_shape(Array::zeros({1, columns.size()}), tensor.shape())) {
     throw Error(fmt::format(
-        "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}); see --target and "
-        "--drop",
-        arguments_.data, model_.input_names()[input], to_string(tensor.shape()), columns.size(),
-        listing(columns)));
+        "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}); see --target, "
+        "--drop and --delimiter",
+        arguments_.data, name, to_string(tensor.shape()), columns.size(), listing(columns)));
   }
-  return *in_shape(labels.empty()
-                       ? table_.numbers(columns, tensor.dtype())
-                       : table_.labels(columns[0], labels).indices.reshape({table_.rows(), 1}),
-                   tensor.shape());
+  return *in_shape(matrix_of(columns, name, tensor.dtype()), tensor.shape());
 }
 
 std::vector<Array> TableFeed::inputs() {
-  std::vector<std::string> taken = arguments_.dropped;
-  for (const std::string& target : arguments_.target_columns) {
-    // A file to predict for need not have the column that its labels are listed under.
-    if (table_.has_column(target) || listed_labels(target).empty()) taken.push_back(target);
+  Names taken = arguments_.dropped;
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    // A file to predict for need not have the column that labels are written under.
+    if (table_.find_column(targets_[i]) || classes_of(targets_[i], i).empty())
+      taken.push_back(targets_[i]);
   }
-  const std::vector<std::string> names = model_.input_names();
+  const Names names = model_.input_names();
   std::vector<Array> arrays(names.size());
-  std::vector<std::string> unmatched;
+  Names unmatched;
   std::size_t remaining = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Shape shape = model_.inputs()[i].shape();
-    if (table_.has_column(names[i]) && row_size(shape) == 1 &&
+    if (table_.find_column(names[i]) && row_size(shape) == 1 &&
         (shape.rank() < 2 || shape[1].known())) {
       arrays[i] = input_from({names[i]}, i);
       taken.push_back(names[i]);
@@ -129,60 +120,89 @@ std::vector<Array> TableFeed::inputs() {
       remaining = i;
     }
   }
-  const std::vector<std::string> rest = table_.columns_except(taken);
+  const Names rest = table_.columns_except(taken);
   if (unmatched.size() > 1) {
     throw Error(
         fmt::format("{}: all inputs but one need a column of their name; these have none: {}",
                     arguments_.data, fmt::join(unmatched, ", ")));
   }
   if (unmatched.empty()) return arrays;
-  arrays[remaining] = input_from(rest, remaining);
-  notes_ += fmt::format("Columns for input \"{}\": {}\n", unmatched[0], listing(rest));
+  const Names columns = feature_columns(unmatched[0], rest);
+  arrays[remaining] = input_from(columns, remaining);
+  notes_ += fmt::format("Columns for input \"{}\": {}\n", unmatched[0], listing(columns));
   return arrays;
 }
 
-Array TableFeed::class_target(const std::string& column, std::int64_t width) {
-  const std::vector<std::string> listed = listed_labels(column);
-  if (listed.empty() && !table_.is_text(column))
-    return one_hot(table_.numbers({column}, int32), width, column);
-  const Labels labels = table_.labels(column, listed);
+// The labels of an output, if it has any. One value stands for two classes.
+Names TableFeed::classes_of(const std::string& column, std::size_t output) {
+  if (targets_.size() != model_.outputs().size()) return {};
+  const Names labels = labels_.of(column, fmt::format("output {}", output));
+  const std::int64_t classes =
+      std::max<std::int64_t>(row_size(model_.outputs()[output].shape()), 2);
+  if (std::ssize(labels) > classes) {
+    throw Error(fmt::format("column \"{}\" has {} labels ({}), but the model has {} classes",
+                            column, labels.size(), listing(labels), classes));
+  }
+  return labels;
+}
+
+Names TableFeed::sorted_classes(const std::string& column, std::size_t output) {
+  const Names labels = table_.labels(column).names;
+  const std::int64_t width = row_size(model_.outputs()[output].shape());
+  const auto has_digit = [](const std::string& text) {
+    return text.find_first_of("0123456789") != std::string::npos;
+  };
+  if (width == 1 && std::ranges::any_of(labels, has_digit)) {
+    throw Error(
+        fmt::format("{0}: column \"{1}\" holds text ({2}); remove any units from numbers, or list "
+                    "two classes with --labels {1}=A,B",
+                    arguments_.data, column, listing(labels)));
+  }
   // With a label missing from this file, the later ones would get other indices than in training.
   const std::int64_t classes = std::max<std::int64_t>(width, 2);
-  if (std::ssize(labels.names) > classes ||
-      (listed.empty() && std::ssize(labels.names) < classes)) {
-    throw Error(fmt::format(
-        "{0}: column \"{1}\" has {2} label(s) ({3}), but the model has {4} classes; list them with "
-        "--labels {1}=A,B,...",
-        arguments_.data, column, labels.names.size(), listing(labels.names), classes));
+  if (std::ssize(labels) != classes) {
+    throw Error(
+        fmt::format("{0}: column \"{1}\" has {2} label(s) ({3}), but the model has {4} classes; "
+                    "list them with --labels {1}=A,B,...",
+                    arguments_.data, column, labels.size(), listing(labels), classes));
   }
-  if (listed.empty())
-    notes_ += fmt::format("Labels by index: {}={}\n", column, fmt::join(labels.names, ","));
-  return arguments_.one_hot ? one_hot(labels.indices, width, column) : labels.indices;
+  notes_ += fmt::format("Labels by index: {}={}\n", column, fmt::join(labels, ","));
+  labels_.keep(fmt::format("output {}", output), labels);
+  return labels;
+}
+
+Array TableFeed::target_from(const std::string& column, std::size_t output) {
+  const std::int64_t width = row_size(model_.outputs()[output].shape());
+  const bool spreads = arguments_.one_hot && width > 1;
+  Names labels = classes_of(column, output);
+  if (labels.empty() && table_.is_text(column)) labels = sorted_classes(column, output);
+  const Array values =
+      labels.empty() ? table_.numbers({column}, spreads ? int32 : float32).reshape({table_.rows()})
+                     : table_.labels(column, labels).indices;
+  return spreads ? one_hot(values, width, column) : values;
 }
 
 std::vector<Array> TableFeed::targets() {
-  const std::vector<std::string>& columns = arguments_.target_columns;
   const Tensors outputs = model_.outputs();
-  if (outputs.size() == 1 && columns.size() > 1) {
-    const Array matrix = table_.numbers(columns);
+  if (outputs.size() == 1 && targets_.size() > 1) {
+    const Array matrix = table_.numbers(targets_);
     return {in_shape(matrix, outputs[0].shape()).value_or(matrix)};
   }
-  if (!columns.empty() && columns.size() != outputs.size()) {
+  if (!targets_.empty() && targets_.size() != outputs.size()) {
     throw Error(fmt::format("the model has {} outputs, but --target was given {} time(s)",
-                            outputs.size(), columns.size()));
+                            outputs.size(), targets_.size()));
   }
   std::vector<Array> arrays;
-  for (const std::string& column : columns) {
-    const std::int64_t width = row_size(outputs[arrays.size()].shape());
-    const bool is_class = (arguments_.one_hot && width > 1) || !listed_labels(column).empty() ||
-                          table_.is_text(column);
-    arrays.push_back(is_class ? class_target(column, width)
-                              : table_.numbers({column}).reshape({table_.rows()}));
+  for (std::size_t i = 0; i < targets_.size(); ++i) {
+    arrays.push_back(target_from(targets_[i], i));
+    if (outputs.size() > 1)
+      notes_ +=
+          fmt::format("Column for output \"{}\": {}\n", model_.output_names()[i], targets_[i]);
   }
   return arrays;
 }
 
-std::vector<CsvColumn> TableFeed::columns_for(const Outputs& outputs) const {
+std::vector<CsvColumn> TableFeed::columns_for(const Outputs& outputs) {
   std::vector<CsvColumn> columns;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string name = model_.output_names()[i];
@@ -193,10 +213,10 @@ std::vector<CsvColumn> TableFeed::columns_for(const Outputs& outputs) const {
                       to_string(shape), table_.rows()));
     }
     columns.push_back({name, outputs[i]});
-    if (arguments_.target_columns.size() != outputs.size() || row_size(shape) < 2) continue;
-    const std::string& target = arguments_.target_columns[i];
-    const std::vector<std::string> labels = listed_labels(target);
-    if (!labels.empty()) columns.push_back({target, likeliest(outputs[i], table_.rows()), labels});
+    if (i >= targets_.size()) continue;
+    const Names labels = classes_of(targets_[i], i);
+    if (!labels.empty())
+      columns.push_back({targets_[i], likeliest(outputs[i], table_.rows()), labels});
   }
   return columns;
 }

@@ -2,10 +2,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "files/compile_config.hpp"
 #include "files/json.hpp"
 #include "files/legacy.hpp"
 #include "files/reader.hpp"
-#include "files/training_state.hpp"
 #include "files/writer.hpp"
 
 namespace switchyard::detail {

@@ -21,6 +21,13 @@ foreach(folder framework layers models)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
 endforeach()
 
+# Open MPI, on this machine alone, over shared memory.
+set(mpi_environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+  OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+  OMPI_MCA_oob_tcp_if_include=lo
+  ASAN_OPTIONS=detect_leaks=0)  # Open MPI keeps memory to the end.
+
 if(TARGET switchyard_cli)
   file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
   switchyard_program(cli_tests ${sources})
@@ -28,6 +35,11 @@ if(TARGET switchyard_cli)
   target_compile_definitions(cli_tests PRIVATE SWITCHYARD_CLI="$<TARGET_FILE:switchyard_cli>")
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
+  if(TARGET switchyard_mpi)
+    list(JOIN mpi_environment " " settings)
+    target_compile_definitions(cli_tests PRIVATE
+      "SWITCHYARD_MPIRUN=\"env ${settings} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}\"")
+  endif()
 endif()
 
 add_subdirectory(misuse)

@@ -1,74 +1,10 @@
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <csignal>
-#include <sstream>
-#include <switchyard/datasets.hpp>
-#include <switchyard/saving.hpp>
-#include <switchyard/table.hpp>
 #include <thread>
 
-#include "support/support.hpp"
+#include "cli/command_line.hpp"
 
 namespace switchyard::tests {
 namespace {
-
-// Runs the program in a folder that holds a routed model and data for it.
-class CommandLine : public testing::Test {
- protected:
-  CommandLine() {
-    const Tensor x = Input({.shape = {2}, .name = "measures"});
-    const Tensor treatment = row_index("treatment");
-    const SwitchCase heads({Dense(2, "softmax"), Dense(2, "softmax")}, {.name = "=heads"});
-    model = Model({x, treatment}, heads(treatment, x));
-    model.compile({.loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
-    model.save(folder / "model.keras");
-    write_npy(folder / "x.npy", measures);
-    write_npy(folder / "t.npy", treatments);
-    write_npy(folder / "y.npy", outcomes);
-    write_text(folder / "trial.csv",
-               "Trial\r\nId;Age;Treatment;Dose;Outcome\r\n7;1;0;0,5;well\r\n8;2;1;1,5;ill\r\n"
-               "9;3;1,0;-2;well\r\n");
-  }
-
-  pid_t start(const std::string& arguments) {
-    std::string shell = "sh", flag = "-c";
-    std::string line = "cd '" + (folder / "").string() + "' && exec '" SWITCHYARD_CLI "' " +
-                       arguments + " >stdout 2>stderr";
-    const std::array<char*, 4> words{shell.data(), flag.data(), line.data(), nullptr};
-    pid_t child = 0;
-    if (posix_spawnp(&child, "sh", nullptr, nullptr, words.data(), environ) != 0)
-      throw std::runtime_error("cannot start sh");
-    return child;
-  }
-  int finish(pid_t child) {
-    int status = 0;
-    waitpid(child, &status, 0);
-    out = read_text(folder / "stdout");
-    err = read_text(folder / "stderr");
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-  }
-  int run(const std::string& arguments) { return finish(start(arguments)); }
-
-  testing::AssertionResult fails(const std::string& arguments, const std::string& words) {
-    const int status = run(arguments);
-    if (status == 1 && out.empty() && std::ranges::count(err, '\n') == 1 && says(err, words))
-      return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "status " << status << ": " << out << err;
-  }
-  static bool says(const std::string& text, const std::string& words) {
-    return text.find(words) != std::string::npos;
-  }
-  Array predicted_by(const Model& some) const { return some.predict({measures, treatments})[0]; }
-
-  TemporaryFolder folder;
-  Model model;
-  Array measures = floats({1, 0.5, 2, 1.5, 3, -2}, {3, 2});
-  Array treatments = ints({0, 1, 1});
-  Array outcomes = ints({1, 0, 1});
-  std::string out, err;
-};
 
 TEST_F(CommandLine, DescribesItselfAndTheModel) {
   for (const auto& [arguments, words] : {std::pair{"--version", "switchyard "},
@@ -110,8 +46,8 @@ TEST_F(CommandLine, PredictsAndEvaluatesArrays) {
   ASSERT_EQ(run("predict -x x.npy -x t.npy model.keras -o p.npy"), 0) << err;
   EXPECT_TRUE(near(read_npy(folder / "p.npy"), predicted_by(model)));
   ASSERT_EQ(run("evaluate model.keras -x x.npy -x t.npy -y y.npy"), 0) << err;
-  EXPECT_NEAR(std::stod(out.substr(out.find("loss: ") + 6)),
-              model.test_on_batch({measures, treatments}, outcomes).at("loss"), 1e-5);
+  EXPECT_NEAR(printed("loss"), model.test_on_batch({measures, treatments}, outcomes).at("loss"),
+              1e-5);
 }
 
 TEST_F(CommandLine, FitsArraysAndTablesAsTheLibraryDoes) {
@@ -128,30 +64,55 @@ TEST_F(CommandLine, FitsArraysAndTablesAsTheLibraryDoes) {
   EXPECT_TRUE(says(err, "outcome=ill,well") && says(err, "Age, Dose"));
 }
 
-TEST_F(CommandLine, PredictsARowForEachRowOfATable) {
-  write_text(folder / "new.csv", "age,dose,treatment\n1,.5,pill\n2,1.5,rest\n3,-2,rest\n");
-  EXPECT_TRUE(fails("predict model.keras --data new.csv", "--labels"));
-  ASSERT_EQ(run("predict model.keras --data new.csv --labels treatment=pill,rest --target outcome "
-                "--labels outcome=ill,well"),
-            0)
-      << err;
-  std::istringstream in(out);
-  const Table table = read_csv(in);
-  ASSERT_EQ(table.columns(), (std::vector<std::string>{"'=heads_0", "'=heads_1", "outcome"}));
-  const Array want = predicted_by(model);
-  EXPECT_TRUE(near(table.numbers(table.columns_except({"outcome"})), want));
-  const std::vector<double> labels = values_of(table.labels("outcome", {"ill", "well"}).indices);
-  for (int row = 0; row < 3; ++row) EXPECT_EQ(labels[row], values_of(want)[2 * row + 1] > 0.5);
+TEST_F(CommandLine, WritesWhatTheNameSaysAndNeverOverItsData) {
+  ASSERT_EQ(run("predict model.keras -x x.npy -x t.npy -o p.csv"), 0) << err;
+  const Table table = read_csv(folder / "p.csv");
+  EXPECT_TRUE(near(table.numbers(table.columns()), predicted_by(model)));
+  EXPECT_TRUE(fails("predict model.keras -x x.npy -x t.npy -o ./x.npy", "overwrite"));
+  EXPECT_TRUE(fails("predict model.keras --data trial.csv -o trial.csv", "overwrite"));
+  EXPECT_TRUE(fails("plot model.keras -o model.keras", "overwrite"));
 }
 
-TEST_F(CommandLine, AFileThatLacksALabelDoesNotShiftTheOthers) {
-  write_text(folder / "few.csv", "age,dose,treatment,outcome\n1,.5,0,well\n");
-  EXPECT_TRUE(fails("evaluate model.keras --data few.csv --target outcome", "--labels"));
-  ASSERT_EQ(run("evaluate model.keras --data few.csv --target outcome --labels Outcome=ill,well"),
-            0);
-  EXPECT_NEAR(std::stod(out.substr(out.find("loss: ") + 6)),
-              -std::log(values_of(predicted_by(model))[1]), 1e-5);
+TEST_F(CommandLine, SetsTheSeedAndTheLearningRate) {
+  ASSERT_EQ(run("fit model.keras -x x.npy -x t.npy -y y.npy --batch-size 1 --epochs 4 --seed 7 "
+                "--learning-rate 0.1 -o a.keras"),
+            0)
+      << err;
+  model.set_random_seed(7);
+  model.optimizer().set_learning_rate(0.1);
+  model.fit({measures, treatments}, outcomes, {.batch_size = 1, .epochs = 4, .verbose = 0});
+  EXPECT_TRUE(near(predicted_by(load_model(folder / "a.keras")), predicted_by(model)));
 }
+
+TEST_F(CommandLine, ResumesFromACheckpoint) {
+  const std::string data = " -x x.npy -x t.npy -y y.npy --batch-size 2 --epochs 4";
+  EXPECT_TRUE(fails("fit model.keras --checkpoint c.h5 -o a.keras" + data, ".keras"));
+  ASSERT_EQ(run("fit model.keras --checkpoint c{epoch}.keras -o a.keras" + data), 0) << err;
+  ASSERT_EQ(run("fit c2.keras --resume -o b.keras" + data), 0) << err;
+  EXPECT_EQ(snapshot(load_model(folder / "b.keras")), snapshot(load_model(folder / "a.keras")));
+  ASSERT_EQ(run("fit b.keras --resume -o b.keras" + data), 0) << err;
+  EXPECT_TRUE(says(err, "already"));
+}
+
+#ifdef SWITCHYARD_MPIRUN
+TEST_F(CommandLine, AJobOfTwoRanksResumesWithThree) {
+  const auto on_ranks = [&](const char* count, const std::string& arguments) {
+    return finish(start(
+        "fit " + arguments +
+            " --distributed --data trial.csv --drop id --target outcome --batch-size 2 --epochs 4",
+        std::string(SWITCHYARD_MPIRUN " ") + count));
+  };
+  ASSERT_EQ(on_ranks("2", "model.keras --checkpoint c{epoch}.keras -o a.keras"), 0) << err;
+  for (const char* words : {"Columns for", "Epoch 4/4"}) {
+    EXPECT_TRUE(says(err, words) && err.find(words) == err.rfind(words)) << err;
+  }
+  ASSERT_EQ(on_ranks("3", "c2.keras --resume -o b.keras"), 0) << err;
+  EXPECT_TRUE(says(err, "Epoch 3/4") && !says(err, "Epoch 2/4")) << err;
+  model.fit({measures, treatments}, outcomes, {.batch_size = 2, .epochs = 4, .verbose = 0});
+  for (const char* name : {"a.keras", "b.keras"})
+    EXPECT_TRUE(near(predicted_by(load_model(folder / name)), predicted_by(model))) << name;
+}
+#endif
 
 TEST_F(CommandLine, CtrlCStopsAfterTheStepAndSaves) {
   const pid_t child =

@@ -166,6 +166,11 @@ TEST(OpTable, GradientsMatchFiniteDifferences) {
 
 TEST(OpTable, TunedMatchesGeneralOnEveryTarget) { for_each_case(check_tuned); }
 
+TEST(OpTable, NamesAreUnique) {
+  std::set<std::string_view> names;
+  for (const OpDef* op : all_ops()) EXPECT_TRUE(names.insert(op->name).second) << op->name;
+}
+
 TEST(OpTable, EveryOpHasACase) {
   for_each_case([](const OpCase& c) {
     const Planned tuned(c, c.inputs, c.differentiable);

@@ -1,5 +1,6 @@
 // Each mistake must fail to compile, with advice on what to write.
 #include <switchyard/ops.hpp>
+#include <switchyard/variable.hpp>
 
 namespace ops = switchyard::ops;
 
@@ -14,6 +15,10 @@ switchyard::Tensor choose(const switchyard::Tensor& flag, const switchyard::Tens
   return ops::cond(flag, x, branch);
 #elif defined(TENSOR_AMONG_BRANCHES)
   return ops::switch_case(flag, {branch, x});
+#elif defined(ADDING_TO_A_WEIGHT)
+  switchyard::Variable weight;
+  weight += x;
+  return branch();
 #else
   return ops::cond(flag, branch, branch);
 #endif

@@ -33,6 +33,8 @@ TEST(Csv, FilesAsPeopleSaveThemGiveTheSameNumbers) {
            "Trial 4;\nage;daily_dose\n31;1,5\n1;-0,25\n",
            "sep=;\nage;daily_dose\n31;1,5\n1;-0,25\n",
            "age,daily_dose,\n31,1.5,\n1,-0.25,\n",
+           "age|daily_dose\n31|1.5\n1|-0.25\n",
+           "age daily_dose\n3.1e+01 1.5e+00\n1e+00 -2.5e-01\n",
            "age,daily_dose\n3.1e1,+15E-1\n1.0,-.25\n",
            "age,daily_dose\n31,1.5\nTRUE,-0.25\n",
            "daily_dose,note,age\n1.5,\"a;\"\"b\"\"\nc\",31\n-0.25,,1\n",
@@ -67,6 +69,9 @@ TEST(Csv, NamesTheLineAndColumnOfWhatIsWrongOrAmbiguous) {
       {"dose\n1,5\n2,25\n", {"line 1", "decimal"}},
       {"a,2024\n1,2\n3,4\n", {"line 1, column 1", "header"}},
       {"0,1,2\n5,6,7\n", {"line 1", "header"}},
+      {"2019,2020,2021\n1.5,2,3\n4,5.5,6\n", {"line 1", "header"}},
+      {"id,a\n1,2\n2,3\nTotal,5\n", {"line 4", "totals"}},
+      {"a\n1 234\n5 678\n", {"line 2", "thousands"}},
       {"n/a\n1\n2\n", {"line 1", "header"}},
       {"1,\n2,3\n4,5\n", {"line 1", "does not fill"}},
       {"a,a\n1,2\n", {"columns 1 and 2"}},
@@ -84,6 +89,22 @@ TEST(Csv, OptionsSettleWhatIsAmbiguous) {
   EXPECT_EQ(all_numbers("0,1\n5,6\n", {.header = true}), (Values{5, 6}));
   EXPECT_EQ(all_numbers("0,1\n5,6\n", {.header = false}), (Values{0, 1, 5, 6}));
   EXPECT_EQ(all_numbers("a 5\" title\n5,6\n", {.skip_lines = 1}), (Values{5, 6}));
+}
+
+TEST(Csv, OnlyColumnsThatAreReadOverruleTheUsualDecimalMark) {
+  const Table dated = table_of("a;date\n1.234;01.02\n");
+  EXPECT_TRUE(refuses([&] { dated.numbers({"a"}); }, {"1.234", "thousands"}));
+  EXPECT_TRUE(near(dated.numbers({"a", "date"}), floats({1.234, 1.02}, {1, 2})));
+  EXPECT_TRUE(refuses([] { table_of("a,v\n\"1,234\",\"1,2\"\n").numbers({"a"}); }, {"thousands"}));
+  EXPECT_TRUE(near(table_of("a;b\n1,234;0,5\n").numbers({"a"}), floats({1.234}, {1, 1})));
+}
+
+TEST(Csv, RowNumbersAreNotAmongTheOtherColumns) {
+  EXPECT_EQ(table_of(",a,b\n0,5,6\n1,7,8\n").columns_except({"b"}), Names{"a"});
+}
+
+TEST(Csv, ALastRowThatOnlySaysTotalIsData) {
+  EXPECT_EQ(table_of("kind,a\npart,2\npart,3\ntotal,9\n").rows(), 3);
 }
 
 TEST(Csv, AValueMustFitItsDtype) {
@@ -110,6 +131,9 @@ TEST(Csv, TextLabelsMapToIndicesThatCanBeReadBack) {
   EXPECT_TRUE(refuses([&] { table.labels("pet", {"dog"}); }, {"line 3", "cat"}));
   EXPECT_TRUE(refuses([] { table_of("x,y\n1,cat\n2,Cat\n").labels("y"); }, {"line 3", "nearly"}));
   EXPECT_TRUE(refuses([] { table_of("x,y\n1,cat\n2,\n").labels("y"); }, {"line 3", "empty"}));
+  const Table gaps = table_of("x,y\n1,none\n2,NA\n");
+  EXPECT_TRUE(refuses([&] { gaps.labels("y"); }, {"line 3", "missing"}));
+  EXPECT_TRUE(near(gaps.labels("y", {"NA", "none"}).indices, ints({1, 0})));
 }
 
 TEST(Csv, WrittenTextStaysText) {

@@ -315,5 +315,37 @@ TEST(Fit, TrainsThroughBranchesOfDifferentRank) {
   EXPECT_TRUE(near(model.gradients({column({1, 3}), 1}, zeros.reshape({2, 1, 1})).at(w), 10.0F));
 }
 
+TEST(Fit, SaysWhenThereIsNothingToLearnOrToLearnFrom) {
+  const Model model = line(0.1);
+  model.set_trainable(false);
+  const std::string warnings = logged([&] { model.fit(column({1}), column({0}), {.verbose = 0}); });
+  EXPECT_NE(warnings.find("no trainable weights"), std::string::npos);
+  model.compile({.metrics = {"mae"}});
+  EXPECT_EQ(model.test_on_batch(column({1}), column({0})).at("mae"), 1);
+  EXPECT_TRUE(refuses([&] { model.train_on_batch(column({1}), column({0})); }, {"no loss"}));
+  model.compile({});
+  EXPECT_TRUE(refuses([&] { model.test_on_batch(column({1}), column({0})); }, {"no loss"}));
+}
+
+TEST(CustomLoop, MovesStatisticsOnlyWhenAsked) {
+  const auto network = [] {
+    set_random_seed(2);
+    const Sequential model({Input({3}), Dense(4), BatchNormalization(), Dense(1)});
+    model.compile({.loss = "mse"});
+    return model;
+  };
+  const Model whole = network(), by_hand = network();
+  const Array x = noise({6, 3}), y = noise({6, 1}, 2);
+  whole.train_on_batch(x, y);
+  by_hand.update_statistics(x);
+  by_hand.optimizer().apply(by_hand.gradients(x, y));
+  const std::vector<Array> want = whole.get_weights(), got = by_hand.get_weights();
+  for (std::size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(near(got[i], want[i])) << i;
+}
+
+TEST(Callbacks, ACheckpointThatCannotBeWrittenIsRefusedAtOnce) {
+  EXPECT_TRUE(refuses([] { callbacks::ModelCheckpoint("best.h5"); }, {"best.h5", ".keras"}));
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -256,6 +256,7 @@ TEST(Format, ReadsVersionOne) {
   if (const char* path = std::getenv("SWITCHYARD_NEW_FIXTURE")) {
     const Model model = routed_model();
     model.fit(x, wave({6, 2}), {.epochs = 3, .verbose = 0});
+    model.metadata()["classes"] = {"cat", "caf\xE9"};
     model.save(path);
     write_npy(std::string(path) + ".npy", model.predict(x));
     model.train_on_batch(x, wave({6, 2}));
@@ -265,6 +266,10 @@ TEST(Format, ReadsVersionOne) {
   EXPECT_TRUE(near(model.predict(x), read_npy(fixture("format1.keras.npy"))));
   model.train_on_batch(x, wave({6, 2}));
   EXPECT_TRUE(near(model.predict(x), read_npy(fixture("format1.keras.trained.npy"))));
+  EXPECT_EQ(model.metadata().at("classes"), (std::vector<std::string>{"cat", "caf\xE9"}));
+  EXPECT_EQ(
+      model.fit(x, wave({6, 2}), {.epochs = 4, .verbose = 0, .resume = true}).at("loss").size(),
+      1U);
 }
 
 TEST(Format, RefusesANewerVersion) {

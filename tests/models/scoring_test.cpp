@@ -91,6 +91,25 @@ TEST(Compile, NamesOutputsAndSkipsThoseWithoutALoss) {
       {"3 outputs", "2 entries"}));
 }
 
+TEST(Compile, SpreadsMetricsOverOutputsAsKerasDoes) {
+  const Tensor x = Input({1});
+  const Model model(x, {Dense(1, {.name = "a"})(x), Dense(1, {.name = "b"})(x)});
+  const auto figures = [&](const ForOutputs<Metric>& metrics) {
+    model.compile({.loss = std::vector<Loss>{"mse", "mae"}, .metrics = metrics});
+    std::string names;
+    for (const auto& [name, value] : model.test_on_batch(floats({1}), {floats({1}), floats({1})})) {
+      if (!name.ends_with("loss")) names += name + " ";
+    }
+    return names;
+  };
+  EXPECT_EQ(figures({"mae"}), "a_mae b_mae ");
+  EXPECT_EQ(figures({"mae", "mape"}), "a_mae b_mape ");
+  EXPECT_EQ(figures(std::vector<std::string>{"mae", "mape"}), "a_mae b_mape ");
+  EXPECT_EQ(figures({{"b", {"mae", "mape"}}}), "b_mae b_mape ");
+  EXPECT_EQ(figures({{"", {"mae", "mape"}}}), "a_mae a_mape b_mae b_mape ");
+  EXPECT_TRUE(refuses([&] { model.compile({.loss = {{"a", {"mse", "mae"}}}}); }, {"one loss"}));
+}
+
 TEST(Schedules, GiveKerassRates) {
   using namespace schedules;
   const std::vector<std::pair<LearningRate, std::vector<float>>> expected{

@@ -3,6 +3,7 @@
 #include <switchyard/callbacks.hpp>
 #include <switchyard/mpi.hpp>
 #include <switchyard/saving.hpp>
+#include <thread>
 
 #include "distributed/cluster.hpp"
 #include "support/support.hpp"
@@ -139,25 +140,47 @@ TEST_F(Distributed, AllStopWhenOneAsks) {
 
 TEST_F(Distributed, RankZeroAloneSavesAndAnyCountResumes) {
   const Rows rows;
-  const auto fit = [&](const Model& model, int from, int to) {
+  const auto fit = [&](const Model& model, int epochs) {
     History history;
     logged([&] {
       history = model.fit({rows.x, rows.route}, rows.y,
-                          {.batch_size = 5, .epochs = to, .verbose = 0, .initial_epoch = from});
+                          {.batch_size = 5, .epochs = epochs, .verbose = 0, .resume = true});
     });
     return history;
   };
   const Model unbroken = routed(1);
-  alone([&] { return fit(unbroken, 0, 4); });
+  alone([&] { return fit(unbroken, 4); });
 
   const TemporaryFolder folder;
   const Model first = routed(1);
-  alone([&] { return fit(first, 0, 2); });
+  alone([&] { return fit(first, 2); });
   first.save(folder / "checkpoint.keras");
   EXPECT_EQ(std::filesystem::exists(folder / "checkpoint.keras"), session->rank() == 0);
   const Model resumed = session->rank() == 0 ? load_model(folder / "checkpoint.keras") : routed(9);
-  fit(resumed, 2, 4);
+  fit(resumed, 4);
   EXPECT_TRUE(close(snapshot(resumed), snapshot(unbroken)));
+}
+
+TEST_F(Distributed, EveryRankFindsTheCheckpointWhenFitReturns) {
+  class SlowChief : public Callback {
+    void on_epoch_end(const Model& /*model*/, int /*epoch*/, Logs& /*logs*/) override {
+      if (session->rank() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+  };
+  const TemporaryFolder folder;
+  std::string path = folder / "last.keras";
+  path.resize(1024);
+  detail::Cluster& cluster = *detail::Cluster::current;
+  cluster.broadcast(path.data(), std::ssize(path), 0);
+  path.resize(path.find('\0'));
+  const Rows rows;
+  const Model model = routed(1);
+  logged([&] {
+    model.fit({rows.x, rows.route}, rows.y,
+              {.callbacks = {std::make_shared<SlowChief>(), callbacks::ModelCheckpoint(path)}});
+  });
+  EXPECT_NO_THROW(EXPECT_EQ(snapshot(load_model(path)), snapshot(model)));
+  cluster.sum(0);  // Rank 0 keeps its folder until all have read.
 }
 
 TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
@@ -168,14 +191,15 @@ TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
   const Dense trunk(128);
   const Model model({x, index}, SwitchCase(branches)(index, trunk(x)));
   model.compile({.loss = "mse"});
-  const std::int64_t before = session->bytes_sent();
+  const std::int64_t before = detail::Cluster::current.load()->bytes_summed;
   logged([&] {
     model.fit({noise({24, 64}), ints({5, 60, 17, 5})}, noise({24, 128}),
               {.batch_size = 6, .verbose = 0});
   });
   const auto needed =
       static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
-  EXPECT_NEAR(static_cast<double>(session->bytes_sent() - before) / needed, 1.05, 0.05);
+  EXPECT_NEAR(static_cast<double>(detail::Cluster::current.load()->bytes_summed - before) / needed,
+              1.05, 0.05);
 }
 
 // These end the job, so each runs in one of its own, which must fail with the message.

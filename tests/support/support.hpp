@@ -8,10 +8,10 @@
 #include <functional>
 #include <string>
 #include <switchyard/input.hpp>
-#include <switchyard/layers/batch_normalization.hpp>
 #include <switchyard/layers/branching.hpp>
 #include <switchyard/layers/core.hpp>
-#include <switchyard/layers/dropout.hpp>
+#include <switchyard/layers/normalization.hpp>
+#include <switchyard/layers/regularization.hpp>
 #include <switchyard/model.hpp>
 #include <switchyard/ops.hpp>
 #include <switchyard/settings.hpp>

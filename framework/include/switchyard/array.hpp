@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <switchyard/dtype.hpp>
@@ -111,5 +112,8 @@ class Array {
   std::int64_t size_ = 0;
   DType dtype_ = float32;
 };
+
+/// Writes the first values, flat, and the shape.
+std::ostream& operator<<(std::ostream& out, const Array& array);
 
 }  // namespace switchyard

@@ -37,12 +37,18 @@ class Callable {
  public:
   Callable() = default;
   template <class F>
-  requires(!std::same_as<F, Callable>) && detail::TensorFunction<F> Callable(F f)
-      : function_([f = std::move(f)](const Tensors& in) mutable { return apply(f, in); }) {}
+  requires(!std::same_as<F, Callable>) && detail::TensorFunction<F> Callable(F f) {
+    // An empty std::function or a null pointer leaves this undefined.
+    if constexpr (std::is_pointer_v<F> || requires { f.target_type(); }) {
+      if (f == nullptr) return;
+    }
+    function_ = [f = std::move(f)](const Tensors& in) mutable { return apply(f, in); };
+  }
   Callable(const Tensor&) = delete;  // A branch is a function: write [&] { return tensor; }
 
   bool defined() const { return static_cast<bool>(function_); }
-  Tensors operator()(const Tensors& inputs) const { return function_(inputs); }
+  /// Throws if it is not defined.
+  Tensors operator()(const Tensors& inputs) const;
 
  private:
   template <class F>
@@ -69,24 +75,32 @@ class Callable {
 };
 
 /// One branch of a switch: a Callable, keyed by its position or written `{key, callable}`.
-struct Branch {
+class Branch {
+ public:
   template <detail::TensorFunction F>
-  Branch(F f) : callable(std::move(f)) {}
-  Branch(int index, Callable f) : key(index), callable(std::move(f)) {}
+  Branch(F f) : parts_{{}, std::move(f)} {}
+  Branch(int key, Callable f) : parts_{key, std::move(f)} {}
   Branch(const Tensor&) = delete;  // A branch is a function: write [&] { return tensor; }
 
-  std::optional<int> key;
-  Callable callable;
+ private:
+  friend struct detail::Access;
+  struct {
+    std::optional<int> key;
+    Callable callable;
+  } parts_;
 };
 
 /// The branches of a switch: a braced list, or a container of layers, functions or Branches.
-struct Branches {
-  Branches(std::initializer_list<Branch> branches) : list(branches) {}
+class Branches {
+ public:
+  Branches(std::initializer_list<Branch> branches) : parts_(branches) {}
   template <std::ranges::range R>
   requires std::convertible_to<std::ranges::range_value_t<R>, Branch> Branches(const R& branches)
-      : list(std::ranges::begin(branches), std::ranges::end(branches)) {}
+      : parts_(std::ranges::begin(branches), std::ranges::end(branches)) {}
 
-  std::vector<Branch> list;
+ private:
+  friend struct detail::Access;
+  std::vector<Branch> parts_;
 };
 
 }  // namespace switchyard

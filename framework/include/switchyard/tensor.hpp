@@ -9,6 +9,7 @@
 namespace switchyard {
 
 namespace detail {
+struct Access;
 struct Node;
 struct TensorAccess;
 }  // namespace detail
@@ -83,5 +84,11 @@ Tensor operator&(const Operand& a, const Operand& b);
 Tensor operator|(const Operand& a, const Operand& b);
 Tensor operator-(const Tensor& x);
 Tensor operator!(const Tensor& x);
+
+/// These point the handle at a new value, as `x = x + y` does.
+inline Tensor& operator+=(Tensor& x, const Operand& y) { return x = x + y; }
+inline Tensor& operator-=(Tensor& x, const Operand& y) { return x = x - y; }
+inline Tensor& operator*=(Tensor& x, const Operand& y) { return x = x * y; }
+inline Tensor& operator/=(Tensor& x, const Operand& y) { return x = x / y; }
 
 }  // namespace switchyard

@@ -29,4 +29,9 @@ class Variable : public Tensor {
   void assign(const Array& value) const;
 };
 
+void operator+=(Variable&, const Operand&) = delete;  // To change a weight, call assign.
+void operator-=(Variable&, const Operand&) = delete;  // To change a weight, call assign.
+void operator*=(Variable&, const Operand&) = delete;  // To change a weight, call assign.
+void operator/=(Variable&, const Operand&) = delete;  // To change a weight, call assign.
+
 }  // namespace switchyard

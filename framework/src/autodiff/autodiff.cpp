@@ -87,7 +87,7 @@ class Sweep {
   // none.
   void seed_loss(const Node& node) {
     const Tensor& loss = node.inputs[1];
-    add(loss, apply(one_if_used_op, {node.output()}, {.ints = {static_cast<Index>(loss.dtype())}}));
+    add(loss, one_if_used(node.output(), loss.dtype()));
   }
 
   void through_op(const Node& node, Tensors gradients) {

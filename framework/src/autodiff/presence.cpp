@@ -59,19 +59,26 @@ const OpDef or_zeros_op{
     .gradient =
         [](const Backward& b) { return Tensors{b.dy() * one_if_present(b.x(), b.x().dtype())}; }};
 
-const OpDef one_if_present_op{
-    .name = "one_if_present",
-    .flags = is_unfoldable | is_internal,
-    .first_shape_only = 0,
-    .infer =
-        [](Inference& in) {
-          in.outputs[0] = {in.attributes.dtype(0), {}};
-        },
-    .kernel =
-        [](Kernel& k) { visit_real(k.out(0).dtype, [&]<class T>(T) { *k.out(0).as<T>() = 1; }); },
-    .gradient = no_gradient};
+// ints[0] is the dtype. The executor decides whether it is present.
+constexpr OpDef scalar_one(std::string_view name) {
+  return {
+      .name = name,
+      .flags = is_unfoldable | is_internal,
+      .first_shape_only = 0,
+      .infer =
+          [](Inference& in) {
+            in.outputs[0] = {in.attributes.dtype(0), {}};
+          },
+      .kernel =
+          [](Kernel& k) { visit_real(k.out(0).dtype, [&]<class T>(T) { *k.out(0).as<T>() = 1; }); },
+      .gradient = no_gradient};
+}
+
+const OpDef one_if_present_op = scalar_one("one_if_present");
 
 }  // namespace
+
+const OpDef one_if_used_op = scalar_one("one_if_used");
 
 Tensor add_present(Tensors gradients) {
   return gradients.size() == 1 ? gradients[0] : apply(add_present_op, std::move(gradients));
@@ -85,6 +92,10 @@ Tensor or_zeros(const Tensor& gradient, const Tensor& like, const Tensors& sibli
 
 Tensor one_if_present(const Tensor& gradient, DType dtype) {
   return apply(one_if_present_op, {gradient}, {.ints = {static_cast<Index>(dtype)}});
+}
+
+Tensor one_if_used(const Tensor& value, DType dtype) {
+  return apply(one_if_used_op, {value}, {.ints = {static_cast<Index>(dtype)}});
 }
 
 OpList presence_ops() { return {&add_present_op, &or_zeros_op, &one_if_present_op}; }

@@ -13,6 +13,9 @@ Tensor add_present(Tensors gradients);
 Tensor or_zeros(const Tensor& gradient, const Tensor& like, const Tensors& siblings = {});
 // A scalar 1 that is present when `gradient` is.
 Tensor one_if_present(const Tensor& gradient, DType dtype);
+// A scalar 1 that is present when the run used `value`. It starts the gradient of an added loss.
+Tensor one_if_used(const Tensor& value, DType dtype);
+extern const OpDef one_if_used_op;
 
 OpList presence_ops();
 

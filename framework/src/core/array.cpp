@@ -1,3 +1,4 @@
+#include <ostream>
 #include <switchyard/array.hpp>
 
 #include "core/elements.hpp"
@@ -70,6 +71,18 @@ void Array::check_dtype(DType wanted) const {
 
 void Array::check_single() const {
   require(size_ == 1, "item() needs one value, but the shape is {}", shape_);
+}
+
+std::ostream& operator<<(std::ostream& out, const Array& array) {
+  constexpr Index most_shown = 24;
+  std::vector<std::string> shown;
+  visit_dtype(array.dtype(), [&]<class T>(T) {
+    for (const T value : array.values<T>().first(std::min(array.size(), most_shown)))
+      shown.push_back(fmt::format("{}", value));
+  });
+  if (array.size() > most_shown) shown.emplace_back("...");
+  if (array.shape().rank() == 0) return out << shown[0];
+  return out << '[' << join(shown) << "] of shape " << array.shape();
 }
 
 }  // namespace switchyard

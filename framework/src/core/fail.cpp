@@ -45,4 +45,11 @@ void fail_unknown(std::string_view kind, std::string_view name,
        close ? fmt::format(" (did you mean \"{}\"?)", *nearest) : "", join(known));
 }
 
+std::size_t position_among(std::string_view kind, std::string_view name,
+                           const std::vector<std::string>& known) {
+  const auto found = std::ranges::find(known, name);
+  if (found == known.end()) fail_unknown(kind, name, known);
+  return found - known.begin();
+}
+
 }  // namespace switchyard::detail

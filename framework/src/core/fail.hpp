@@ -39,11 +39,26 @@ decltype(auto) in_context(std::string_view context, Action&& action) {
   }
 }
 
+// The message of the Error that `action` throws; empty if it throws none.
+template <class Action>
+std::string error_of(Action&& action) {
+  try {
+    action();
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
 
 // Refuses a name that is not one of `known`, and suggests the nearest.
 [[noreturn]] void fail_unknown(std::string_view kind, std::string_view name,
                                const std::vector<std::string>& known);
+
+// Where `name` stands among `known`; refuses it likewise if it is not there.
+std::size_t position_among(std::string_view kind, std::string_view name,
+                           const std::vector<std::string>& known);
 
 // Lets fmt print any type that has a to_string.
 template <class T>

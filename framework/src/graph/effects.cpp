@@ -45,17 +45,6 @@ const OpDef update_op{.name = "update",
                           },
                       .gradient = pass_gradient};
 
-const OpDef one_if_used_op{
-    .name = "one_if_used",
-    .flags = is_unfoldable | is_internal,
-    .first_shape_only = 0,
-    .infer =
-        [](Inference& in) {
-          in.outputs[0] = {in.attributes.dtype(0), {}};
-        },
-    .kernel =
-        [](Kernel& k) { visit_real(k.out(0).dtype, [&]<class T>(T) { *k.out(0).as<T>() = 1; }); }};
-
 Tensor with_loss(const Tensor& carrier, const Tensor& loss) {
   const Tensor weighted = ops::sum(loss) * apply(row_share_op, {});
   return with_mask(apply(add_loss_op, {carrier, weighted}), mask_of(carrier));

@@ -12,10 +12,6 @@ namespace switchyard::detail {
 extern const OpDef add_loss_op;  // Inputs: the carrier and a scalar.
 extern const OpDef update_op;    // Inputs: the carrier, the variable and a value.
 
-// A scalar 1 of the dtype in ints[0], which is absent if the run did not use its input. It starts
-// the gradient of an added loss.
-extern const OpDef one_if_used_op;
-
 enum class UpdateKind : std::uint8_t {
   statistic,  // Applied by training steps only.
   state,      // Applied by every run.

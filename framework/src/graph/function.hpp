@@ -17,9 +17,6 @@ Nodes sorted_nodes(const Function& function);
 // Visits every node, and those in bodies before the node that holds them.
 void visit_nested(const Function& function, const std::function<void(const Node&)>& visit);
 bool contains_op(const Function& function, const OpDef& op);
-// Each variable once, in the order met.
-Tensors variables_in(const Function& function);
-
 // Runs `build` and wraps what it made. Older tensors that it used follow `parameters` as captures.
 Function trace(Tensors parameters, const std::function<Tensors()>& build);
 

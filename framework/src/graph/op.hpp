@@ -120,7 +120,7 @@ enum OpFlags : unsigned {
   // Inputs are (x, weights[, bias]), with the output's last axis last in the weights, and ints[0]
   // is a FusedActivation. Passes fold a following bias, scale or activation into such an op.
   takes_epilogue = 1U << 7,
-  // Made only by passes and gradients, so never read from a file.
+  // Made only by passes, gradients and built-in layers, so never in a file, and free to change.
   is_internal = 1U << 8,
 };
 

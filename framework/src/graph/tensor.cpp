@@ -35,6 +35,11 @@ std::pair<Tensor, Tensor> TensorAccess::promote(const Operand& a, const Operand&
   return {tensor(a), tensor(b)};
 }
 
+Tensors Callable::operator()(const Tensors& inputs) const {
+  require(defined(), "the function is empty");
+  return function_(inputs);
+}
+
 void detail::check_input_count(std::size_t taken, std::size_t given) {
   require(taken == given, "the function takes {} tensors, but was given {}", taken, given);
 }

@@ -23,6 +23,7 @@ struct BinaryRule {
   SideGradient left = nullptr;
   SideGradient right = nullptr;
   bool is_predicate = false;
+  unsigned flags = 0;
 };
 
 void run_tuned(Kernel& k, BinaryMath math) {
@@ -62,7 +63,7 @@ struct BinaryOp : OpDef {
   explicit constexpr BinaryOp(const BinaryRule& given)
       : OpDef{.name = given.name,
               .min_inputs = 2,
-              .flags = works_in_place,
+              .flags = works_in_place | given.flags,
               .infer = given.is_predicate         ? infer_predicate
                        : given.integer != nullptr ? infer_any
                                                   : infer_real,
@@ -203,7 +204,9 @@ constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_outpu
           nullptr,
           gradient_math_of(activation),
           [](T dy, T, T b, T) { return activation_gradient(activation, dy, b); },
-          for_output};
+          for_output,
+          false,
+          is_internal};
 }
 const BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient", nullptr));
 const BinaryOp tanh_gradient_op(gradient_rule<FusedActivation::tanh>("tanh_gradient",

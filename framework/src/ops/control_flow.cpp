@@ -1,8 +1,8 @@
 #include "ops/control_flow.hpp"
 
-#include <iostream>
 #include <switchyard/ops.hpp>
 
+#include "core/access.hpp"
 #include "graph/leaves.hpp"
 #include "graph/switch.hpp"
 #include "ops/registry.hpp"
@@ -47,31 +47,6 @@ const OpDef first_true_op{.name = "first_true",
                           .kernel = first_true_kernel,
                           .gradient = no_gradient};
 
-void print_kernel(Kernel& k) {
-  constexpr Index most_shown = 24;
-  const Value& x = k.in(0);
-  std::vector<std::string> shown;
-  visit_dtype(x.dtype, [&]<class T>(T) {
-    for (Index i = 0; i < std::min(x.size, most_shown); ++i)
-      shown.push_back(fmt::format("{}", x.as<T>()[i]));
-  });
-  if (x.size > most_shown) shown.emplace_back("...");
-  const std::string values =
-      x.shape.rank() == 0 ? shown[0] : fmt::format("[{}] of shape {}", join(shown), x.shape);
-  std::clog << k.attributes().text + " " + values + "\n";
-}
-
-const OpDef print_op{.name = "print",
-                     .flags = is_view | is_unfoldable | is_pinned,
-                     .infer = same_shape,
-                     .kernel = print_kernel,
-                     .gradient = pass_gradient};
-
-Tensors call_branch(const Callable& branch, const Tensors& arguments) {
-  require(branch.defined(), "a branch is empty");
-  return branch(arguments);
-}
-
 std::string context_for(const char* kind, const std::string& name) {
   return name.empty() ? kind : fmt::format("{} \"{}\"", kind, name);
 }
@@ -115,7 +90,7 @@ Tensors choose_case(const std::vector<ops::Case>& cases, const Callable& otherwi
       predicates.empty() ? scalar(-1, int32) : apply(first_true_op, predicates, attributes);
   spec.per_row = chooses_per_row(dims_of(index));
   return make_switch(index, spec, [&](std::size_t k) {
-    return call_branch(k < spec.keys.size() ? cases[spec.keys[k]].branch : otherwise, {});
+    return (k < spec.keys.size() ? cases[spec.keys[k]].branch : otherwise)({});
   });
 }
 
@@ -123,20 +98,22 @@ Tensors choose_case(const std::vector<ops::Case>& cases, const Callable& otherwi
 
 Tensors switch_on(const Tensor& index, const Branches& branches, const Callable& default_branch,
                   const Tensors& arguments, const std::string& name) {
-  const std::vector<Branch>& list = branches.list;
+  const std::vector<Branch>& list = parts_of(branches);
   SwitchSpec spec{.has_default = default_branch.defined(),
                   .per_row = chooses_per_row(dims_of(index)),
                   .name = name};
   for (const Branch& branch : list) {
-    require(branch.key.has_value() == list[0].key.has_value(), "give every branch a key, or none");
-    spec.keys.push_back(branch.key.value_or(static_cast<int>(spec.keys.size())));
+    const std::optional<int>& key = parts_of(branch).key;
+    require(key.has_value() == parts_of(list[0]).key.has_value(),
+            "give every branch a key, or none");
+    spec.keys.push_back(key.value_or(static_cast<int>(spec.keys.size())));
   }
   return make_switch(index, spec, [&](std::size_t k) {
-    return call_branch(k < list.size() ? list[k].callable : default_branch, arguments);
+    return (k < list.size() ? parts_of(list[k]).callable : default_branch)(arguments);
   });
 }
 
-OpList control_flow_ops() { return {&first_true_op, &print_op}; }
+OpList control_flow_ops() { return {&first_true_op}; }
 
 }  // namespace detail
 
@@ -157,7 +134,7 @@ Tensors ops::multi::cond(const Tensor& predicate, const Callable& if_true, const
                           .style = SwitchSpec::Style::boolean,
                           .name = options.name};
     return make_switch(cast(predicate, int32), spec,
-                       [&](std::size_t k) { return call_branch(k == 0 ? if_true : if_false, {}); });
+                       [&](std::size_t k) { return (k == 0 ? if_true : if_false)({}); });
   });
 }
 
@@ -180,10 +157,6 @@ Tensor ops::cond(const Tensor& predicate, const Callable& if_true, const Callabl
 Tensor ops::case_of(const std::vector<Case>& cases, const Callable& default_branch,
                     const CaseOptions& options) {
   return only(multi::case_of(cases, default_branch, options), "case_of");
-}
-
-Tensor ops::print(const std::string& message, const Tensor& x) {
-  return with_mask(apply(print_op, {x}, {.text = message}), mask_of(x));
 }
 
 }  // namespace switchyard

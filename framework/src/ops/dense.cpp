@@ -72,8 +72,7 @@ void dense_backward(Kernel& k) {
   const Index rows = rows_of(k.in(1));
   const Index features = k.in(2).shape[0];
   const Index units = k.in(2).shape[1];
-  const auto for_input = [&](Threads& threads) {
-    if (k.out(0).size == 0) return;
+  if (k.out(0).size > 0) {
     multiply<T>({.m = rows,
                  .n = features,
                  .k = units,
@@ -81,32 +80,27 @@ void dense_backward(Kernel& k) {
                  .b = {k.in(2).as<T>(), units, true},
                  .c = k.out(0).as<T>(),
                  .c_stride = features},
-                k.tuned(), threads);
-  };
-  const auto for_weights = [&](Threads& threads) {
-    if (k.out(1).shape.rank() == factored_rank) {
-      std::copy_n(dz, rows * units,
-                  std::copy_n(k.in(1).as<T>(), rows * features, k.out(1).as<T>()));
-    } else if (k.out(1).size > 0) {
-      multiply<T>({.m = features,
-                   .n = units,
-                   .k = rows,
-                   .a = {k.in(1).as<T>(), features, true},
-                   .b = {dz, units},
-                   .c = k.out(1).as<T>(),
-                   .c_stride = units},
-                  k.tuned(), threads);
-    }
-    if (k.out(2).size == 0) return;
-    T* sums = k.out(2).as<T>();
-    if constexpr (std::same_as<T, float>) {
-      if (k.tuned()) return sum_columns(dz, rows, units, units, sums);
-    }
-    std::fill_n(sums, units, 0);
-    for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];
-  };
-  for_input(k.threads());
-  for_weights(k.threads());
+                k.tuned(), k.threads());
+  }
+  if (k.out(1).shape.rank() == factored_rank) {
+    std::copy_n(dz, rows * units, std::copy_n(k.in(1).as<T>(), rows * features, k.out(1).as<T>()));
+  } else if (k.out(1).size > 0) {
+    multiply<T>({.m = features,
+                 .n = units,
+                 .k = rows,
+                 .a = {k.in(1).as<T>(), features, true},
+                 .b = {dz, units},
+                 .c = k.out(1).as<T>(),
+                 .c_stride = units},
+                k.tuned(), k.threads());
+  }
+  if (k.out(2).size == 0) return;
+  T* sums = k.out(2).as<T>();
+  if constexpr (std::same_as<T, float>) {
+    if (k.tuned()) return sum_columns(dz, rows, units, units, sums);
+  }
+  std::fill_n(sums, units, 0);
+  for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];
 }
 
 const OpDef dense_gradient_op{.name = "dense_gradient",

@@ -113,6 +113,7 @@ using namespace detail;
 Tensor ops::matmul(const Tensor& a, const Tensor& b) {
   const DType dtype = std::max({a.dtype(), b.dtype(), int32});
   if (!is_real(dtype)) return cast(matmul(cast(a, float64), cast(b, float64)), dtype);
+  // Tensor::rank makes a trace depend on the rank, which only the case of a vector does.
   if (dims_of(b).rank() == 1 && b.rank() == 1) return squeeze(matmul(a, expand_dims(b, 1)), -1);
   if (dims_of(a).rank() == 1 && a.rank() == 1) return squeeze(matmul(expand_dims(a, 0), b), -2);
   return product(cast_to(a, dtype), false, cast_to(b, dtype), false);

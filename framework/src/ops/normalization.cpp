@@ -272,6 +272,7 @@ Tensors normalization_gradient(const Backward& b) {
 const OpDef batch_normalization_op{.name = "batch_normalization",
                                    .min_inputs = 3,
                                    .outputs = 3,
+                                   .flags = is_internal,
                                    .infer = infer_normalization,
                                    .kernel = normalization_kernel<true>,
                                    .gradient = normalization_gradient};
@@ -279,6 +280,7 @@ const OpDef batch_normalization_op{.name = "batch_normalization",
 const OpDef layer_normalization_op{
     .name = "layer_normalization",
     .min_inputs = 3,
+    .flags = is_internal,
     .infer = infer_normalization,
     .kernel = normalization_kernel<false>,
     .gradient = normalization_gradient,

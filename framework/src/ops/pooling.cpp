@@ -108,6 +108,7 @@ Tensors pooling_gradient(const Backward& b) {
 
 const OpDef pooling_op{
     .name = "pooling",
+    .flags = is_internal,
     .infer = infer_pooling,
     .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { pool<T>(k); }); },
     .gradient = pooling_gradient,

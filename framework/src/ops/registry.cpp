@@ -9,14 +9,18 @@ const OpList& all_ops() {
   static const OpList all = [] {
     OpList list;
     for (const auto family : {
-             autodiff_ops,  binary_ops,    broadcast_ops,    control_flow_ops,  dense_ops,
-             effect_ops,    gather_ops,    matmul_ops,       normalization_ops, random_ops,
-             recurrent_ops, reduction_ops, reshaping_ops,    search_ops,        selection_ops,
-             size_ops,      slicing_ops,   softmax_ops,      unary_ops,         autodiff_ops,
-             binary_ops,    broadcast_ops, control_flow_ops, convolution_ops,   dense_ops,
-             effect_ops,    gather_ops,    matmul_ops,       pooling_ops,       random_ops,
-             reduction_ops, reshaping_ops, search_ops,       selection_ops,     size_ops,
-             slicing_ops,   softmax_ops,   unary_ops,
+             autodiff_ops,    binary_ops,
+             broadcast_ops,   control_flow_ops,
+             convolution_ops, dense_ops,
+             effect_ops,      gather_ops,
+             matmul_ops,      normalization_ops,
+             pooling_ops,     print_ops,
+             random_ops,      recurrent_ops,
+             reduction_ops,   reshaping_ops,
+             search_ops,      selection_ops,
+             size_ops,        slicing_ops,
+             softmax_ops,     transposed_convolution_ops,
+             unary_ops,
          }) {
       for (const OpDef* op : family()) list.push_back(op);
     }

@@ -13,6 +13,7 @@ const OpDef* find_op(std::string_view name);
 
 // One list for each family.
 OpList binary_ops();
+OpList broadcast_ops();
 OpList control_flow_ops();
 OpList convolution_ops();
 OpList dense_ops();
@@ -20,6 +21,7 @@ OpList gather_ops();
 OpList matmul_ops();
 OpList normalization_ops();
 OpList pooling_ops();
+OpList print_ops();
 OpList random_ops();
 OpList recurrent_ops();
 OpList reduction_ops();
@@ -29,7 +31,7 @@ OpList selection_ops();
 OpList size_ops();
 OpList slicing_ops();
 OpList softmax_ops();
-OpList broadcast_ops();
+OpList transposed_convolution_ops();
 OpList unary_ops();
 
 }  // namespace switchyard::detail

@@ -67,7 +67,7 @@ const OpDef reshape_op{.name = "reshape",
 const OpDef reshape_like_op{
     .name = "reshape_like",
     .min_inputs = 2,
-    .flags = is_view,
+    .flags = is_view | is_internal,
     .first_shape_only = 1,
     .infer =
         [](Inference& in) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <switchyard/ops.hpp>
 
+#include "core/access.hpp"
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
@@ -84,13 +85,13 @@ ops::Extents extents_of(const Tensor& x) {
 
 void write_extents(const ops::Extents& shape, Tensors& inputs, std::vector<Index>& ints) {
   for (const ops::Extent& extent : shape) {
-    if (extent.tensor.defined()) {
-      require(is_integer(extent.tensor.dtype()), "a size must be an integer, got {}",
-              extent.tensor.dtype());
-      inputs.push_back(cast_to(extent.tensor, int32));
+    const auto& [fixed, tensor] = parts_of(extent);
+    if (tensor.defined()) {
+      require(is_integer(tensor.dtype()), "a size must be an integer, got {}", tensor.dtype());
+      inputs.push_back(cast_to(tensor, int32));
     }
-    require(extent.fixed >= -1, "a size cannot be {}", extent.fixed);
-    ints.push_back(extent.tensor.defined() ? from_input : extent.fixed);
+    require(fixed >= -1, "a size cannot be {}", fixed);
+    ints.push_back(tensor.defined() ? from_input : fixed);
   }
 }
 
@@ -117,6 +118,12 @@ OpList size_ops() { return {&dim_op, &shape_op, &size_op, &arange_op}; }
 }  // namespace detail
 
 using namespace detail;
+
+ops::Extents::Extents(const Tensor& sizes) {
+  require(dims_of(sizes).rank() == 1 && dims_of(sizes).known(),
+          "sizes must be a vector of known length, got shape {}", dims_of(sizes));
+  for (Index axis = 0; axis < Index{sizes.shape()[0]}; ++axis) emplace_back(sizes[axis]);
+}
 
 Tensor ops::shape(const Tensor& x) { return apply(shape_op, {x}); }
 

@@ -15,9 +15,7 @@ struct Inliner {
   Tensors operator()(const Node& node, Tensors inputs) const {
     if (node.is(training_op)) return {make_constant(training)};
     if (node.is(in_row_branch_op)) return {make_constant(in_row_branch)};
-    if (node.is(switch_op) && SwitchSpec::from(node.attributes).per_row) {
-      return clone_node(node, std::move(inputs), Inliner{training, random_streams, true});
-    }
+    if (node.is(switch_op)) return inline_switch(node, inputs);
     if (node.is(call_op)) {
       const auto fixed = static_cast<const CallSite&>(*node.payload).fixed_training();
       return replay(node.bodies[0], inputs,
@@ -29,6 +27,14 @@ struct Inliner {
       return apply_multi(*node.op, std::move(inputs), std::move(attributes));
     }
     return clone_node(node, std::move(inputs), *this);
+  }
+
+  Tensors inline_switch(const Node& node, const Tensors& inputs) const {
+    const bool per_row = SwitchSpec::from(node.attributes).per_row;
+    Tensors outputs =
+        clone_switch(node, inputs, Inliner{training, random_streams, in_row_branch || per_row});
+    const bool may_have_folded = node_of(inputs[0]).known.has_value();
+    return may_have_folded ? outputs : activate_after_switch(node_of(outputs[0]));
   }
 };
 

@@ -10,6 +10,10 @@ namespace switchyard::detail {
 // folded and random ops numbered. Every graph goes through this, with passes on or off.
 Tensors inline_calls(const Function& function, const Tensors& arguments, bool training);
 
+// The outputs of a switch, where a softmax or sigmoid that ends every branch comes after it
+// instead. A loss then finds the logits, as behind any other layer. Inlining does this.
+Tensors activate_after_switch(const Node& node);
+
 // Makes an inlined graph ready to differentiate and plan: runs the passes below, if they are on,
 // and expands ops::gradients.
 Function optimize(const Function& function);

@@ -1,5 +1,6 @@
 #include "runtime/executor.hpp"
 
+#include "autodiff/presence.hpp"
 #include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "kernels/denormals.hpp"

@@ -94,6 +94,9 @@ class Layer {
   Tensor operator()(const Tensor& input, const CallOptions& options) const {
     return (*this)(Tensors{input}, options);
   }
+  Tensor operator()(const Tensor& first, const Tensor& second, const CallOptions& options) const {
+    return (*this)(Tensors{first, second}, options);
+  }
   Tensor operator()(const Tensors& inputs, const CallOptions& options = {}) const;
   /// The same, for any number of outputs.
   Tensors call(const Tensors& inputs, const CallOptions& options = {}) const;

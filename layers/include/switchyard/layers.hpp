@@ -4,11 +4,9 @@
 #include <switchyard/layer.hpp>
 #include <switchyard/layers/activations.hpp>
 #include <switchyard/layers/attention.hpp>
-#include <switchyard/layers/batch_normalization.hpp>
 #include <switchyard/layers/branching.hpp>
 #include <switchyard/layers/convolution.hpp>
 #include <switchyard/layers/core.hpp>
-#include <switchyard/layers/dropout.hpp>
 #include <switchyard/layers/embedding.hpp>
 #include <switchyard/layers/merging.hpp>
 #include <switchyard/layers/normalization.hpp>

@@ -139,19 +139,13 @@ class SoftmaxImpl : public ActivationLayer {
     constexpr double left_out = -1e9;
     const Tensor x = as_real(input);
     const Tensor mask = mask_of(input);
-    if (!mask.defined()) return probabilities(x);
+    if (!mask.defined()) return softmax_over(x, axes_);
     require(mask.rank() <= x.rank(), "the mask has shape {}, but the input {}", dims_of(mask),
             dims_of(x));
-    return ops::where(mask, probabilities(ops::where(mask, x, left_out)), 0);
+    return ops::where(mask, softmax_over(ops::where(mask, x, left_out), axes_), 0);
   }
 
  private:
-  Tensor probabilities(const Tensor& x) const {
-    if (axes_.size() == 1) return ops::softmax(x, axes_[0]);
-    const Tensor weights = ops::exp(x - ops::max(x, axes_, true));
-    return weights / ops::sum(weights, axes_, true);
-  }
-
   std::vector<int> axes_;
 };
 

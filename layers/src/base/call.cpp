@@ -39,8 +39,8 @@ void build_once(LayerImpl& impl, const Tensors& inputs) {
 
 // Keras divides by the batch size.
 Tensor activity_penalty(const Regularizer& regularizer, const Tensor& y) {
-  const Tensor sum =
-      regularizer.l1 * ops::sum(ops::abs(y)) + regularizer.l2 * ops::sum(ops::square(y));
+  const auto [l1, l2] = parts_of(regularizer);
+  const Tensor sum = l1 * ops::sum(ops::abs(y)) + l2 * ops::sum(ops::square(y));
   return dims_of(y).rank() == 0 ? sum : sum / dim(y, 0);
 }
 
@@ -56,10 +56,9 @@ Tensors run_layer(LayerImpl& impl, Tensors inputs, const CallOptions& options) {
   if (builtin != nullptr && builtin->keeps_mask())
     outputs[0] = with_mask(outputs[0], mask_of(inputs[0]));
 
-  const Regularizer& activity = state.activity_regularizer;
   for (Tensor& output : outputs) {
-    if (activity.l1 != 0 || activity.l2 != 0)
-      output = with_loss(output, activity_penalty(activity, output));
+    if (state.penalizes_activity())
+      output = with_loss(output, activity_penalty(state.activity_regularizer, output));
   }
   for (const Tensor& loss : std::exchange(state.added_losses, {}))
     outputs[0] = with_loss(outputs[0], loss);
@@ -154,9 +153,7 @@ void track_uses(LayerState& state, const Function& body) {
   const std::function<void(const Function&)> search = [&](const Function& function) {
     for (const Node* node : sorted_nodes(function)) {
       if (const LayerCall* call = layer_call(*node)) {
-        const bool is_new = !state.known_children.contains(&LayerAccess::impl(call->layer));
-        state.add_child(call->layer);
-        if (is_new && !state.trainable && WeightSource::is_idle()) call->layer.set_trainable(false);
+        state.adopt(call->layer);
       } else if (node->is(variable_op)) {
         variables.push_back(node->output());
       } else if (is_state_update(*node)) {

@@ -30,6 +30,13 @@ void LayerState::add_child(const Layer& layer, std::string slot) {
     children.push_back({std::move(slot), layer});
 }
 
+void LayerState::adopt(const Layer& layer, std::string slot) {
+  const bool is_new = !known_children.contains(&LayerAccess::impl(layer));
+  add_child(layer, std::move(slot));
+  // In a file, each layer's own flag decides.
+  if (is_new && !trainable && WeightSource::is_idle()) layer.set_trainable(false);
+}
+
 LayerImpl& LayerAccess::impl(const Layer& layer) {
   require(layer.defined(), "this Layer is undefined: nothing was assigned to it");
   return *layer.impl_;
@@ -94,8 +101,8 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
       {.trainable = options.trainable && state_->trainable,
        .name = state_->name.empty() ? options.name : state_->name + "/" + options.name});
   Weight& weight = weight_of(variable);
-  weight.l1 = options.regularizer.l1;
-  weight.l2 = options.regularizer.l2;
+  weight.l1 = parts_of(options.regularizer).l1;
+  weight.l2 = parts_of(options.regularizer).l2;
   weight.constraint = projection_for(options.constraint, options.shape);
   state_->weights.push_back(variable);
   if (options.trainable) state_->learned.push_back(variable);

@@ -31,7 +31,7 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              bidirectional_layers,
              convolution_layers,
              core_layers,
-             dropout_layers,
+
              embedding_layers,
              expert_layers,
              merging_layers,

@@ -24,7 +24,6 @@ LayerList batch_normalization_layers();
 LayerList bidirectional_layers();
 LayerList convolution_layers();
 LayerList core_layers();
-LayerList dropout_layers();
 LayerList embedding_layers();
 LayerList expert_layers();
 LayerList merging_layers();

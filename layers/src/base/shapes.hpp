@@ -4,6 +4,7 @@
 #include <numeric>
 #include <switchyard/ops.hpp>
 
+#include "core/access.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard::detail {
@@ -43,7 +44,7 @@ inline ops::Extent extent_from(const Tensor& x, int begin) {
 inline Tensor reshape_rows(const Tensor& x, ops::Extents row) {
   const bool is_fixed =
       dims_of(x).without(0).known() &&
-      std::ranges::all_of(row, [](const ops::Extent& size) { return size.fixed > 0; });
+      std::ranges::all_of(row, [](const ops::Extent& size) { return parts_of(size).fixed > 0; });
   row.insert(row.begin(), is_fixed ? ops::Extent(-1) : ops::Extent(dim(x, 0)));
   return ops::reshape(x, row);
 }
@@ -70,6 +71,13 @@ inline Tensor along_axes(const Tensor& values, const Tensor& x, const std::vecto
 inline Tensor unit_length(const Tensor& x, const ops::Axes& axes, double least_length) {
   const Tensor squares = ops::sum(ops::square(x), axes, true);
   return x * ops::rsqrt(ops::maximum(squares, least_length * least_length));
+}
+
+// The entries along all of `axes` together sum to 1.
+inline Tensor softmax_over(const Tensor& x, const std::vector<int>& axes) {
+  if (axes.size() == 1) return ops::softmax(x, axes[0]);
+  const Tensor powers = ops::exp(x - ops::max(x, axes, true));
+  return powers / ops::sum(powers, axes, true);
 }
 
 }  // namespace switchyard::detail

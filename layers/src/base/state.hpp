@@ -4,6 +4,7 @@
 #include <switchyard/layer.hpp>
 #include <unordered_set>
 
+#include "core/access.hpp"
 #include "graph/function.hpp"
 
 namespace switchyard::detail {
@@ -28,11 +29,17 @@ struct LayerState {
 
   // Does nothing if `layer` is a child already.
   void add_child(const Layer& layer, std::string slot = {});
+  // The same, and a frozen parent freezes a new child.
+  void adopt(const Layer& layer, std::string slot = {});
+
+  bool penalizes_activity() const {
+    return parts_of(activity_regularizer).l1 != 0 || parts_of(activity_regularizer).l2 != 0;
+  }
 };
 
 struct LayerAccess {
   static LayerImpl& impl(const Layer& layer);
-  static const std::shared_ptr<LayerImpl>& shared(const Layer& layer) { return layer.impl_; }
+
   static LayerState& state(const LayerImpl& impl) { return *impl.state_; }
 };
 

@@ -40,10 +40,8 @@ class MixtureImpl : public BuiltinLayer {
     require(options_.balance_loss_weight >= 0, "balance_loss_weight cannot be {}",
             options_.balance_loss_weight);
     if (!options_.gate.defined()) options_.gate = layers::Dense(count());
-    state().add_child(options_.gate, "gate");
-    for (int i = 0; i < count(); ++i) state().add_child(experts_[i], fmt::format("expert_{}", i));
-    if (state().trainable || !WeightSource::is_idle()) return;
-    for (const auto& child : state().children) child.layer.set_trainable(false);
+    state().adopt(options_.gate, "gate");
+    for (int i = 0; i < count(); ++i) state().adopt(experts_[i], fmt::format("expert_{}", i));
   }
 
   Tensor forward(const Tensor& x) override {

@@ -2,7 +2,7 @@
 #include <switchyard/ops.hpp>
 
 #include "base/registry.hpp"
-#include "ops/internal.hpp"
+#include "base/shapes.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -33,8 +33,7 @@ class DenseImpl : public BuiltinLayer {
   void configure() override { require(units_ > 0, "units must be positive, got {}", units_); }
 
   void build(const std::vector<Shape>& shapes) override {
-    require(shapes.size() == 1, "takes one input, got {}", shapes.size());
-    kernel_ = add_weight({.shape = {fixed_size(shapes[0], -1), units_},
+    kernel_ = add_weight({.shape = {fixed_size(only_shape(shapes), -1), units_},
                           .initializer = options_.kernel_initializer,
                           .regularizer = options_.kernel_regularizer,
                           .constraint = options_.kernel_constraint,

@@ -1,10 +1,7 @@
 #include "core/traced.hpp"
 
 #include <cstring>
-#include <switchyard/layers/branching.hpp>
 #include <switchyard/layers/core.hpp>
-
-#include "ops/control_flow.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -98,15 +95,5 @@ using namespace detail;
 
 layers::Lambda::Lambda(Callable function, LayerOptions options)
     : Layer(configured<TracedLayer>("Lambda", std::move(function), std::move(options))) {}
-
-layers::SwitchCase::SwitchCase(Branches branches, SwitchCaseOptions options)
-    : Layer(configured<TracedLayer>(
-          "SwitchCase",
-          [list = std::move(branches),
-           otherwise = std::move(options.default_branch)](const Tensors& inputs) {
-            require(!inputs.empty(), "takes the index as its first input");
-            return switch_on(inputs[0], list, otherwise, {inputs.begin() + 1, inputs.end()}, {});
-          },
-          LayerOptions{options.trainable, std::move(options.name)})) {}
 
 }  // namespace switchyard

@@ -173,9 +173,9 @@ class ConvTransposeImpl : public ConvolutionLayer<layers::ConvTransposeOptions> 
 
   void configure() override {
     ConvolutionLayer::configure();
-    if (!options_.output_padding) return;
-    spell_out("output_padding", *options_.output_padding, rank_, 0);
-    output_padding_ = pair_of(*options_.output_padding);
+    if (options_.output_padding.list.empty()) return;
+    spell_out("output_padding", options_.output_padding, rank_, 0);
+    output_padding_ = pair_of(options_.output_padding);
     for (int axis = 0; axis < rank_; ++axis) {
       require((*output_padding_)[axis] < sliding_.strides[axis],
               "output_padding must be below the stride {}, got {}", sliding_.strides[axis],

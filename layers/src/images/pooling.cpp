@@ -34,9 +34,9 @@ class PoolingImpl : public BuiltinLayer {
 
   void configure() override {
     spell_out("pool_size", size_, rank_);
-    if (!options_.strides) options_.strides = size_;
-    spell_out("strides", *options_.strides, rank_);
-    sliding_ = {parse_padding(options_.padding), pair_of(*options_.strides)};
+    if (options_.strides.list.empty()) options_.strides = size_;
+    spell_out("strides", options_.strides, rank_);
+    sliding_ = {parse_padding(options_.padding), pair_of(options_.strides)};
   }
 
   Tensor forward(const Tensor& x) override {

@@ -15,7 +15,7 @@ struct Codec<layers::PerAxis> {
     return Codec<std::vector<Index>>::write(value.list);
   }
   static layers::PerAxis read(const Config& config) {
-    layers::PerAxis value = 0;
+    layers::PerAxis value;
     value.list = Codec<std::vector<Index>>::read(config);
     return value;
   }
@@ -49,8 +49,8 @@ inline Padding parse_padding(const std::string& name, bool may_be_causal = false
 inline Tensor merge_into_axis(const Tensor& pieces, const Tensor& x, int axis, Index factor) {
   ops::Extents row;
   for (int i = 1; i < x.rank(); ++i) row.push_back(extent_of(x, i));
-  ops::Extent& size = row[axis - 1];
-  size = size.tensor.defined() ? ops::Extent(size.tensor * factor) : size.fixed * factor;
+  const auto [fixed, tensor] = parts_of(row[axis - 1]);
+  row[axis - 1] = tensor.defined() ? ops::Extent(tensor * factor) : fixed * factor;
   return reshape_rows(pieces, row);
 }
 

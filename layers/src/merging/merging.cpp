@@ -106,12 +106,7 @@ class ConcatenateImpl : public BuiltinLayer {
 
   Tensors call(const Tensors& inputs) override {
     require(!inputs.empty(), "needs at least one input");
-    DType dtype = boolean;
-    for (const Tensor& x : inputs) dtype = std::max(dtype, x.dtype());
-    Tensors parts;
-    for (const Tensor& x : inputs) parts.push_back(cast_to(x, dtype));
-    const Tensor joined = ops::concatenate(parts, axis_);
-    return {with_mask(joined, joined_mask(inputs))};
+    return {with_mask(ops::concatenate(inputs, axis_), joined_mask(inputs))};
   }
 
  private:

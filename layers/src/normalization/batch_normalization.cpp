@@ -1,39 +1,28 @@
-#include <switchyard/layers/batch_normalization.hpp>
-#include <switchyard/ops.hpp>
+#include <switchyard/layers/normalization.hpp>
 
-#include "base/registry.hpp"
 #include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "graph/switch.hpp"
+#include "normalization/standardizing.hpp"
 #include "ops/normalization.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
 
-class BatchNormalizationImpl : public BuiltinLayer {
+class BatchNormalizationImpl : public StandardizingLayer<layers::BatchNormalizationOptions> {
  public:
-  explicit BatchNormalizationImpl(layers::BatchNormalizationOptions options = {})
-      : BuiltinLayer(options), options_(std::move(options)) {}
+  using StandardizingLayer::StandardizingLayer;
 
   std::string class_name() const override { return "BatchNormalization"; }
-  bool keeps_mask() const override { return true; }
   bool freezes_to_inference() const override { return true; }
 
   void fields(Fields& f) override {
+    StandardizingLayer::fields(f);
     f("axis", options_.axis);
     f("momentum", options_.momentum);
-    f("epsilon", options_.epsilon);
-    f("center", options_.center);
-    f("scale", options_.scale);
-    f("beta_initializer", options_.beta_initializer);
-    f("gamma_initializer", options_.gamma_initializer);
     f("moving_mean_initializer", options_.moving_mean_initializer);
     f("moving_variance_initializer", options_.moving_variance_initializer);
-    f("beta_regularizer", options_.beta_regularizer);
-    f("gamma_regularizer", options_.gamma_regularizer);
-    f("beta_constraint", options_.beta_constraint);
-    f("gamma_constraint", options_.gamma_constraint);
     f.fixed("synchronized", false);
     f.fixed("renorm", false);
     f.ignored("renorm_clipping");
@@ -43,26 +32,12 @@ class BatchNormalizationImpl : public BuiltinLayer {
   void configure() override {
     require(options_.momentum >= 0 && options_.momentum <= 1, "momentum must be in [0, 1], got {}",
             options_.momentum);
-    require(options_.epsilon >= 0, "epsilon cannot be {}", options_.epsilon);
+    StandardizingLayer::configure();
   }
 
   void build(const std::vector<Shape>& shapes) override {
-    require(shapes.size() == 1, "takes one input, got {}", shapes.size());
-    const Shape shape{fixed_size(shapes[0], options_.axis)};
-    if (options_.scale) {
-      gamma_ = add_weight({.shape = shape,
-                           .initializer = options_.gamma_initializer,
-                           .regularizer = options_.gamma_regularizer,
-                           .constraint = options_.gamma_constraint,
-                           .name = "gamma"});
-    }
-    if (options_.center) {
-      beta_ = add_weight({.shape = shape,
-                          .initializer = options_.beta_initializer,
-                          .regularizer = options_.beta_regularizer,
-                          .constraint = options_.beta_constraint,
-                          .name = "beta"});
-    }
+    const Shape shape{fixed_size(only_shape(shapes), options_.axis)};
+    add_weights(shape);
     mean_ = add_weight({.shape = shape,
                         .initializer = options_.moving_mean_initializer,
                         .trainable = false,
@@ -80,7 +55,7 @@ class BatchNormalizationImpl : public BuiltinLayer {
     const Tensor x = as_real(input);
     const Tensor valid = valid_entries(x, mask_of(input));
     const auto by_batch = [&] { return normalized_by_batch(x, valid); };
-    const auto by_history = [&] { return scaled_and_shifted(x - along_axis(mean_, x), variance_); };
+    const auto by_history = [&] { return normalized(x - along_axis(mean_, x), variance_); };
     const auto in_branch = [&] {
       const Tensor enough =
           valid.defined() ? ops::sum(valid) > dims_of(mean_)[0] : ops::size(x) > dims_of(mean_)[0];
@@ -105,7 +80,7 @@ class BatchNormalizationImpl : public BuiltinLayer {
     return channels;
   }
 
-  Tensor scaled_and_shifted(const Tensor& centered, const Tensor& variance) const {
+  Tensor normalized(const Tensor& centered, const Tensor& variance) const {
     const Tensor inverse = ops::rsqrt(variance + options_.epsilon);
     const Tensor scaled =
         centered * along_axis(options_.scale ? inverse * gamma_ : inverse, centered);
@@ -135,11 +110,10 @@ class BatchNormalizationImpl : public BuiltinLayer {
     const Tensor mean = average(x);
     const Tensor centered = x - along_axis(mean, x);
     const Tensor variance = average(ops::square(centered));
-    return {scaled_and_shifted(centered, variance), mean, variance};
+    return {normalized(centered, variance), mean, variance};
   }
 
-  layers::BatchNormalizationOptions options_;
-  Variable gamma_, beta_, mean_, variance_;
+  Variable mean_, variance_;
 };
 
 }  // namespace

@@ -42,6 +42,33 @@ class NoiseLayer : public BuiltinLayer {
   std::optional<std::int64_t> seed_;
 };
 
+class DropoutImpl : public NoiseLayer {
+ public:
+  explicit DropoutImpl(double rate = 0, const layers::DropoutOptions& options = {})
+      : NoiseLayer(rate, {options.seed, options.trainable, options.name}),
+        noise_shape_(options.noise_shape) {}
+
+  std::string class_name() const override { return "Dropout"; }
+
+  void fields(Fields& f) override {
+    NoiseLayer::fields(f);
+    f("noise_shape", noise_shape_);
+  }
+
+ protected:
+  Tensor perturbed(const Tensor& x) const override {
+    if (!noise_shape_) return ops::dropout(x, amount_, seed_);
+    const Shape& noise = *noise_shape_;
+    ops::Extents shape;
+    for (int axis = -noise.rank(); axis < 0; ++axis)
+      shape.push_back(noise[axis].known() ? ops::Extent(noise[axis]) : dim(x, axis));
+    return x * ops::dropout(ops::ones(shape, x.dtype()), amount_, seed_);
+  }
+
+ private:
+  std::optional<Shape> noise_shape_;
+};
+
 class GaussianNoiseImpl : public NoiseLayer {
  public:
   using NoiseLayer::NoiseLayer;
@@ -129,7 +156,8 @@ class ActivityRegularizationImpl : public BuiltinLayer {
 }  // namespace
 
 LayerList regularization_layers() {
-  return {blank<GaussianNoiseImpl>, blank<GaussianDropoutImpl>, blank<SpatialDropoutImpl, 1>,
+  return {blank<DropoutImpl>,           blank<GaussianNoiseImpl>,
+          blank<GaussianDropoutImpl>,   blank<SpatialDropoutImpl, 1>,
           blank<SpatialDropoutImpl, 2>, blank<ActivityRegularizationImpl>};
 }
 
@@ -137,6 +165,8 @@ LayerList regularization_layers() {
 
 using namespace detail;
 
+layers::Dropout::Dropout(double rate, DropoutOptions options)
+    : Layer(configured<DropoutImpl>(rate, options)) {}
 layers::GaussianNoise::GaussianNoise(double stddev, NoiseOptions options)
     : Layer(configured<GaussianNoiseImpl>(stddev, options)) {}
 

@@ -35,9 +35,9 @@ class ReshapeImpl : public BuiltinLayer {
 
   Tensor forward(const Tensor& x) override {
     require(x.rank() >= 1, "needs a batch axis, got shape {}", dims_of(x));
-    const ops::Extent values = extent_from(x, 1);
+    const auto values = parts_of(extent_from(x, 1));
     ops::Extents row(target_.begin(), target_.end());
-    const auto free = std::ranges::find(row, -1, &ops::Extent::fixed);
+    const auto free = row.begin() + (std::ranges::find(target_, -1) - target_.begin());
     const bool is_known = !values.tensor.defined();
     const bool fits = free == row.end() ? !is_known || values.fixed == fixed_values_
                                         : fixed_values_ > 0 && values.fixed % fixed_values_ == 0;

@@ -4,6 +4,7 @@
 #include <switchyard/ops.hpp>
 
 #include "base/registry.hpp"
+#include "base/shapes.hpp"
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 
@@ -82,14 +83,6 @@ struct Subscripts {
 
   std::string query, source, scores;
 };
-
-Tensor softmax_over_last(const Tensor& x, int count) {
-  if (count == 1) return ops::softmax(x);
-  std::vector<int> axes(count);
-  std::iota(axes.begin(), axes.end(), -count);
-  const Tensor powers = ops::exp(x - ops::max(x, axes, true));
-  return powers / ops::sum(powers, axes, true);
-}
 
 class AttentionImpl : public BuiltinLayer {
  public:
@@ -170,7 +163,9 @@ class AttentionImpl : public BuiltinLayer {
     Tensor mask = combined_mask(inputs, options);
     while (mask.defined() && mask.rank() < scores.rank())
       mask = ops::expand_dims(mask, std::max(0, mask.rank() - 2 * count));
-    scores = softmax_over_last(mask.defined() ? ops::where(mask, scores, -1e9) : scores, count);
+    std::vector<int> attended(count);
+    std::iota(attended.begin(), attended.end(), -count);
+    scores = softmax_over(mask.defined() ? ops::where(mask, scores, -1e9) : scores, attended);
     // Otherwise Keras lets a query with nothing to attend to average all values.
     if (mask.defined() &&
         (options_.dropout > 0 || options.return_attention_scores || query.rank() != 3))

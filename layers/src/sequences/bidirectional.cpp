@@ -33,9 +33,7 @@ class BidirectionalImpl : public BuiltinLayer {
   }
 
   void configure() override {
-    const std::vector<std::string> modes{"concat", "sum", "mul", "ave"};
-    if (merge_mode_ && std::ranges::find(modes, *merge_mode_) == modes.end())
-      fail_unknown("merge_mode", *merge_mode_, modes);
+    if (merge_mode_) position_among("merge_mode", *merge_mode_, {"concat", "sum", "mul", "ave"});
     const std::string name = without_prefix(forward_.name(), "forward_");
     forward_ = as_recurrent(forward_).copy("forward_" + name);
     layers::LSTMOptions& ahead = as_recurrent(forward_).options();
@@ -49,8 +47,8 @@ class BidirectionalImpl : public BuiltinLayer {
                 ahead.return_sequences == back.return_sequences,
             "the two layers must agree in stateful, return_sequences and return_state");
     ahead.zero_output_for_mask = back.zero_output_for_mask = ahead.return_sequences;
-    adopt(state(), forward_, "forward_layer");
-    adopt(state(), backward_, "backward_layer");
+    state().adopt(forward_, "forward_layer");
+    state().adopt(backward_, "backward_layer");
   }
 
   Tensors call_with(const Tensors& inputs, const CallOptions& options) override {

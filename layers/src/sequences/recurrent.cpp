@@ -216,12 +216,6 @@ Tensor obeyed_mask(const Tensors& inputs, const CallOptions& options) {
   return options.initial_state.empty() || options.mask.defined() ? mask_of(inputs[0]) : Tensor();
 }
 
-void adopt(LayerState& parent, const Layer& layer, std::string slot) {
-  parent.add_child(layer, std::move(slot));
-  // In a file, each layer's own flag decides.
-  if (!parent.trainable && WeightSource::is_idle()) layer.set_trainable(false);
-}
-
 LayerList recurrent_layers() {
   return {blank<RecurrentLayer, Cell::simple>, blank<RecurrentLayer, Cell::lstm>,
           blank<RecurrentLayer, Cell::gru_reset_after>};

@@ -40,7 +40,4 @@ Tensors initial_states(const Tensors& inputs, const CallOptions& options);
 // The mask that a call's steps obey. Keras 3 does not look for one beside a keyword's tensors.
 Tensor obeyed_mask(const Tensors& inputs, const CallOptions& options);
 
-// Makes `layer` a child under its folder in a Keras file. A frozen parent freezes it.
-void adopt(LayerState& parent, const Layer& layer, std::string slot);
-
 }  // namespace switchyard::detail

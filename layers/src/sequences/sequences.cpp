@@ -1,8 +1,8 @@
 #include <switchyard/layers/sequences.hpp>
 #include <switchyard/ops.hpp>
 
+#include "base/registry.hpp"
 #include "ops/internal.hpp"
-#include "sequences/recurrent.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -27,7 +27,7 @@ class TimeDistributedImpl : public BuiltinLayer {
   std::string class_name() const override { return "TimeDistributed"; }
   bool keeps_mask() const override { return true; }
   void fields(Fields& f) override { f.required("layer", layer_); }
-  void configure() override { adopt(state(), layer_, "layer"); }
+  void configure() override { state().adopt(layer_, "layer"); }
 
   Tensor forward(const Tensor& x) override {
     require(x.rank() >= 3, "needs an input of shape (rows, steps, ...), got {}", dims_of(x));
@@ -49,9 +49,8 @@ class TimeDistributedImpl : public BuiltinLayer {
   bool counts_rows() const {
     bool found = false;
     visit_layers(layer_, [&](const Layer& part) {
-      const Regularizer& activity = state_of(part).activity_regularizer;
       found = found || is_batch_normalization(part) ||
-              (!part.is(layer_) && (activity.l1 != 0 || activity.l2 != 0));
+              (!part.is(layer_) && state_of(part).penalizes_activity());
     });
     return found;
   }

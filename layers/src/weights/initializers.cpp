@@ -101,13 +101,9 @@ void scaling_fields(Fields& f, Settings& s) {
   f("distribution", s.distribution);
   fan_fields(f, s);
   require(s.scale > 0, "scale must be positive, got {}", s.scale);
-  const auto check = [](const char* kind, const std::string& given,
-                        const std::vector<std::string>& known) {
-    if (std::ranges::find(known, given) == known.end()) fail_unknown(kind, given, known);
-  };
-  check("mode", s.mode, {"fan_in", "fan_out", "fan_avg"});
-  check("distribution", s.distribution,
-        {"truncated_normal", "untruncated_normal", "normal", "uniform"});
+  position_among("mode", s.mode, {"fan_in", "fan_out", "fan_avg"});
+  position_among("distribution", s.distribution,
+                 {"truncated_normal", "untruncated_normal", "normal", "uniform"});
 }
 
 struct Kind {

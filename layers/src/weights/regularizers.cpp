@@ -2,6 +2,7 @@
 #include <switchyard/regularizers.hpp>
 
 #include "config/fields.hpp"
+#include "core/access.hpp"
 
 namespace switchyard {
 
@@ -18,8 +19,7 @@ Regularizer regularizers::L1L2(double l1, double l2) {
   require(l1 >= 0 && l2 >= 0 && std::isfinite(l1 + l2),
           "a penalty's factors must be finite and not negative, got {} and {}", l1, l2);
   Regularizer regularizer;
-  regularizer.l1 = l1;
-  regularizer.l2 = l2;
+  Access::parts(regularizer) = {l1, l2};
   return regularizer;
 }
 
@@ -27,7 +27,8 @@ Regularizer regularizers::L1(double l1) { return L1L2(l1, 0); }
 
 Regularizer regularizers::L2(double l2) { return L1L2(0, l2); }
 
-Config Codec<Regularizer>::write(const Regularizer& value) {
+Config Codec<Regularizer>::write(const Regularizer& regularizer) {
+  const auto& value = parts_of(regularizer);
   if (value.l1 == 0 && value.l2 == 0) return {};
   Config config;
   if (value.l1 != 0) config["l1"] = value.l1;
@@ -42,13 +43,11 @@ Config Codec<Regularizer>::write(const Regularizer& value) {
 Regularizer Codec<Regularizer>::read(const Config& config) {
   if (config.is_null()) return {};
   if (config.is_text()) return config.text();
-  const Regularizer read = read_fields(
-      config.get("config"),
-      [](Fields& f, Regularizer& r) {
-        f("l1", r.l1);
-        f("l2", r.l2);
-      },
-      Regularizer(keras_class_name(config)));
+  auto read = parts_of(Regularizer(keras_class_name(config)));
+  Fields fields(config.get("config"));
+  fields("l1", read.l1);
+  fields("l2", read.l2);
+  fields.finish();
   return regularizers::L1L2(read.l1, read.l2);
 }
 

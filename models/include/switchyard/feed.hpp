@@ -4,12 +4,17 @@
 #include <cstddef>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <switchyard/array.hpp>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace switchyard {
+
+namespace detail {
+struct Access;
+}  // namespace detail
 
 /// The arrays for a model's inputs, or its targets: one, a list in the model's order, or
 /// `{{"name", values}, ...}`. Like a span, it borrows named row-major xtensor containers, which
@@ -57,19 +62,24 @@ class Feed {
 class Outputs {
  public:
   Outputs() = default;
-  explicit Outputs(std::vector<Array> arrays) : arrays_(std::move(arrays)) {}
 
   std::size_t size() const { return arrays_.size(); }
-  /// Throws if there is no such output.
+  /// By position or by name. Throws if there is no such output.
   const Array& operator[](std::size_t index) const;
+  const Array& operator[](std::string_view name) const;
   auto begin() const { return arrays_.begin(); }
   auto end() const { return arrays_.end(); }
 
   /// These are for a model with one output, and throw otherwise.
   operator const Array&() const { return only(); }
+  const Shape& shape() const { return only().shape(); }
   template <Element T>
   auto as() const {
     return only().as<T>();
+  }
+  template <Element T>
+  auto view() const {
+    return only().view<T>();
   }
   template <Element T>
   T item() const {
@@ -77,9 +87,13 @@ class Outputs {
   }
 
  private:
+  friend struct detail::Access;
+  Outputs(std::vector<Array> arrays, std::vector<std::string> names)
+      : arrays_(std::move(arrays)), names_(std::move(names)) {}
   const Array& only() const;
 
   std::vector<Array> arrays_;
+  std::vector<std::string> names_;
 };
 
 }  // namespace switchyard

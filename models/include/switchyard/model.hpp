@@ -21,6 +21,9 @@ struct PredictOptions {
   RouteCounts* routes = nullptr;
 };
 
+/// Lists of texts by name, such as the names of a model's classes.
+using Metadata = std::map<std::string, std::vector<std::string>, std::less<>>;
+
 /// One tensor or several.
 struct TensorList : Tensors {
   using Tensors::Tensors;
@@ -48,6 +51,9 @@ class Model : public Layer {
   std::vector<Layer> layers() const;
   /// Also searches nested models and branches. Throws if there is none.
   Layer get_layer(const std::string& name) const;
+  /// The first output of one of `layers()`, to build another model on. Throws unless this model
+  /// calls that layer exactly once.
+  Tensor output_of(const std::string& layer) const;
 
   void compile(CompileOptions options) const;
   /// Throws before `compile`.
@@ -69,10 +75,17 @@ class Model : public Layer {
   Outputs predict_on_batch(const Feed& x) const;
   /// Of the compiled loss, with penalties, in training mode. Changes no weight or statistic.
   Gradients gradients(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
+  /// Moves the statistics of BatchNormalization as a training step on this batch would.
+  void update_statistics(const Feed& x) const;
+  /// For shuffling and random ops, in place of the seed that the model was made or saved with.
+  void set_random_seed(std::uint64_t seed) const;
 
   Predictor predictor(const PredictorOptions& options = {}) const;
   /// Zeroes the states of stateful layers.
   void reset_states() const;
+
+  /// Yours to fill; `save` and `load_model` keep it. Keys that start with "switchyard." are taken.
+  Metadata& metadata() const;
 
   /// Writes a `.keras` file with the layers, the weights and all that resumes training exactly. If
   /// it fails or is killed, an earlier file at `path` stays whole. See also `load_model`.
@@ -94,12 +107,17 @@ class Model : public Layer {
 class Sequential : public Model {
  public:
   /// A layer, or the Input.
-  struct Item {
-    Item(Layer given) : layer(std::move(given)) {}
-    Item(Tensor given) : input(std::move(given)) {}
+  class Item {
+   public:
+    Item(Layer layer) : parts_{std::move(layer), {}} {}
+    Item(Tensor input) : parts_{{}, std::move(input)} {}
 
-    Layer layer;
-    Tensor input;
+   private:
+    friend struct detail::Access;
+    struct {
+      Layer layer;
+      Tensor input;
+    } parts_;
   };
 
   Sequential();

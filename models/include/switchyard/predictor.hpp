@@ -4,12 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <switchyard/dtype.hpp>
 #include <switchyard/shape.hpp>
 
 namespace switchyard {
+
+namespace detail {
+struct Access;
+}  // namespace detail
 
 struct PredictorOptions {
   std::int64_t max_batch_size = 1;
@@ -23,15 +28,19 @@ struct PredictorOptions {
 class Predictor {
  public:
   /// An input or output, by position or by name.
-  struct Port {
+  class Port {
+   public:
     template <std::integral T>
-    Port(T position) : index(static_cast<std::int64_t>(position)) {}
+    Port(T position) : parts_{static_cast<std::int64_t>(position), {}} {}
     template <std::convertible_to<std::string_view> T>
-    Port(const T& label) : name(label), is_named(true) {}
+    Port(const T& name) : parts_{0, std::string_view(name)} {}
 
-    std::int64_t index = 0;
-    std::string_view name;
-    bool is_named = false;
+   private:
+    friend struct detail::Access;
+    struct {
+      std::int64_t position;
+      std::optional<std::string_view> name;
+    } parts_;
   };
 
   Predictor(const Predictor& other);

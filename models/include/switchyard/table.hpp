@@ -13,13 +13,14 @@
 namespace switchyard {
 
 namespace detail {
+struct Access;
 struct TableData;
 }  // namespace detail
 
 /// What is left out is worked out from the file. Where the file is ambiguous, the error names the
 /// option that settles it.
 struct CsvOptions {
-  /// Found among comma, semicolon and tab.
+  /// Found among comma, semicolon, tab and '|', and between numbers a space.
   std::optional<char> delimiter{};
   /// '.' or ','.
   std::optional<char> decimal{};
@@ -37,14 +38,14 @@ struct Labels {
 /// spaces, hyphens or underscores between words. Errors name the file, the line and the column.
 class Table {
  public:
-  explicit Table(std::shared_ptr<const detail::TableData> data) : data_(std::move(data)) {}
-
   std::int64_t rows() const;
   /// In file order. A column without a name has its number, from "1".
   const std::vector<std::string>& columns() const;
-  /// Throws if one of `left_out` is not there.
+  /// Throws if one of `left_out` is not there. Also leaves out the row numbers that pandas and R
+  /// write, in a first column that the header does not name.
   std::vector<std::string> columns_except(const std::vector<std::string>& left_out) const;
-  bool has_column(std::string_view column) const;
+  /// The file's own spelling of a column, if it has it.
+  std::optional<std::string> find_column(std::string_view column) const;
   /// Whether most of its cells hold something other than a number, true or false.
   bool is_text(std::string_view column) const;
 
@@ -52,15 +53,19 @@ class Table {
   /// finite number or does not fit `dtype`.
   Array numbers(const std::vector<std::string>& columns, DType dtype = float32) const;
   /// Numbers a column's texts by their place in `names`, and throws on any other. Without `names`,
-  /// they are sorted, and two that differ only in letter case or a final period throw.
+  /// they are sorted; then "NA" and its kin throw, as do two that differ only in letter case or a
+  /// final period.
   Labels labels(std::string_view column, std::vector<std::string> names = {}) const;
 
  private:
+  friend struct detail::Access;
+  explicit Table(std::shared_ptr<const detail::TableData> data) : data_(std::move(data)) {}
+
   std::shared_ptr<const detail::TableData> data_;
 };
 
 /// Reads UTF-8 text. Skips empty rows and a title above the header. Throws if a row has too few or
-/// too many cells, or if there are no rows.
+/// too many cells, if the last one holds totals, or if there are no rows.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 Table read_csv(std::istream& in, const CsvOptions& options = {});
 

@@ -20,32 +20,48 @@ namespace switchyard {
 
 class Callback;
 
-/// One value, a braced list, or `{{"output", value}, ...}`.
+/// One value for all outputs, a list with one for each, or `{{"output", value}, ...}`. A list may
+/// also be a vector of values or of entries.
 template <class T>
-struct ForOutputs {
-  struct Entry {
+class ForOutputs {
+ public:
+  class Entry {
+   public:
     template <std::convertible_to<T> U>
-    Entry(U given) : value(std::move(given)) {}
-    Entry(std::string name, T given) : output(std::move(name)), value(std::move(given)) {}
+    Entry(U value) : parts_{{}, {T(std::move(value))}} {}
+    Entry(std::string output, T value) : parts_{std::move(output), {std::move(value)}} {}
+    /// Several metrics for one output, or with the name "" for all.
+    Entry(std::string output, std::initializer_list<T> values)
+        : parts_{std::move(output), values} {}
+    template <std::same_as<std::vector<T>> Values>
+    Entry(std::string output, Values values) : parts_{std::move(output), std::move(values)} {}
 
-    std::string output;
-    T value;
+   private:
+    friend struct detail::Access;
+    struct {
+      std::string output;
+      std::vector<T> values;
+    } parts_;
   };
 
   ForOutputs() = default;
   template <std::convertible_to<T> U>
-  ForOutputs(U value) : entries{Entry(std::move(value))} {}
-  ForOutputs(std::initializer_list<Entry> list) : entries(list) {}
+  ForOutputs(U value) : parts_{Entry(std::move(value))} {}
+  ForOutputs(std::initializer_list<Entry> list) : parts_(list) {}
+  template <std::convertible_to<Entry> U>
+  ForOutputs(const std::vector<U>& list) : parts_(list.begin(), list.end()) {}
 
-  std::vector<Entry> entries;
+ private:
+  friend struct detail::Access;
+  std::vector<Entry> parts_;
 };
 
 struct CompileOptions {
   Optimizer optimizer = "rmsprop";
-  /// One for all outputs, or one for each. Without any, the model trains on added losses alone.
+  /// Without any, the model trains on added losses alone.
   ForOutputs<Loss> loss{};
   ForOutputs<double> loss_weights{};
-  /// A metric without an output's name is for every output.
+  /// As in Keras, a list as long as the outputs has one for each. Any other is for every output.
   ForOutputs<Metric> metrics{};
   /// These take sample weights into account; `metrics` do not.
   ForOutputs<Metric> weighted_metrics{};
@@ -80,6 +96,10 @@ struct FitOptions {
   BatchSource validation_source{};
   /// Receives the training rows that each branch took in the last epoch.
   RouteCounts* routes = nullptr;
+  /// In place of `initial_epoch`: starts at the batch after the last one that `fit` gave this
+  /// model, also across `save` and `load_model`. Within an epoch, it throws on another
+  /// `batch_size`.
+  bool resume = false;
 };
 
 struct EvaluateOptions {

@@ -37,10 +37,9 @@ class MpiSession::Transport : public Cluster {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
-  Index bytes_sent() const { return bytes_sent_; }
 
   void sum(void* values, DType dtype, Index count) override {
-    bytes_sent_ += count * bytes_of(dtype);
+    bytes_summed += count * bytes_of(dtype);
     for (Index done = 0; done < count; done += longest_message) {
       MPI_Allreduce(MPI_IN_PLACE, as_bytes(values) + done * bytes_of(dtype),
                     static_cast<int>(std::min(count - done, longest_message)),
@@ -69,7 +68,6 @@ class MpiSession::Transport : public Cluster {
   int size_ = 1;
   bool owns_mpi_ = false;
   int exceptions_ = std::uncaught_exceptions();
-  Index bytes_sent_ = 0;
 };
 
 MpiSession::MpiSession() {
@@ -84,7 +82,5 @@ MpiSession::~MpiSession() { Cluster::current = nullptr; }
 int MpiSession::rank() const { return transport_->rank(); }
 
 int MpiSession::size() const { return transport_->size(); }
-
-std::int64_t MpiSession::bytes_sent() const { return transport_->bytes_sent(); }
 
 }  // namespace switchyard

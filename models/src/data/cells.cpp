@@ -68,6 +68,20 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string name_key(std::string_view name) {
+  std::string key;
+  for (const char c : lower_case(name)) {
+    const bool is_gap = c == ' ' || c == '_' || c == '-' || c == '\t' || c == '\r' || c == '\n';
+    if (!is_gap) {
+      key += c;
+    } else if (!key.empty() && key.back() != ' ') {
+      key += ' ';
+    }
+  }
+  if (key.ends_with(' ')) key.pop_back();
+  return key;
+}
+
 std::string quoted_cell(std::string_view cell) {
   constexpr std::size_t most_shown = 60;
   std::string shown(cell.substr(0, most_shown));

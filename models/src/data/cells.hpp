@@ -23,6 +23,8 @@ bool marks_missing_value(std::string_view cell);
 
 // Of ASCII letters only.
 std::string lower_case(std::string_view text);
+// What the spellings of one name share: letter case and the gaps between words do not count.
+std::string name_key(std::string_view name);
 // In quotes, on one line and shortened, for messages.
 std::string quoted_cell(std::string_view cell);
 

@@ -1,9 +1,11 @@
 // Finds the table in a CSV file: its delimiter, where it starts and whether it has a header.
+#include <cmath>
 #include <istream>
 #include <iterator>
 #include <limits>
 #include <map>
 
+#include "core/access.hpp"
 #include "data/cells.hpp"
 #include "data/table_data.hpp"
 #include "io/files.hpp"
@@ -38,18 +40,31 @@ UsualWidth usual_width(RecordSpan records, Index Record::*width) {
   return usual;
 }
 
-// The one that cuts the most lines alike. Commas come last, since they may be decimal marks.
+// As numpy.savetxt writes them. Elsewhere a space may stand between words or thousands.
+bool has_spaced_numbers(std::string_view text, Index skipped_lines) {
+  const Records lines(text, '\t', skipped_lines, sample_size);
+  if (lines.all().empty()) return false;
+  const std::string_view line = lines.cell(lines.all().back(), 0);
+  const Records words(line, ' ', 0, 1);
+  if (words.all().empty() || words.all()[0].filled < 2 || is_grouped_number(line)) return false;
+  for (Index column = 0; column < words.all()[0].filled; ++column) {
+    if (!parse_number(words.cell(words.all()[0], column))) return false;
+  }
+  return true;
+}
+
+// The one that cuts the most lines alike. Commas come late, since they may be decimal marks.
 char find_delimiter(std::string_view text, Index skipped_lines) {
   char best = ',';
   Index most_alike = 0;
-  for (const char candidate : {'\t', ';', ','}) {
+  for (const char candidate : {'\t', ';', ',', '|'}) {
     const Records records(text, candidate, skipped_lines, sample_size);
     const UsualWidth usual = usual_width(records.all(), &Record::cells);
     if (usual.width < 2 || usual.records <= most_alike) continue;
     best = candidate;
     most_alike = usual.records;
   }
-  return best;
+  return most_alike == 0 && has_spaced_numbers(text, skipped_lines) ? ' ' : best;
 }
 
 // The first cell may be empty, as above the index that pandas writes.
@@ -67,6 +82,25 @@ bool counts_columns(const Records& records, const Record& record) {
   while (records.cell(record, start + count) == std::to_string(count)) ++count;
   return count >= 2 && start + count + 1 >= record.filled &&
          !parse_number(records.cell(record, start + count));
+}
+
+// Whether whole numbers rise evenly, as years do, above rows that all have fractions.
+bool is_series(const Records& records, const Record& first, RecordSpan below) {
+  const auto whole_numbers = [&](const Record& record) {
+    std::vector<double> values;
+    for (Index column = 0; column < record.filled; ++column) {
+      const auto number = parse_number(records.cell(record, column));
+      if (number && number->mark != 0) return std::vector<double>();
+      if (number) values.push_back(number->value);
+    }
+    return values;
+  };
+  const std::vector<double> values = whole_numbers(first);
+  if (values.size() < 3 || values[1] <= values[0] || below.empty()) return false;
+  for (std::size_t i = 2; i < values.size(); ++i) {
+    if (values[i] - values[i - 1] != values[1] - values[0]) return false;
+  }
+  return std::ranges::all_of(below, [&](const Record& row) { return whole_numbers(row).empty(); });
 }
 
 // A header has text above numbers. A row of data has numbers there, and labels that occur again.
@@ -92,13 +126,33 @@ bool is_header(const Records& records, RecordSpan table) {
       if (!is_numeric && occurs_again) as_value = column;
     }
   }
-  if (as_name.has_value() != as_value.has_value() && !counts_columns(records, first))
+  if (as_name.has_value() != as_value.has_value() && !counts_columns(records, first) &&
+      !is_series(records, first, below))
     return as_name.has_value();
   const Index column = as_name.value_or(0);
   fail(
       "line {}, column {}: cannot tell whether {} is a column's name or a value; set the header "
       "option",
       first.line, column + 1, quoted_cell(records.cell(first, column)));
+}
+
+// A spreadsheet's last row may say "Total" and hold the sum of a column.
+void refuse_totals(const TableData& table) {
+  const RecordSpan rows = table.rows();
+  bool is_named = false, has_sum = false;
+  for (Index column = 0; column < rows.back().filled; ++column) {
+    const std::string word = name_key(table.records.cell(rows.back(), column));
+    is_named = is_named || word == "sum" || word.starts_with("total") || word == "grand total";
+  }
+  for (Index column = 0; is_named && rows.size() > 2 && column < rows.back().filled; ++column) {
+    const auto value = [&](const Record& row) {
+      return parse_number(table.records.cell(row, column)).value_or(CellNumber()).value;
+    };
+    double sum = 0;
+    for (const Record& row : rows.first(rows.size() - 1)) sum += value(row);
+    has_sum = has_sum || std::abs(sum - value(rows.back())) < 1e-3 * std::abs(sum);
+  }
+  require(!has_sum, "line {} holds the totals of the rows above it; remove it", rows.back().line);
 }
 
 void find_table(TableData& table, const CsvOptions& options) {
@@ -124,7 +178,9 @@ void find_table(TableData& table, const CsvOptions& options) {
   for (Index column = 0; column < width; ++column) {
     const std::string_view name = has_header ? records.cell(all[top], column) : "";
     table.names.push_back(name.empty() ? std::to_string(column + 1) : std::string(name));
+    table.columns_by_key[name_key(table.names.back())].push_back(column);
   }
+  table.has_row_names = has_header && records.cell(all[top], 0).empty();
   table.first_row = top + (has_header ? 1 : 0);
   require(!table.rows().empty(), "has a header but no rows");
   for (const Record& row : table.rows()) {
@@ -132,6 +188,7 @@ void find_table(TableData& table, const CsvOptions& options) {
             "line {}, column {}: the row has {} cell(s), but the table has {} column(s)", row.line,
             std::min(row.cells, width) + 1, row.cells, width);
   }
+  refuse_totals(table);
 }
 
 void check_options(const CsvOptions& options) {
@@ -157,7 +214,7 @@ Table parse_csv(std::string_view text, const std::string& source, const CsvOptio
                     .delimiter = delimiter,
                     .decimal = options.decimal};
     find_table(table, options);
-    return Table(std::make_shared<const TableData>(std::move(table)));
+    return Access::make<Table>(std::make_shared<const TableData>(std::move(table)));
   });
 }
 

@@ -15,43 +15,17 @@ namespace {
 using namespace detail;
 using Record = Records::Record;
 
-std::string name_key(std::string_view name) {
-  std::string key;
-  for (const char c : lower_case(name)) {
-    const bool is_gap = c == ' ' || c == '_' || c == '-' || c == '\t' || c == '\r' || c == '\n';
-    if (!is_gap) {
-      key += c;
-    } else if (!key.empty() && key.back() != ' ') {
-      key += ' ';
-    }
-  }
-  if (key.ends_with(' ')) key.pop_back();
-  return key;
+Index place_of(const TableData& table, std::string_view name) {
+  const auto found = table.columns_by_key.find(name_key(name));
+  if (found == table.columns_by_key.end())
+    in_context(table.source, [&] { fail_unknown("column", name, table.names); });
+  const std::vector<Index>& alike = found->second;
+  if (alike.size() == 1) return alike[0];
+  const auto is_exact = [&](Index i) { return table.names[i] == name; };
+  require(std::ranges::count_if(alike, is_exact) == 1, "{}: columns {} and {} are both named {}",
+          table.source, alike[0] + 1, alike[1] + 1, quoted_cell(name));
+  return *std::ranges::find_if(alike, is_exact);
 }
-
-class ColumnFinder {
- public:
-  explicit ColumnFinder(const TableData& table) : table_(table) {
-    for (Index i = 0; i < std::ssize(table.names); ++i)
-      by_key_[name_key(table.names[i])].push_back(i);
-  }
-
-  bool has(std::string_view name) const { return by_key_.contains(name_key(name)); }
-
-  Index operator()(std::string_view name) const {
-    if (!has(name)) in_context(table_.source, [&] { fail_unknown("column", name, table_.names); });
-    const std::vector<Index>& alike = by_key_.at(name_key(name));
-    if (alike.size() == 1) return alike[0];
-    const auto is_exact = [&](Index i) { return table_.names[i] == name; };
-    require(std::ranges::count_if(alike, is_exact) == 1, "{}: columns {} and {} are both named {}",
-            table_.source, alike[0] + 1, alike[1] + 1, quoted_cell(name));
-    return *std::ranges::find_if(alike, is_exact);
-  }
-
- private:
-  const TableData& table_;
-  std::map<std::string, std::vector<Index>> by_key_;
-};
 
 [[noreturn]] void refuse_cell(const TableData& table, const Record& row, Index column,
                               std::string_view problem) {
@@ -64,7 +38,7 @@ class ColumnFinder {
 }
 
 // For each column, its decimal mark, or 0 if nothing shows whether 1,234 is above 1 or 1000.
-std::string decimal_marks(const TableData& table) {
+std::string decimal_marks(const TableData& table, const std::vector<Index>& asked) {
   std::string marks(table.names.size(), table.decimal.value_or(0));
   for (const Record& row : table.rows()) {
     for (Index column = 0; column < row.filled; ++column) {
@@ -77,10 +51,13 @@ std::string decimal_marks(const TableData& table) {
   }
   const bool has_points = marks.find('.') != std::string::npos;
   const bool has_commas = marks.find(',') != std::string::npos;
-  // Semicolons come from places where a point may separate thousands.
-  const bool suggests_points = has_points || table.delimiter != ';';
-  if (has_commas && !has_points) std::ranges::replace(marks, '\0', ',');
-  if (!has_commas && suggests_points) std::ranges::replace(marks, '\0', '.');
+  if (has_points && has_commas) return marks;
+  // Semicolons come from places where a point may separate thousands. Only a column that is read
+  // can overrule that, since another may hold dates or versions.
+  const char shown = has_commas ? ',' : has_points ? '.' : '\0';
+  const bool is_usual = table.delimiter == ';' ? has_commas : !has_commas;
+  if (is_usual || std::ranges::any_of(asked, [&](Index i) { return marks[i] != 0; }))
+    std::ranges::replace(marks, '\0', shown != 0 ? shown : '.');
   return marks;
 }
 
@@ -121,6 +98,8 @@ std::vector<std::string> distinct_labels(const TableData& table, Index column) {
   for (const Record& row : table.rows()) {
     const std::string_view cell = table.records.cell(row, column);
     std::string key = lower_case(cell);
+    if (marks_missing_value(cell) && key != "none")
+      refuse_cell(table, row, column, "marks a missing value; if it is a label, list the labels");
     if (key.ends_with('.')) key.pop_back();
     const std::string_view first = by_key.emplace(std::move(key), cell).first->second;
     if (first != cell) {
@@ -142,9 +121,9 @@ std::int64_t Table::rows() const { return std::ssize(data_->rows()); }
 const std::vector<std::string>& Table::columns() const { return data_->names; }
 
 std::vector<std::string> Table::columns_except(const std::vector<std::string>& left_out) const {
-  const ColumnFinder find(*data_);
   std::set<Index> places;
-  for (const std::string& name : left_out) places.insert(find(name));
+  if (data_->has_row_names) places.insert(0);
+  for (const std::string& name : left_out) places.insert(place_of(*data_, name));
   std::vector<std::string> names;
   for (Index i = 0; i < std::ssize(columns()); ++i) {
     if (!places.contains(i)) names.push_back(columns()[i]);
@@ -152,10 +131,13 @@ std::vector<std::string> Table::columns_except(const std::vector<std::string>& l
   return names;
 }
 
-bool Table::has_column(std::string_view column) const { return ColumnFinder(*data_).has(column); }
+std::optional<std::string> Table::find_column(std::string_view column) const {
+  if (!data_->columns_by_key.contains(name_key(column))) return std::nullopt;
+  return data_->names[place_of(*data_, column)];
+}
 
 bool Table::is_text(std::string_view column) const {
-  const Index place = ColumnFinder(*data_)(column);
+  const Index place = place_of(*data_, column);
   Index balance = 0;
   for (const Record& row : data_->rows()) {
     const std::string_view cell = data_->records.cell(row, place);
@@ -166,10 +148,9 @@ bool Table::is_text(std::string_view column) const {
 }
 
 Array Table::numbers(const std::vector<std::string>& columns, DType dtype) const {
-  const ColumnFinder find(*data_);
   std::vector<Index> places;
-  for (const std::string& name : columns) places.push_back(find(name));
-  const std::string marks = decimal_marks(*data_);
+  for (const std::string& name : columns) places.push_back(place_of(*data_, name));
+  const std::string marks = decimal_marks(*data_, places);
   Array array = Array::zeros({rows(), places.size()}, dtype);
   visit_dtype(dtype, [&]<class T>(T) {
     T* next = array.mutable_values<T>().data();
@@ -181,7 +162,7 @@ Array Table::numbers(const std::vector<std::string>& columns, DType dtype) const
 }
 
 Labels Table::labels(std::string_view column, std::vector<std::string> names) const {
-  const Index place = ColumnFinder(*data_)(column);
+  const Index place = place_of(*data_, column);
   if (names.empty()) names = distinct_labels(*data_, place);
   std::map<std::string_view, int> index_of;
   for (const std::string& name : names) {

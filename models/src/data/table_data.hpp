@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <switchyard/table.hpp>
 
@@ -18,6 +19,8 @@ struct TableData {
   std::optional<char> decimal;  // If the caller gave it.
   std::size_t first_row = 0;
   std::vector<std::string> names{};
+  std::map<std::string, std::vector<Index>> columns_by_key{};  // See name_key.
+  bool has_row_names = false;  // In a first column that the header does not name.
 };
 
 }  // namespace switchyard::detail

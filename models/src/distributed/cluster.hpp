@@ -48,6 +48,9 @@ class Cluster {
       abort("another process ended while this one was training");
     return {values[0], values[1], values[2]};
   }
+
+  // All that this process has given to sums: gradients, flags and logs.
+  Index bytes_summed = 0;
 };
 
 // Whether this process prints and saves.

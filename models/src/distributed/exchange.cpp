@@ -61,6 +61,7 @@ void Exchange::share_state() const {
   OptimizerState& optimizer = OptimizerState::of(model_.trainer().options.optimizer);
   broadcast_value(cluster_, model_.seed);
   broadcast_value(cluster_, model_.steps);
+  broadcast_value(cluster_, model_.bookmark);
   broadcast_value(cluster_, optimizer.calls);
   double rate = optimizer.settings.learning_rate(0);
   broadcast_value(cluster_, rate);

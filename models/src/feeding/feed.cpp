@@ -17,11 +17,9 @@ std::vector<const Array*> detail::match_feed(const Feed& feed,
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const Feed::Entry& entry = entries[i];
     require(entry.name.empty() != is_named, "name every {} array, or none", kind);
-    const auto place =
-        is_named ? std::ranges::find(names, entry.name) : names.begin() + static_cast<Index>(i);
-    if (place == names.end()) fail_unknown(kind, entry.name, names);
-    require(std::exchange(arrays[place - names.begin()], &entry.values) == nullptr,
-            "{} \"{}\" was given twice", kind, entry.name);
+    const std::size_t place = is_named ? position_among(kind, entry.name, names) : i;
+    require(std::exchange(arrays[place], &entry.values) == nullptr, "{} \"{}\" was given twice",
+            kind, entry.name);
   }
   for (std::size_t i = 0; i < names.size(); ++i)
     require(allow_missing || arrays[i] != nullptr, "{} \"{}\" was not given", kind, names[i]);
@@ -31,6 +29,10 @@ std::vector<const Array*> detail::match_feed(const Feed& feed,
 const Array& Outputs::operator[](std::size_t index) const {
   require(index < size(), "the model has {} outputs, so there is no output {}", size(), index);
   return arrays_[index];
+}
+
+const Array& Outputs::operator[](std::string_view name) const {
+  return arrays_[position_among("output", name, names_)];
 }
 
 const Array& Outputs::only() const {

@@ -3,11 +3,13 @@
 #include <switchyard/saving.hpp>
 
 #include "files/archive.hpp"
+#include "files/compile_config.hpp"
+#include "files/extra.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/legacy.hpp"
+#include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
-#include "files/training_state.hpp"
 #include "files/values.hpp"
 #include "files/weights.hpp"
 #include "graph/leaves.hpp"
@@ -97,19 +99,6 @@ bool is_stateful(const Config& value) {
                              is_stateful(value.get("layers")) || is_stateful(value.get("layer")));
 }
 
-void restore_exact_state(ModelImpl& model, const std::vector<Place>& places, const Config& extra) {
-  model.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
-  model.steps = read_as<std::uint64_t>(extra.at("steps"));
-  model.extra_draws = read_as<std::uint64_t>(extra.at("extra_draws"));
-  std::size_t position = 0;
-  for (const Place& place : places) {
-    for (const Variable& variable : place.variables) {
-      const bool trainable = extra.at("trainable").at(position++).flag();
-      if (trainable != variable.trainable()) variable.set_trainable(trainable);
-    }
-  }
-}
-
 Model build(Description description, const Hdf5Reader& file, const LoadOptions& options) {
   Config& root = description.root;
   const Config& extra = description.extra;
@@ -125,7 +114,7 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
     });
   }
   if (!extra.is_null())
-    in_context(extra_member, [&] { restore_exact_state(impl_of(model), places, extra); });
+    in_context(extra_member, [&] { read_extra_state(impl_of(model), places, extra); });
   if (!options.compile) return model;
   read_compile_config(model, root, extra);
   read_optimizer_state(model, places,

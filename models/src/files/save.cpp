@@ -2,9 +2,10 @@
 
 #include "distributed/cluster.hpp"
 #include "files/archive.hpp"
+#include "files/compile_config.hpp"
+#include "files/extra.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
-#include "files/training_state.hpp"
 #include "files/weights.hpp"
 #include "files/writer.hpp"
 #include "io/files.hpp"
@@ -21,20 +22,10 @@ std::vector<ArchiveMember> members_of(const Model& model) {
   Config config = writer.write(model);
   const std::vector<Place> places = places_of(model, writer.survey().folders());
 
-  Config extra;
-  extra["format_version"] = format_version;
-  extra["seed"] = std::bit_cast<Index>(impl_of(model).seed);
-  extra["steps"] = impl_of(model).steps;
-  extra["extra_draws"] = impl_of(model).extra_draws.load();
-  Config::List trainable;
-  for (const Place& place : places) {
-    for (const Variable& variable : place.variables) trainable.emplace_back(variable.trainable());
-  }
-  extra["trainable"] = std::move(trainable);
-
+  Config extra = write_extra_state(impl_of(model), places);
   Hdf5Writer file;
   write_weights(places, file);
-  config["compile_config"] = write_training_state(model, places, file, extra);
+  config["compile_config"] = write_compile_config(model, places, file, extra);
   std::vector<ArchiveMember> members{{metadata_member, metadata}, {extra_member, to_json(extra)}};
   members.push_back({config_member, to_json(config)});
   members.push_back({weights_member, file.image()});

@@ -4,6 +4,7 @@
 #include "feeding/batches.hpp"
 #include "graph/effects.hpp"
 #include "graph/leaves.hpp"
+#include "inference/joining.hpp"
 #include "inference/routes.hpp"
 #include "passes/passes.hpp"
 
@@ -73,76 +74,8 @@ class Lease {
   std::unique_lock<std::mutex> turn_;
 };
 
-// The types that the outputs would have if the largest fixed first dimension were the batch axis.
-// That, and not a size that happens to match, says which of them have rows.
-std::vector<Dims> shapes_with_free_rows(const Function& graph) {
-  Index rows = 0;
-  for (const Tensor& input : graph.parameters)
-    rows = std::max(rows, dims_of(input).rank() > 0 ? dims_of(input)[0] : 0);
-  Tensors inputs;
-  for (const Tensor& input : graph.parameters) {
-    Type type = type_of(input);
-    if (type.shape.rank() > 0 && type.shape[0] == rows) type.shape[0] = batch_rows;
-    inputs.push_back(make_placeholder(type));
-  }
-  // With one row, a choice for the batch must stay one.
-  const Rewrite free_rows = [&](const Node& node, Tensors given) {
-    if (node.is(switch_op) && !chooses_per_row(dims_of(node.inputs[0])))
-      given[0] = make_placeholder(type_of(node.inputs[0]));
-    return clone_node(node, std::move(given), free_rows);
-  };
-  Tensors outputs = graph.results;
-  try {
-    outputs = replay(graph, inputs, free_rows);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // The model relies on the fixed size, so its outputs keep their fixed shapes.
-  }
-  std::vector<Dims> shapes;
-  for (const Tensor& output : outputs) shapes.push_back(dims_of(output));
-  return shapes;
-}
-
-// Joins one output's results over several batches.
-class Joiner {
- public:
-  Joiner(const Dims& declared, std::string_view name) : declared_(declared), name_(name) {}
-
-  void add(const Value& result, Index fed_rows, Index batches_left) {
-    const Dims part = result.shape.rank() == 0 ? Dims{1} : result.shape;
-    const bool is_undeclared =
-        !declared_.ranked() || (declared_.rank() > 0 && declared_[0] == unknown_size);
-    const bool has_rows =
-        is_undeclared ? part[0] == fed_rows : declared_.rank() > 0 && is_rows(declared_[0]);
-    require(has_rows || result.shape.rank() == 0,
-            "output \"{}\", of shape {}, has no rows to join over several batches; use "
-            "predict_on_batch",
-            name_, result.shape);
-    if (rows_ == 0 && !joined_) {
-      Dims capacity = part;
-      capacity[0] *= batches_left;
-      joined_ = Array::zeros(capacity.to_shape(), result.dtype);
-    }
-    const Dims room(joined_->shape());
-    require(part.without(0) == room.without(0) && rows_ + part[0] <= room[0],
-            "output \"{}\" changes shape between batches, to {}; use predict_on_batch", name_,
-            result.shape);
-    copy_bytes(as_bytes(joined_->mutable_data()) + bytes_, result.data, result.bytes());
-    rows_ += part[0];
-    bytes_ += result.bytes();
-  }
-
-  Array finish() const { return joined_->rows(0, rows_); }
-
- private:
-  Dims declared_;
-  std::string_view name_;
-  std::optional<Array> joined_;
-  Index rows_ = 0;
-  Index bytes_ = 0;
-};
-
 Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> batch_size,
-                       const PredictOptions& options) {
+                       const PredictOptions& options, bool moves_statistics = false) {
   ModelImpl& model = impl_of(handle);
   const ModelGraph& graph = model.graph_for(x);
   Batches batches(graph, x, batch_size);
@@ -167,7 +100,7 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
     run.seed = model.seed;
     run.step = ~model.extra_draws.fetch_add(1, std::memory_order_relaxed);
     const Effects* effects = nullptr;
-    if (lease.is_stateful()) {
+    if (lease.is_stateful() || moves_statistics) {
       effects = &executor.run_with_effects(run, lowered.results.size());
     } else {
       executor.run(run);
@@ -179,11 +112,11 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
         joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
       }
     }
-    if (effects != nullptr) apply_updates(*effects, false);
+    if (effects != nullptr) apply_updates(*effects, moves_statistics);
   }
   for (const Joiner& joiner : joiners) arrays.push_back(joiner.finish());
   if (options.routes != nullptr) add_route_counts(executor, *options.routes = {});
-  return Outputs(std::move(arrays));
+  return Access::make<Outputs>(std::move(arrays), graph.output_names);
 }
 
 }  // namespace
@@ -195,6 +128,10 @@ Outputs Model::predict(const Feed& x, const PredictOptions& options) const {
 
 Outputs Model::predict_on_batch(const Feed& x) const {
   return detail::run_prediction(*this, x, std::nullopt, {});
+}
+
+void Model::update_statistics(const Feed& x) const {
+  detail::run_prediction(*this, x, std::nullopt, {.training = true}, true);
 }
 
 }  // namespace switchyard

@@ -25,14 +25,11 @@ struct Snapshot {
 
 std::size_t position_of(Predictor::Port port, const std::vector<std::string>& names,
                         const char* kind) {
-  if (!port.is_named) {
-    require(port.index >= 0 && port.index < std::ssize(names), "the model has no {} {}; it has {}",
-            kind, port.index, names.size());
-    return port.index;
-  }
-  const auto found = std::ranges::find(names, port.name);
-  if (found == names.end()) fail_unknown(kind, port.name, names);
-  return found - names.begin();
+  const auto& [position, name] = parts_of(port);
+  if (name) return position_among(kind, *name, names);
+  require(position >= 0 && position < std::ssize(names), "the model has no {} {}; it has {}", kind,
+          position, names.size());
+  return position;
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "core/random.hpp"
 #include "graph/leaves.hpp"
 #include "model/model_impl.hpp"
 
@@ -31,6 +32,25 @@ Layer Model::get_layer(const std::string& name) const {
   require(found != candidates.end(), "model \"{}\" has no layer named \"{}\"", this->name(), name);
   return *found;
 }
+
+Tensor Model::output_of(const std::string& layer) const {
+  const Layer wanted = get_layer(layer);
+  Tensors found;
+  for (const Node* node : sorted_nodes(impl_of(*this).graph().function)) {
+    const LayerCall* call = layer_call(*node);
+    if (call != nullptr && call->layer.is(wanted))
+      found.push_back(call->outputs.restore(node->outputs())[0]);
+  }
+  require(!found.empty(), "{} is inside another layer of model \"{}\", so it has no output there",
+          describe(wanted), name());
+  require(found.size() == 1, "model \"{}\" calls {} {} times", name(), describe(wanted),
+          found.size());
+  return found[0];
+}
+
+void Model::set_random_seed(std::uint64_t seed) const { impl_of(*this).seed = mix(seed, 0); }
+
+Metadata& Model::metadata() const { return impl_of(*this).metadata; }
 
 void Model::reset_states() const {
   for (const Tensor& variable : state_variables(impl_of(*this).graph().function)) {

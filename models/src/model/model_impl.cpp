@@ -104,15 +104,15 @@ Tensors ModelImpl::call(const Tensors& inputs) {
 
 void ModelImpl::add(const Sequential::Item& item) {
   const std::scoped_lock lock(mutex_);
-  if (item.input.defined()) {
+  const auto& [layer, input] = parts_of(item);
+  if (input.defined()) {
     require(chain_.empty() && !chain_input_.defined(), "the Input of a Sequential must come first");
-    chain_input_ = chain_output_ = item.input;
+    chain_input_ = chain_output_ = input;
     return;
   }
-  if (chain_output_.defined()) chain_output_ = item.layer(chain_output_);
-  state().add_child(item.layer);
-  if (!state().trainable && WeightSource::is_idle()) item.layer.set_trainable(false);
-  chain_.push_back(item.layer);
+  if (chain_output_.defined()) chain_output_ = layer(chain_output_);
+  state().adopt(layer);
+  chain_.push_back(layer);
   if (graph_) {
     graph_.reset();
     ++trainable_version();  // Outdates the plans.
@@ -139,7 +139,9 @@ const ModelGraph& ModelImpl::graph_for(const Feed& x) {
     Dims shape(x.entries()[0].values.shape());
     require(shape.rank() > 0, "a Sequential needs rows, but was fed a scalar");
     shape[0] = batch_rows;
-    (void)call({make_placeholder({float32, shape})});
+    in_context(fmt::format("Sequential \"{}\"", state().name), [&] {
+      call({make_placeholder({float32, shape})});
+    });
   }
   return graph();
 }

@@ -28,6 +28,13 @@ struct ModelGraph {
 // of weights in a file from this order. The calls of a shared layer stand together.
 Nodes keras_order(const Function& graph);
 
+// The batch that `fit` would take next.
+struct Bookmark {
+  int epoch = 0;
+  Index batch = 0;
+  Index batch_size = 0;
+};
+
 class ModelImpl : public BuiltinLayer {
  public:
   ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerOptions& options);
@@ -57,6 +64,8 @@ class ModelImpl : public BuiltinLayer {
   Trainer& trainer();
 
   std::shared_ptr<Trainer> compiled;
+  Metadata metadata;
+  Bookmark bookmark;
   // Dropout and shuffling depend on these two alone, so saving them resumes training exactly.
   std::uint64_t seed;
   std::uint64_t steps = 0;

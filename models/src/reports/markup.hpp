@@ -12,7 +12,7 @@ inline std::string xml_text(std::string_view text) {
     if (c == '&' || c == '<' || c == '>' || c == '"') {
       escaped += "&#" + std::to_string(c) + ";";
     } else {
-      escaped += c >= 0 && c < ' ' ? ' ' : c;
+      escaped += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
     }
   }
   return escaped;

@@ -4,8 +4,9 @@
 #include <limits>
 #include <switchyard/ops.hpp>
 
+#include "config/config.hpp"
 #include "graph/leaves.hpp"
-#include "training/loss.hpp"
+#include "training/targets.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -119,13 +120,9 @@ MetricSpec auc_metric(const metrics::AUCOptions& options) {
   const int count = options.num_thresholds;
   require(count >= 2 && count <= 1'000'000, "num_thresholds must be from 2 to a million, got {}",
           count);
-  const auto check = [](const char* kind, const std::string& given,
-                        const std::vector<std::string>& known) {
-    if (std::ranges::find(known, folded_name(given)) == known.end())
-      fail_unknown(kind, given, known);
-  };
-  check("curve", options.curve, {"roc", "pr"});
-  check("summation_method", options.summation_method, {"interpolation", "minoring", "majoring"});
+  position_among("curve", folded_name(options.curve), {"roc", "pr"});
+  position_among("summation_method", folded_name(options.summation_method),
+                 {"interpolation", "minoring", "majoring"});
   std::vector<float> thresholds;
   for (int i = 0; i < count; ++i) thresholds.push_back(static_cast<float>(i / (count - 1.0)));
   thresholds.front() = -1e-7F;

@@ -48,10 +48,10 @@ class ArrayEpochs : public Epochs {
     prepare();
   }
 
-  Index begin(int /*epoch*/) override {
+  Index begin(int /*epoch*/, Index first_batch) override {
     const ModelImpl& model = impl_of(model_);
     if (options_.shuffle && !is_held_out_) {
-      shuffle_key_ = mix(~model.seed, model.steps);
+      shuffle_key_ = mix(~model.seed, model.steps - first_batch);
       prepared_->batches.shuffle(*shuffle_key_);
     }
     return prepared_->batches.count();
@@ -104,7 +104,7 @@ class SourceEpochs : public Epochs {
     require(static_cast<bool>(source_), "the batch source is empty");
   }
 
-  Index begin(int epoch) override {
+  Index begin(int epoch, Index /*first_batch*/) override {
     epoch_ = epoch;
     return 0;
   }

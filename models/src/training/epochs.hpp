@@ -20,8 +20,9 @@ class Epochs {
   Epochs& operator=(const Epochs&) = delete;
   virtual ~Epochs() = default;
 
-  // Returns the number of batches, or 0 if it is not known.
-  virtual Index begin(int epoch) = 0;
+  // Returns the number of batches, or 0 if it is not known. Those before `first_batch` were the
+  // model's last steps.
+  virtual Index begin(int epoch, Index first_batch) = 0;
   // Nothing after the last batch.
   virtual std::optional<Loaded> load(Index batch) = 0;
   // The batch that was loaded last, again, for the model as it is now.

@@ -21,10 +21,13 @@ void warn(const std::string& what, std::vector<std::string> names, const char* a
 }
 
 void warn_of_weights(Trainer& trainer, const BatchStep& step) {
-  if (step.unreachable_weights().empty() || std::exchange(trainer.has_warned_of_weights, true))
-    return;
+  if (step.has_trainable_weights() && step.unreachable_weights().empty()) return;
+  if (std::exchange(trainer.has_warned_of_weights, true)) return;
+  if (!step.has_trainable_weights() && is_chief())
+    std::clog << "warning: the model has no trainable weights\n";
   std::vector<std::string> names;
   for (const Variable& weight : step.unreachable_weights()) names.push_back(weight.name());
+  if (names.empty()) return;
   warn("no route gives these weights a gradient", names,
        "A gate that is read only through argmax cannot learn; see MixtureOfExperts.");
 }
@@ -42,7 +45,7 @@ void warn_of_branches(Trainer& trainer, const RouteCounts& counts) {
 
 Logs evaluate_epoch(const Model& model, Epochs& data, int epoch, const EvaluateOptions& options,
                     Exchange* exchange = nullptr) {
-  Pass pass(impl_of(model), data, epoch, false, exchange);
+  Pass pass(impl_of(model), data, epoch, 0, false, exchange);
   Progress progress(options.verbose, "Evaluation", pass.batch_count());
   while (pass.load()) {
     pass.run();
@@ -66,6 +69,8 @@ class Fit {
         validation_(std::move(held_out)) {
     require(options.initial_epoch >= 0 && options.epochs >= 0,
             "epochs and initial_epoch cannot be negative");
+    require(!options.resume || options.initial_epoch == 0,
+            "give resume or initial_epoch, not both");
     require(options.validation_freq >= 1, "validation_freq must be at least 1, got {}",
             options.validation_freq);
     require(std::ranges::count(options.callbacks, nullptr) == 0, "a callback is null");
@@ -85,37 +90,45 @@ class Fit {
   }
 
   History run() {
+    const Bookmark start = options_.resume ? model_.bookmark : Bookmark{options_.initial_epoch};
+    require(start.batch == 0 || start.batch_size == options_.batch_size,
+            "training stopped within epoch {}, so resuming needs its batch size of {}, not {}",
+            start.epoch + 1, start.batch_size, options_.batch_size);
+    model_.bookmark = start;
     model_.stop_requested = false;
     model_.is_validating = validation_ != nullptr;
     for (const auto& callback : options_.callbacks) callback->on_train_begin(handle_);
     History history;
-    for (int epoch = options_.initial_epoch; epoch < options_.epochs && !has_stopped(); ++epoch) {
-      for (const auto& [name, value] : run_epoch(epoch)) history[name].push_back(value);
+    for (int epoch = start.epoch; epoch < options_.epochs && !has_stopped(); ++epoch) {
+      for (const auto& [name, value] : run_epoch(epoch, epoch == start.epoch ? start.batch : 0))
+        history[name].push_back(value);
     }
     OptimizerState::of(handle_.optimizer()).adopt_averages();
     for (const auto& callback : options_.callbacks) callback->on_train_end(handle_);
+    // Any process may go on to read the checkpoints that rank 0 has written.
+    if (exchange_) Cluster::current.load()->call_roll({});
     return history;
   }
 
  private:
   bool has_stopped() const { return agree_on_stopping(model_, exchange_.get()); }
 
-  Logs run_epoch(int epoch) {
+  Logs run_epoch(int epoch, Index first_batch) {
     for (const auto& callback : options_.callbacks) callback->on_epoch_begin(handle_, epoch);
-    Pass pass(model_, *data_, epoch, true, exchange_.get());
+    Pass pass(model_, *data_, epoch, first_batch, true, exchange_.get());
     Progress progress(options_.verbose, fmt::format("Epoch {}/{}", epoch + 1, options_.epochs),
                       pass.batch_count());
     while (pass.load()) {
       run_batch(pass, epoch);
       progress.update(pass.done(), pass.own_totals());
     }
-    if (pass.done() == 0) {
-      require(model_.stop_requested, "the source gave no batch in epoch {}", epoch + 1);
-      return {};
-    }
+    require(pass.done() > 0 || model_.stop_requested, "the source gave no batch in epoch {}",
+            epoch + 1);
+    if (!model_.stop_requested) model_.bookmark = {epoch + 1};
+    if (pass.done() == first_batch) return {};
 
     const RouteCounts routes = pass.routes();
-    if (!model_.stop_requested) warn_of_branches(model_.trainer(), routes);
+    if (!model_.stop_requested && first_batch == 0) warn_of_branches(model_.trainer(), routes);
     if (options_.routes != nullptr) *options_.routes = routes;
     Logs logs = pass.logs();
     if (validation_ && (epoch + 1) % options_.validation_freq == 0) {
@@ -134,6 +147,11 @@ class Fit {
     pass.refresh();
     if (pass.step() != nullptr) warn_of_weights(model_.trainer(), *pass.step());
     const double loss = pass.run();
+    if (std::isfinite(loss)) {
+      model_.bookmark = pass.done() == pass.batch_count()
+                            ? Bookmark{epoch + 1}
+                            : Bookmark{epoch, pass.done(), options_.batch_size};
+    }
     if (!options_.callbacks.empty()) {
       const Logs logs = pass.logs();
       for (const auto& callback : options_.callbacks)

@@ -7,6 +7,7 @@
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
+#include "training/targets.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -155,12 +156,9 @@ const Kind& kind_named(std::string_view name) {
 }
 
 LossSpec::Reduction reduction_named(const std::string& name) {
-  const std::vector<std::string> names{"sum_over_batch_size", "mean", "mean_with_sample_weight",
-                                       "sum"};
-  if (std::ranges::find(names, name) == names.end()) fail_unknown("reduction", name, names);
-  return name == names[3]   ? LossSpec::Reduction::sum
-         : name == names[2] ? LossSpec::Reduction::weighted_mean
-                            : LossSpec::Reduction::mean;
+  using enum LossSpec::Reduction;
+  return std::array{mean, mean, weighted_mean, sum}[position_among(
+      "reduction", name, {"sum_over_batch_size", "mean", "mean_with_sample_weight", "sum"})];
 }
 
 // A loss on predictions of shape (rows,) treats them as one value for each row.
@@ -182,43 +180,6 @@ Loss make(std::string_view name, const Settings& settings) {
 }
 
 }  // namespace
-
-Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred) {
-  Tensor targets = cast_to(y_true, y_pred.dtype());
-  const Dims& wanted = dims_of(y_pred);
-  if (wanted.ranked()) {
-    if (targets.rank() == wanted.rank() + 1 && dims_of(targets).back() == 1)
-      targets = squeeze(targets, -1);
-    if (targets.rank() + 1 == wanted.rank() && compatible(wanted.back(), 1))
-      targets = expand_dims(targets, -1);
-    require(compatible(dims_of(targets), wanted),
-            "targets of shape {} do not fit predictions of shape {}{}", dims_of(y_true), wanted,
-            y_true.rank() < wanted.rank() ? "; for class numbers, use a sparse loss" : "");
-  }
-  return wanted == dims_of(targets) && std::ranges::count(wanted, unknown_size) == 0
-             ? targets
-             : reshape_like(targets, y_pred);
-}
-
-Tensor sparse_labels(const Tensor& y_true, const Tensor& y_pred) {
-  const Dims& labels = dims_of(y_true);
-  const bool has_extra_axis =
-      labels.rank() >= 2 && labels.back() == 1 && labels.rank() >= dims_of(y_pred).rank();
-  return has_extra_axis ? squeeze(y_true, -1) : y_true;
-}
-
-Tensor spread_over(const Tensor& weights, const Tensor& values) {
-  if (!weights.defined()) return {};
-  Tensor spread = cast_to(weights, values.dtype());
-  if (spread.rank() == values.rank() + 1 && dims_of(spread).back() == 1)
-    spread = squeeze(spread, -1);
-  while (spread.rank() < values.rank()) spread = expand_dims(spread, -1);
-  return in_context("sample weights or mask", [&] { return broadcast_like(spread, values); });
-}
-
-Tensor combined(const Tensor& a, const Tensor& b) {
-  return !a.defined() ? b : !b.defined() ? a : a * b;
-}
 
 Loss LossSpec::wrap(LossSpec spec) {
   Loss loss;
@@ -267,6 +228,7 @@ using namespace detail;
 Loss::Loss(const std::string& name) : Loss(make(name, {})) {}
 
 Loss Loss::from_function(std::function<Tensor(const Tensor&, const Tensor&)> function) {
+  require(static_cast<bool>(function), "the function of a loss or metric is empty");
   return LossSpec::wrap(
       {[own = std::move(function)](const Tensor& y_true, const Tensor& y_pred) -> Terms {
         // As in Keras, targets get the predictions' dtype, and a last axis of 1 that they lack.

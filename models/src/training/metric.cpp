@@ -4,10 +4,12 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "graph/switch.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
 #include "training/confusion.hpp"
 #include "training/loss.hpp"
+#include "training/targets.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -51,20 +53,24 @@ Tensor in_top_k(T labels, T y_pred, int k) {
   return sum(y_pred > score, -1) < k;
 }
 
-// Which of binary, sparse and categorical a short name stands for.
-std::string family_for(T y_true, T y_pred) {
-  const Dims& predictions = dims_of(y_pred);
-  const Dims& targets = dims_of(y_true);
-  if (y_pred.rank() < 2 || predictions.back() == 1) return "binary";
-  return targets.rank() < predictions.rank() || targets.back() == 1 ? "sparse_categorical"
-                                                                    : "categorical";
-}
-
+// Which of binary, sparse and categorical a short name stands for. Branches of different widths
+// leave that to each run.
 MetricSpec by_shapes(const std::string& suffix) {
   MetricSpec spec = mean_of({});
   spec.sums = [suffix](T y_true, T y_pred, T mask, T weights) {
-    const Metric chosen(family_for(y_true, y_pred) + suffix);
-    return MetricSpec::of(chosen).sums(y_true, y_pred, mask, weights);
+    const auto family = [&](const char* name) {
+      return [&, name] {
+        return MetricSpec::of(Metric(name + suffix)).sums(y_true, y_pred, mask, weights);
+      };
+    };
+    const auto by_last_size = [](T x, const Callable& if_one, const Callable& otherwise) {
+      return multi::cond(dim(x, -1) == 1, if_one, otherwise, {std::string(hidden_switch)});
+    };
+    if (y_pred.rank() < 2) return family("binary")();
+    return by_last_size(y_pred, family("binary"), [&] {
+      if (y_true.rank() < y_pred.rank()) return family("sparse_categorical")();
+      return by_last_size(y_true, family("sparse_categorical"), family("categorical"));
+    });
   };
   return spec;
 }

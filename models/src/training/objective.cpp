@@ -1,33 +1,29 @@
 #include "training/objective.hpp"
 
+#include "core/access.hpp"
 #include "training/loss.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-std::size_t position_of(const std::string& output, const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, output);
-  if (found == names.end()) fail_unknown("output", output, names);
-  return found - names.begin();
-}
-
 // Calls assign(output, value): by name, by position, or one value for all.
 template <class T, class Assign>
 void distribute(const ForOutputs<T>& given, const std::vector<std::string>& names, const char* kind,
                 const Assign& assign) {
-  const auto& entries = given.entries;
+  const auto& entries = parts_of(given);
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    require(entries[i].output.empty() == entries[0].output.empty(),
+    const auto& [output, values] = parts_of(entries[i]);
+    require(output.empty() == parts_of(entries[0]).output.empty(),
             "name the output of every {}, or of none", kind);
-    if (!entries[i].output.empty()) {
-      assign(position_of(entries[i].output, names), entries[i].value);
+    require(values.size() == 1, "output \"{}\" takes one {}, got {}", output, kind, values.size());
+    if (!output.empty()) {
+      assign(position_among("output", output, names), values[0]);
     } else if (entries.size() == 1) {
-      for (std::size_t output = 0; output < names.size(); ++output)
-        assign(output, entries[0].value);
+      for (std::size_t k = 0; k < names.size(); ++k) assign(k, values[0]);
     } else {
       require(entries.size() == names.size(), "the model has {} outputs, but {} has {} entries",
               names.size(), kind, entries.size());
-      assign(i, entries[i].value);
+      assign(i, values[0]);
     }
   }
 }
@@ -45,13 +41,20 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
   distribute(options.loss_weights, output_names, "loss_weights",
              [&](std::size_t i, double weight) { heads[i].weight = weight; });
   for (const bool is_weighted : {false, true}) {
-    for (const auto& [output, metric] :
-         (is_weighted ? options.weighted_metrics : options.metrics).entries) {
-      if (!output.empty())
-        heads[position_of(output, output_names)].measures.push_back({metric, is_weighted});
-      for (Head& head : heads) {
-        const bool is_scored = LossSpec::of(head.loss) != nullptr || options.loss.entries.empty();
-        if (output.empty() && is_scored) head.measures.push_back({metric, is_weighted});
+    const auto& entries = parts_of(is_weighted ? options.weighted_metrics : options.metrics);
+    const bool is_by_position =
+        entries.size() == heads.size() && std::ranges::all_of(entries, [](const auto& entry) {
+          return parts_of(entry).output.empty();
+        });
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      const auto& [output, metrics] = parts_of(entries[i]);
+      const bool is_for_all = output.empty() && !is_by_position;
+      const std::size_t place = output.empty() ? i : position_among("output", output, output_names);
+      for (std::size_t k = 0; k < heads.size(); ++k) {
+        const bool is_scored =
+            LossSpec::of(heads[k].loss) != nullptr || parts_of(options.loss).empty();
+        if (is_for_all ? !is_scored : k != place) continue;
+        for (const Metric& metric : metrics) heads[k].measures.push_back({metric, is_weighted});
       }
     }
   }

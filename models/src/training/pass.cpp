@@ -7,12 +7,14 @@
 
 namespace switchyard::detail {
 
-Pass::Pass(ModelImpl& model, Epochs& data, int epoch, bool training, Exchange* exchange)
+Pass::Pass(ModelImpl& model, Epochs& data, int epoch, Index first_batch, bool training,
+           Exchange* exchange)
     : model_(model),
       data_(data),
       training_(training),
       exchange_(exchange),
-      batch_count_(data.begin(epoch)) {}
+      batch_count_(data.begin(epoch, first_batch)),
+      done_(first_batch) {}
 
 bool Pass::load() {
   bool stops = training_ && model_.stop_requested;

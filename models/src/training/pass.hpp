@@ -9,7 +9,8 @@ namespace switchyard::detail {
 class Pass {
  public:
   // `exchange` is null for a process that works alone.
-  Pass(ModelImpl& model, Epochs& data, int epoch, bool training, Exchange* exchange);
+  Pass(ModelImpl& model, Epochs& data, int epoch, Index first_batch, bool training,
+       Exchange* exchange);
 
   // 0 if it is not known.
   Index batch_count() const { return batch_count_; }
@@ -37,7 +38,7 @@ class Pass {
   bool training_;
   Exchange* exchange_;
   Index batch_count_;
-  Index done_ = 0;
+  Index done_;
   Index total_rows_ = 0;
   bool is_exhausted_ = false;
   std::optional<Epochs::Loaded> loaded_;

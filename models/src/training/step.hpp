@@ -34,6 +34,7 @@ class BatchStep {
 
   const Signature& signature() const { return signature_; }
   Executor& executor() { return *executor_; }
+  bool has_trainable_weights() const { return !trained_.empty() || !unreachable_.empty(); }
   // Trainable weights that no route gives a gradient.
   const std::vector<Variable>& unreachable_weights() const { return unreachable_; }
 
@@ -63,6 +64,7 @@ class BatchStep {
     Array penalty_gradient{};
   };
 
+  // In scoring.cpp.
   Function scoring_graph(const ModelGraph& graph, const Objective& objective);
   WeightGradient gradient_of(const Trained& trained) const;
   bool is_penalized(const Trained& trained) const;

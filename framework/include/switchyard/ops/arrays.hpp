@@ -13,16 +13,28 @@
 namespace switchyard::ops {
 
 /// The size of an axis: a number, or an integer scalar such as `shape(x)[0]`.
-struct Extent {
+class Extent {
+ public:
   template <std::integral T>
-  Extent(T size) : fixed(static_cast<std::int64_t>(size)) {}
-  Extent(Dim size) : fixed(size) {}
-  Extent(Tensor size) : tensor(std::move(size)) {}
+  Extent(T size) : parts_{static_cast<std::int64_t>(size), {}} {}
+  Extent(Dim size) : parts_{size, {}} {}
+  Extent(Tensor size) : parts_{0, std::move(size)} {}
 
-  std::int64_t fixed = 0;
-  Tensor tensor;
+ private:
+  friend struct detail::Access;
+  struct {
+    std::int64_t fixed;
+    Tensor tensor;
+  } parts_;
 };
-using Extents = std::vector<Extent>;
+
+/// A braced list of sizes, a Shape with no None, or an integer vector such as `shape(x)`.
+struct Extents : std::vector<Extent> {
+  using std::vector<Extent>::vector;
+  template <std::same_as<Shape> S>
+  Extents(const S& shape) : std::vector<Extent>(shape.begin(), shape.end()) {}
+  Extents(const Tensor& sizes);
+};
 
 /// Holds a copy of `value`. A plain `double` becomes float32, as in Keras.
 Tensor constant(const Array& value);

@@ -5,16 +5,13 @@
 #define HWY_TARGET_INCLUDE "kernels/images/band_products.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "kernels/simd-inl.hpp"
+#include "kernels/tile-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 namespace {
 
-// Six rows of sums, one row of b and one value of a must fit the 32 or 16 vector registers.
-constexpr int widest_tile = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr Index panel_columns = widest_tile * lanes;
 // A panel of this depth stays in the second-level cache while the rows pass over it.
 constexpr Index deepest_part = 640;
 
@@ -123,8 +120,8 @@ void gathered_product(const GatheredProduct& p) {
   const bool is_packed = p.b_stride == 0;
   const Index part_depth = p.depth <= deepest_part ? p.depth : deepest_part / 2;
   GatheredProduct panel = p;
-  for (Index column = 0; column < p.columns; column += panel_columns) {
-    panel.columns = std::min(panel_columns, p.columns - column);
+  for (Index column = 0; column < p.columns; column += panel_width) {
+    panel.columns = std::min(panel_width, p.columns - column);
     panel.b_stride = is_packed ? round_up(panel.columns, lanes) : p.b_stride;
     panel.c = p.c + column;
     panel.bias = p.bias != nullptr ? p.bias + column : nullptr;
@@ -134,15 +131,15 @@ void gathered_product(const GatheredProduct& p) {
       panel.b = p.b + (is_packed ? column * p.depth : column) + first * panel.b_stride;
       panel.accumulate = p.accumulate || first > 0;
       panel.relu = p.relu && first + panel.depth == p.depth;
-      gathered_panel<widest_tile>(panel);
+      gathered_panel<tile_vectors>(panel);
     }
   }
 }
 
 void pack_panels(const float* source, Index depth, Index columns, Index depth_step,
                  Index column_step, float* packed) {
-  for (Index column = 0; column < columns; column += panel_columns) {
-    const Index width = std::min(panel_columns, columns - column);
+  for (Index column = 0; column < columns; column += panel_width) {
+    const Index width = std::min(panel_width, columns - column);
     const Index stride = round_up(width, lanes);
     for (Index k = 0; k < depth; ++k, packed += stride) {
       const float* row = source + k * depth_step + column * column_step;

@@ -53,7 +53,7 @@ struct ConvTransposeOptions {
   std::string padding = "valid";
   /// Below the stride. If given, there are (size - 1) * stride + output_padding outputs, plus the
   /// window for "valid", or plus 1 for "same" and an odd window.
-  std::optional<PerAxis> output_padding{};
+  PerAxis output_padding{};
   /// Above 1, it needs strides of 1.
   PerAxis dilation_rate = 1;
   ActivationFunction activation{};

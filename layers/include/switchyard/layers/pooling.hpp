@@ -11,7 +11,7 @@ namespace switchyard::layers {
 
 struct PoolingOptions {
   /// The default is the pool's size.
-  std::optional<PerAxis> strides{};
+  PerAxis strides{};
   /// "valid", which throws on an input smaller than the pool, or "same". Padding takes no part in
   /// a maximum or an average.
   std::string padding = "valid";

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 
 namespace switchyard {
@@ -19,8 +18,6 @@ class MpiSession {
 
   int rank() const;
   int size() const;
-  /// The size of all that this rank has given to sums over the ranks: gradients, flags and logs.
-  std::int64_t bytes_sent() const;
 
  private:
   class Transport;

@@ -1,18 +1,13 @@
 #pragma once
-// What a file holds for further training: the compile configuration and the optimizer's state.
+// An optimizer's step counts and slots, in a file.
 
 #include "files/hdf5.hpp"
 #include "files/layout.hpp"
 
 namespace switchyard::detail {
 
-// Gives Keras's `compile_config`, which is empty before `compile`. Adds to `extra` what Keras has
-// no place for.
-Config write_training_state(const Model& model, const std::vector<Place>& places, Hdf5Writer& file,
-                            Config& extra);
-
-// From the root of a configuration. What is not supported is kept as the reason why `fit` throws.
-void read_compile_config(const Model& model, const Config& root, const Config& extra);
+void write_optimizer_state(const Optimizer& optimizer, const std::vector<Place>& places,
+                           Hdf5Writer& file, Config& extra);
 
 struct OptimizerSource {
   const Hdf5Reader& file;

@@ -1,0 +1,84 @@
+#include "files/extra.hpp"
+
+#include <bit>
+
+#include "files/format.hpp"
+#include "files/json.hpp"
+#include "files/values.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+// JSON holds only Unicode, so other text, such as a label from a Latin-1 table, is a list of bytes.
+Config write_text(const std::string& text) {
+  if (parse_json(to_json(text), {}) == text) return text;
+  return written(std::vector<std::uint8_t>(text.begin(), text.end()));
+}
+
+std::string read_text(const Config& config) {
+  if (config.is_text()) return config.text();
+  const auto bytes = read_as<std::vector<std::uint8_t>>(config);
+  return {bytes.begin(), bytes.end()};
+}
+
+// Each entry is its key, then its texts.
+Config write_metadata(const Metadata& metadata) {
+  Config::List entries;
+  for (const auto& [key, texts] : metadata) {
+    Config::List entry(1, write_text(key));
+    for (const std::string& text : texts) entry.push_back(write_text(text));
+    entries.emplace_back(std::move(entry));
+  }
+  return entries;
+}
+
+Metadata read_metadata(const Config& entries) {
+  Metadata metadata;
+  for (const Config& entry : entries.list()) {
+    std::vector<std::string>& texts = metadata[read_text(entry.at(0))];
+    for (std::size_t i = 1; i < entry.list().size(); ++i) texts.push_back(read_text(entry.at(i)));
+  }
+  return metadata;
+}
+
+void bookmark_fields(Fields& f, Bookmark& bookmark) {
+  f("epoch", bookmark.epoch);
+  f("batch", bookmark.batch);
+  f("batch_size", bookmark.batch_size);
+  require(bookmark.epoch >= 0 && bookmark.batch >= 0, "the bookmark cannot be negative");
+}
+
+}  // namespace
+
+Config write_extra_state(const ModelImpl& model, const std::vector<Place>& places) {
+  Config::List trainable;
+  for (const Place& place : places) {
+    for (const Variable& variable : place.variables) trainable.emplace_back(variable.trainable());
+  }
+  Config extra;
+  extra["format_version"] = format_version;
+  extra["seed"] = std::bit_cast<Index>(model.seed);
+  extra["steps"] = model.steps;
+  extra["extra_draws"] = model.extra_draws.load();
+  extra["bookmark"] = write_fields(model.bookmark, bookmark_fields);
+  extra["metadata"] = write_metadata(model.metadata);
+  extra["trainable"] = std::move(trainable);
+  return extra;
+}
+
+void read_extra_state(ModelImpl& model, const std::vector<Place>& places, const Config& extra) {
+  model.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
+  model.steps = read_as<std::uint64_t>(extra.at("steps"));
+  model.extra_draws = read_as<std::uint64_t>(extra.at("extra_draws"));
+  model.bookmark = read_fields<Bookmark>(extra.get("bookmark"), bookmark_fields);
+  if (!extra.get("metadata").is_null()) model.metadata = read_metadata(extra.at("metadata"));
+  std::size_t position = 0;
+  for (const Place& place : places) {
+    for (const Variable& variable : place.variables) {
+      const bool trainable = extra.at("trainable").at(position++).flag();
+      if (trainable != variable.trainable()) variable.set_trainable(trainable);
+    }
+  }
+}
+
+}  // namespace switchyard::detail
