@@ -32,6 +32,12 @@ TEST(VectorMath, StaysWithinItsStatedError) {
                   UnaryMath::sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, -86, 30,
                   last_place),
               4);
+    EXPECT_LE(worst_error(UnaryMath::expm1, std::expm1, -90, 88.7, last_place), 4);
+    EXPECT_LE(worst_error(UnaryMath::expm1, std::expm1, -0.7, 0.71, last_place), 4);
+    EXPECT_LE(worst_error(
+                  UnaryMath::softplus, [](double x) { return std::log1p(std::exp(x)); }, -86, 90,
+                  last_place),
+              4);
     EXPECT_LE(worst_error(UnaryMath::erf, std::erf, -5, 5, [](double) { return 1.0; }), 5e-7);
   });
 }

@@ -166,9 +166,42 @@ void multiply_sparse_row(const Product<float>& p, Index column) {
     store(activate(p.activation, sums[v]), p.c + column + v * lanes);
 }
 
+void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
+                    Index end_column);
+
+// The rows of a large transposed a lie pages apart, and every panel would fetch them again. This
+// copies a piece at a time, which then stays in the second-level cache.
+constexpr Index piece_rows = 240;
+constexpr Index piece_depth = 256;
+
+bool suits_pieces(const Product<float>& p) {
+  return p.a.transposed && p.a.stride > piece_rows && p.k > piece_depth && p.n >= 4 * panel_width &&
+         p.packed_b == nullptr && p.activation == FusedActivation::none;
+}
+
+HWY_NOINLINE void multiply_in_pieces(const Product<float>& p, Index row, Index end_row,
+                                     Index column, Index end_column) {
+  HWY_ALIGN float copy[piece_depth * piece_rows];
+  Product<float> piece = p;
+  piece.a = {copy, piece_rows, true};
+  for (; row < end_row; row += piece_rows) {
+    piece.m = std::min(piece_rows, end_row - row);
+    piece.c = p.c + row * p.c_stride;
+    for (Index first = 0; first < p.k; first += piece_depth) {
+      piece.k = std::min(piece_depth, p.k - first);
+      piece.b.data = p.b.data + first * (p.b.transposed ? 1 : p.b.stride);
+      piece.accumulate = p.accumulate || first > 0;
+      for (Index k = 0; k < piece.k; ++k)
+        std::copy_n(p.a.data + (first + k) * p.a.stride + row, piece.m, copy + k * piece_rows);
+      multiply_block(piece, 0, piece.m, column, end_column);
+    }
+  }
+}
+
 // Rows [row, end_row) by columns [column, end_column), where `column` starts a panel.
 void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
                     Index end_column) {
+  if (suits_pieces(p)) return multiply_in_pieces(p, row, end_row, column, end_column);
   if (suits_dots(p)) {
     constexpr std::array by_height{&multiply_by_dots<1>, &multiply_by_dots<2>, &multiply_by_dots<3>,
                                    &multiply_by_dots<4>};

@@ -21,6 +21,20 @@ HWY_INLINE Floats log(Floats x) {
   return hn::IfThenElse(x < hn::Zero(Tag()), splat(std::numeric_limits<float>::quiet_NaN()), y);
 }
 
+HWY_INLINE Floats expm1(Floats x) {
+  const auto [scale, rest] = exp_parts(clamp(x, -87, 64));
+  return hn::IfThenElse(x > splat(64), exp(x), hn::MulAdd(scale, rest, scale - splat(1)));
+}
+
+HWY_INLINE Floats softplus(Floats x) {
+  return relu(x) + hn::Log1p(Tag(), exp(hn::Neg(hn::Abs(x))));
+}
+
+// Zero and NaN pass through.
+HWY_INLINE Floats sign(Floats x) {
+  return hn::IfThenElse(hn::Abs(x) > hn::Zero(Tag()), hn::CopySign(splat(1), x), x);
+}
+
 // Within 5e-7: the Taylor series near zero, and Abramowitz and Stegun's 7.1.26 elsewhere.
 HWY_INLINE Floats erf(Floats x) {
   const Floats square = x * x;
@@ -105,6 +119,9 @@ void map_unary(UnaryMath math, const float* x, float* y, Index count) {
     case UnaryMath::sigmoid: return map([](Floats v) HWY_ATTR { return sigmoid(v); });
     case UnaryMath::erf: return map([](Floats v) HWY_ATTR { return erf(v); });
     case UnaryMath::relu: return map([](Floats v) HWY_ATTR { return relu(v); });
+    case UnaryMath::sign: return map([](Floats v) HWY_ATTR { return sign(v); });
+    case UnaryMath::expm1: return map([](Floats v) HWY_ATTR { return expm1(v); });
+    case UnaryMath::softplus: return map([](Floats v) HWY_ATTR { return softplus(v); });
     case UnaryMath::none: return map([](Floats v) HWY_ATTR { return v; });
   }
 }

@@ -21,7 +21,10 @@ enum class UnaryMath : std::uint8_t {
   tanh,
   sigmoid,
   erf,
-  relu
+  relu,
+  sign,
+  expm1,
+  softplus
 };
 
 // The last three take (dy, y) and give the gradient at the activation's input.

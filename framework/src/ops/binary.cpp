@@ -3,6 +3,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/predicates.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -22,16 +23,33 @@ struct BinaryRule {
   BinaryMath tuned = BinaryMath::none;
   SideGradient left = nullptr;
   SideGradient right = nullptr;
-  bool is_predicate = false;
+  // Set only for a predicate. False if it leaves this dtype to the general kernel.
+  bool (*tuned_predicate)(Kernel&) = nullptr;
   unsigned flags = 0;
 };
+
+StridedLoop<2> loop_of(const Kernel& k) {
+  const Dims& shape = k.out(0).shape;
+  return {shape,
+          {broadcast_strides(k.in(0).shape, shape), broadcast_strides(k.in(1).shape, shape)}};
+}
+
+template <class Test>
+bool run_predicate(Kernel& k) {
+  const auto map = [&]<class T>(T) {
+    map_predicate<Test>(loop_of(k), k.in(0).as<T>(), k.in(1).as<T>(), k.out(0).as<std::uint8_t>());
+    return true;
+  };
+  const DType dtype = k.in(0).dtype;
+  if (size_of(dtype) == 1) return map(std::uint8_t{});
+  return dtype == float32 ? map(float{}) : dtype == int32 && map(std::int32_t{});
+}
 
 void run_tuned(Kernel& k, BinaryMath math) {
   const Value& a = k.in(0);
   const Value& b = k.in(1);
   const Value& y = k.out(0);
-  const StridedLoop<2> loop(
-      y.shape, {broadcast_strides(a.shape, y.shape), broadcast_strides(b.shape, y.shape)});
+  const StridedLoop<2> loop = loop_of(k);
   const Index rows = loop.rows();
   const Index columns = loop.columns();
   const auto map = [&](Index plane, Index row, Index row_count, Index column, Index column_count) {
@@ -64,16 +82,18 @@ struct BinaryOp : OpDef {
       : OpDef{.name = given.name,
               .min_inputs = 2,
               .flags = works_in_place | given.flags,
-              .infer = given.is_predicate         ? infer_predicate
-                       : given.integer != nullptr ? infer_any
-                                                  : infer_real,
+              .infer = given.tuned_predicate != nullptr ? infer_predicate
+                       : given.integer != nullptr       ? infer_any
+                                                        : infer_real,
               .kernel = run,
               .gradient = differentiate,
               .row_wise = row_wise_if_broadcast},
         rule(given) {}
 
   Tensor operator()(const Operand& a, const Operand& b) const {
-    const DType floor = rule.is_predicate ? boolean : rule.integer != nullptr ? int32 : float32;
+    const DType floor = rule.tuned_predicate != nullptr ? boolean
+                        : rule.integer != nullptr       ? int32
+                                                        : float32;
     auto [left, right] = TensorAccess::promote(a, b, floor);
     return apply(*this, {std::move(left), std::move(right)});
   }
@@ -96,6 +116,7 @@ struct BinaryOp : OpDef {
   static void run(Kernel& k) {
     const BinaryRule& own = static_cast<const BinaryOp&>(k.op()).rule;
     if (k.tuned_float() && own.tuned != BinaryMath::none) return run_tuned(k, own.tuned);
+    if (k.tuned() && own.tuned_predicate != nullptr && own.tuned_predicate(k)) return;
     const Value& y = k.out(0);
     const auto general = [&]<class T>(BinaryFunction<T> function) {
       T* values = widened<T>(k, k.in(0), y.shape);
@@ -182,7 +203,7 @@ constexpr BinaryRule predicate(std::string_view name, Test /*test*/) {
   return {.name = name,
           .real = [](double a, double b) -> double { return Test()(a, b); },
           .integer = [](Index a, Index b) -> Index { return Test()(a, b); },
-          .is_predicate = true};
+          .tuned_predicate = run_predicate<Test>};
 }
 const BinaryOp equal_op(predicate("equal", std::equal_to()));
 const BinaryOp not_equal_op(predicate("not_equal", std::not_equal_to()));
@@ -191,9 +212,9 @@ const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
 const BinaryOp greater_op(predicate("greater", std::greater()));
 const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
 const BinaryOp logical_and_op(predicate("logical_and",
-                                        [](auto a, auto b) { return a != 0 && b != 0; }));
+                                        [](auto a, auto b) { return std::min(a != 0, b != 0); }));
 const BinaryOp logical_or_op(predicate("logical_or",
-                                       [](auto a, auto b) { return a != 0 || b != 0; }));
+                                       [](auto a, auto b) { return std::max(a != 0, b != 0); }));
 const BinaryOp logical_xor_op(predicate("logical_xor",
                                         [](auto a, auto b) { return (a != 0) != (b != 0); }));
 
@@ -205,7 +226,7 @@ constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_outpu
           gradient_math_of(activation),
           [](T dy, T, T b, T) { return activation_gradient(activation, dy, b); },
           for_output,
-          false,
+          nullptr,
           is_internal};
 }
 const BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient", nullptr));

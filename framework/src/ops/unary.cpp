@@ -87,7 +87,7 @@ constexpr UnaryOp abs_op({"abs", [](double x) { return std::abs(x); },
 constexpr UnaryOp sign_op({"sign", [](double x) { return x > 0   ? 1
                                                          : x < 0 ? -1
                                                                  : x; }, no_gradient,
-                           UnaryMath::none, [](Index x) { return std::clamp<Index>(x, -1, 1); }});
+                           UnaryMath::sign, [](Index x) { return std::clamp<Index>(x, -1, 1); }});
 constexpr UnaryOp square_op({"square", [](double x) { return x * x; },
                              [](B b) { return Tensors{b.dy() * 2 * b.x()}; }, UnaryMath::square,
                              [](Index x) { return wrapping_multiply(x, x); }});
@@ -102,7 +102,8 @@ constexpr UnaryOp reciprocal_op({"reciprocal", [](double x) { return 1 / x; },
 constexpr UnaryOp exp_op({"exp", [](double x) { return std::exp(x); },
                           [](B b) { return Tensors{b.dy() * b.y()}; }, UnaryMath::exp});
 constexpr UnaryOp expm1_op({"expm1", [](double x) { return std::expm1(x); },
-                            [](B b) { return Tensors{b.dy() * ops::exp(b.x())}; }});
+                            [](B b) { return Tensors{b.dy() * ops::exp(b.x())}; },
+                            UnaryMath::expm1});
 constexpr UnaryOp log_op({"log", [](double x) { return std::log(x); },
                           [](B b) { return Tensors{b.dy() / b.x()}; }, UnaryMath::log});
 constexpr UnaryOp log1p_op({"log1p", [](double x) { return std::log1p(x); },
@@ -127,7 +128,7 @@ constexpr UnaryOp erf_op({"erf", [](double x) { return std::erf(x); },
                           UnaryMath::erf});
 constexpr UnaryOp softplus_op(
     {"softplus", [](double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
-     [](B b) { return Tensors{b.dy() * ops::sigmoid(b.x())}; }});
+     [](B b) { return Tensors{b.dy() * ops::sigmoid(b.x())}; }, UnaryMath::softplus});
 constexpr UnaryOp floor_op({"floor", [](double x) { return std::floor(x); }, no_gradient,
                             UnaryMath::none, unchanged});
 constexpr UnaryOp ceil_op({"ceil", [](double x) { return std::ceil(x); }, no_gradient,
