@@ -59,10 +59,9 @@ Array likeliest(const Array& scores, std::int64_t rows) {
   const Array exact = scores.astype(float64);
   const auto classes = static_cast<std::size_t>(scores.size() / rows);
   std::vector<int> indices;
-  for (auto rest = exact.values<double>(); !rest.empty(); rest = rest.subspan(classes)) {
-    const auto highest = std::ranges::max_element(rest.first(classes)) - rest.begin();
-    indices.push_back(static_cast<int>(classes == 1 ? rest[0] > 0.5 : highest));
-  }
+  for (auto rest = exact.values<double>(); !rest.empty(); rest = rest.subspan(classes))
+    indices.push_back(
+        static_cast<int>(std::ranges::max_element(rest.first(classes)) - rest.begin()));
   return Array::from(indices, {rows});
 }
 

@@ -13,7 +13,7 @@ std::optional<Array> in_shape(const Array& matrix, const Shape& wanted);
 // `matrix` with `values`, one for each row, as a further column at `position`.
 Array with_column(const Array& matrix, std::int64_t position, const Array& values);
 Array one_hot(const Array& indices, std::int64_t classes, const std::string& column);
-// The index of each row's highest score. A single score is the probability of index 1.
+// The index of each row's highest score.
 Array likeliest(const Array& scores, std::int64_t rows);
 
 }  // namespace switchyard::cli

@@ -37,6 +37,14 @@ class StopOnInterrupt : public Callback {
   static inline std::atomic<bool> interrupted = false;
 };
 
+bool has_trained(const Model& model) {
+  try {
+    return model.optimizer().iterations() > 0;
+  } catch (const Error&) {
+    return false;  // It has no optimizer.
+  }
+}
+
 Model open_model(const Arguments& arguments) {
   set_num_threads(arguments.threads);
   Model model = load_model(arguments.model);
@@ -46,6 +54,8 @@ Model open_model(const Arguments& arguments) {
       .loss = arguments.loss,
       .metrics = {{"", std::vector<Metric>(arguments.metrics.begin(), arguments.metrics.end())}}};
   if (!arguments.optimizer.empty()) options.optimizer = Optimizer(arguments.optimizer);
+  // A restarted job repeats its flags, and must not lose the state of its optimizer.
+  if (arguments.resume && has_trained(model)) options.optimizer = model.optimizer();
   model.compile(options);
   return model;
 }
@@ -194,7 +204,7 @@ void fit(const Arguments& arguments) {
   if (StopOnInterrupt::interrupted) {
     std::cerr << "Interrupted; saved what was learned to " << arguments.outputs[0] << '\n';
   } else if (history.empty()) {
-    std::cerr << "The model has had " << arguments.epochs << " epoch(s) already; raise --epochs\n";
+    std::cerr << "The model has reached --epochs " << arguments.epochs << " already\n";
   }
 }
 

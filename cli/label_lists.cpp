@@ -2,12 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <sstream>
 
 namespace switchyard::cli {
 namespace {
 
 std::string key_for(const std::string& place) { return "switchyard.labels " + place; }
+
+bool is_alike(const std::string& a, const std::string& b) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
 
 }  // namespace
 
@@ -33,8 +39,9 @@ Names LabelLists::of(const std::string& column, const std::string& place) {
   if (given == given_.end()) return trained;
   const Names& labels = given->second;
   for (std::size_t i = 0; i < labels.size(); ++i) {
-    const auto earlier = std::ranges::find(trained, labels[i]);
-    if (earlier == trained.end() || std::cmp_equal(earlier - trained.begin(), i)) continue;
+    const auto is_this = [&](const std::string& label) { return is_alike(label, labels[i]); };
+    if (std::ranges::none_of(trained, is_this) || (i < trained.size() && is_this(trained[i])))
+      continue;
     throw Error(fmt::format("--labels gives \"{}\" another index than in training, where {}={}",
                             labels[i], column, fmt::join(trained, ",")));
   }

@@ -15,6 +15,12 @@ std::string listing(std::span<const std::string> names) {
                      names.size() > most_shown ? ", ..." : "");
 }
 
+bool has_header(const Table& table) {
+  int number = 0;
+  return std::ranges::any_of(
+      table.columns(), [&](const std::string& name) { return name != std::to_string(++number); });
+}
+
 }  // namespace
 
 TableFeed::TableFeed(Model model, const Arguments& arguments)
@@ -45,6 +51,7 @@ Names TableFeed::target_columns() const {
 
 // By name if the file has any of the columns that the model was trained on, and else in file order.
 Names TableFeed::feature_columns(const std::string& input, const Names& available) {
+  if (!has_header(table_)) return available;
   Names& trained = model_.metadata()["switchyard.columns " + input];
   const std::set<std::string> offered(available.begin(), available.end());
   Names missing;
@@ -57,8 +64,7 @@ Names TableFeed::feature_columns(const std::string& input, const Names& availabl
         fmt::format("{}: input \"{}\" was trained on columns that are missing or left out: {}",
                     arguments_.data, input, listing(missing)));
   }
-  const bool has_header = table_.columns().back() != std::to_string(table_.columns().size());
-  if (has_header) trained = available;
+  trained = available;
   return available;
 }
 
@@ -215,7 +221,8 @@ std::vector<CsvColumn> TableFeed::columns_for(const Outputs& outputs) {
     columns.push_back({name, outputs[i]});
     if (i >= targets_.size()) continue;
     const Names labels = classes_of(targets_[i], i);
-    if (!labels.empty())
+    // A single value may be a probability or a logit, so it has no sure threshold.
+    if (!labels.empty() && row_size(shape) > 1)
       columns.push_back({targets_[i], likeliest(outputs[i], table_.rows()), labels});
   }
   return columns;

@@ -85,7 +85,9 @@ TEST_F(CommandLine, SetsTheSeedAndTheLearningRate) {
 }
 
 TEST_F(CommandLine, ResumesFromACheckpoint) {
-  const std::string data = " -x x.npy -x t.npy -y y.npy --batch-size 2 --epochs 4";
+  const std::string data =
+      " -x x.npy -x t.npy -y y.npy --batch-size 2 --epochs 4 --seed 1 --loss "
+      "sparse_categorical_crossentropy --optimizer adam";
   EXPECT_TRUE(fails("fit model.keras --checkpoint c.h5 -o a.keras" + data, ".keras"));
   ASSERT_EQ(run("fit model.keras --checkpoint c{epoch}.keras -o a.keras" + data), 0) << err;
   ASSERT_EQ(run("fit c2.keras --resume -o b.keras" + data), 0) << err;

@@ -42,7 +42,7 @@ TEST_F(CommandLine, ATrainedModelKnowsItsColumnsAndLabels) {
   EXPECT_TRUE(near(printed_table().numbers(printed_table().columns()), want));
   ASSERT_EQ(run("evaluate a.keras --data new.csv --target outcome"), 0) << err;
   EXPECT_NEAR(printed("loss"), -std::log(values_of(want)[1]), 1e-5);
-  EXPECT_TRUE(fails("predict a.keras --data new.csv --labels sex=f,m", "sex=m,f"));
+  EXPECT_TRUE(fails("predict a.keras --data new.csv --labels sex=F,M", "sex=m,f"));
 
   write_text(folder / "other.csv", "height,sex,treatment,outcome\n5,f,rest,cured\n");
   EXPECT_TRUE(fails("predict a.keras --data other.csv --drop outcome", "missing or left out: age"));
@@ -68,9 +68,23 @@ TEST_F(CommandLine, OneValueStandsForTwoClassesButNotForNumbersWithUnits) {
   Sequential({Input({1}), Activation("sigmoid")}).save(folder / "one.keras");
   write_text(folder / "sales.csv", "x,y\n-3,$900\n3,$1200\n");
   EXPECT_TRUE(fails("evaluate one.keras --data sales.csv --target y --loss mse", "units"));
-  ASSERT_EQ(run("predict one.keras --data sales.csv --target y --labels y=low,high"), 0) << err;
-  EXPECT_TRUE(near(printed_table().labels("y", {"low", "high"}).indices, ints({0, 1})));
+  ASSERT_EQ(
+      run("evaluate one.keras --data sales.csv --target y --labels 'y=$900,$1200' --loss mae"), 0)
+      << err;
+  EXPECT_NEAR(printed("loss"), 1 / (1 + std::exp(3)), 1e-6);
   EXPECT_TRUE(fails("predict one.keras --data sales.csv --target y --labels y=a,b,c", "2 classes"));
+}
+
+TEST_F(CommandLine, AFileWithoutAHeaderIsNeverMatchedByName) {
+  const Sequential sum({Input({2}), Dense(1, {.kernel_initializer = "ones"})});
+  sum.compile({.optimizer = optimizers::SGD({.learning_rate = 0}), .loss = "mse"});
+  sum.save(folder / "sum.keras");
+  write_text(folder / "train.csv", "id,1,2,y\n7,1,2,3\n");
+  ASSERT_EQ(run("fit sum.keras --data train.csv --header --drop id --target y -o a.keras"), 0)
+      << err;
+  write_text(folder / "bare.csv", "70,1.5,2.5\n");
+  ASSERT_EQ(run("predict a.keras --data bare.csv --drop 1"), 0) << err;
+  EXPECT_TRUE(out.ends_with("\n4\n")) << out;
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ TEST(Csv, FilesAsPeopleSaveThemGiveTheSameNumbers) {
            "sep=;\nage;daily_dose\n31;1,5\n1;-0,25\n",
            "age,daily_dose,\n31,1.5,\n1,-0.25,\n",
            "age|daily_dose\n31|1.5\n1|-0.25\n",
+           "# age daily_dose\n 31   1.5\n  1 -0.25\n",
            "age daily_dose\n3.1e+01 1.5e+00\n1e+00 -2.5e-01\n",
            "age,daily_dose\n3.1e1,+15E-1\n1.0,-.25\n",
            "age,daily_dose\n31,1.5\nTRUE,-0.25\n",
@@ -101,10 +102,16 @@ TEST(Csv, OnlyColumnsThatAreReadOverruleTheUsualDecimalMark) {
 
 TEST(Csv, RowNumbersAreNotAmongTheOtherColumns) {
   EXPECT_EQ(table_of(",a,b\n0,5,6\n1,7,8\n").columns_except({"b"}), Names{"a"});
+  EXPECT_EQ(table_of(",0,1\n0,5,6\n1,7,8\n").columns_except({}), (Names{"0", "1"}));
+}
+
+TEST(Csv, SpacesSeparateColumnsUnlessAllCouldSeparateThousands) {
+  EXPECT_EQ(all_numbers("1 2 4\n12 255 130\n"), (std::vector<double>{1, 2, 4, 12, 255, 130}));
 }
 
 TEST(Csv, ALastRowThatOnlySaysTotalIsData) {
   EXPECT_EQ(table_of("kind,a\npart,2\npart,3\ntotal,9\n").rows(), 3);
+  EXPECT_EQ(table_of("kind,a\nknee,1\nspine,0\nTotal hip,1\n").rows(), 3);
 }
 
 TEST(Csv, AValueMustFitItsDtype) {

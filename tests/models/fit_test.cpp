@@ -337,6 +337,11 @@ TEST(CustomLoop, MovesStatisticsOnlyWhenAsked) {
   const Model whole = network(), by_hand = network();
   const Array x = noise({6, 3}), y = noise({6, 1}, 2);
   whole.train_on_batch(x, y);
+  EXPECT_TRUE(refuses(
+      [&] {
+        by_hand.update_statistics(floats({1, 2, std::nanf("")}, {1, 3}));
+      },
+      {"moving_mean", "finite"}));
   by_hand.update_statistics(x);
   by_hand.optimizer().apply(by_hand.gradients(x, y));
   const std::vector<Array> want = whole.get_weights(), got = by_hand.get_weights();

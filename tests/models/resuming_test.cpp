@@ -33,6 +33,8 @@ class Resuming : public testing::Test {
     options.batch_size = 4;
     options.epochs = 3;
     options.verbose = 0;
+    options.callbacks.push_back(
+        callbacks::LearningRateScheduler([](int /*epoch*/, double rate) { return rate / 2; }));
     if (!from_source) return model.fit(x, y, options);
     const BatchSource source = [&](int epoch, std::int64_t i) -> std::optional<Batch> {
       if (i == 3) return std::nullopt;
@@ -73,6 +75,11 @@ TEST_F(Resuming, RefusesWhatContradictsTheBookmark) {
   const Model model = from_bytes(saver->bytes);
   EXPECT_TRUE(refuses([&] { model.fit(x, y, {.batch_size = 5, .epochs = 3, .resume = true}); },
                       {"epoch 2", "batch size of 4"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        model.fit(x.rows(0, 8), y.rows(0, 8), {.batch_size = 4, .epochs = 3, .resume = true});
+      },
+      {"same data"}));
   EXPECT_TRUE(
       refuses([&] { fit(model, false, {.initial_epoch = 1, .resume = true}); }, {"not both"}));
 }
@@ -87,6 +94,12 @@ TEST_F(Resuming, AnotherSeedGivesAnotherRun) {
   };
   EXPECT_EQ(trained(1), trained(1));
   EXPECT_NE(trained(1), trained(2));
+  const Model model = network();
+  const auto drawn = [&] {
+    model.set_random_seed(1);
+    return values_of(model.predict(x, {.training = true}));
+  };
+  EXPECT_EQ(drawn(), drawn());
 }
 
 }  // namespace

@@ -75,7 +75,8 @@ class Model : public Layer {
   Outputs predict_on_batch(const Feed& x) const;
   /// Of the compiled loss, with penalties, in training mode. Changes no weight or statistic.
   Gradients gradients(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
-  /// Moves the statistics of BatchNormalization as a training step on this batch would.
+  /// Moves the statistics of BatchNormalization as a training step on this batch would. Throws,
+  /// and changes nothing, if one would not be finite.
   void update_statistics(const Feed& x) const;
   /// For shuffling and random ops, in place of the seed that the model was made or saved with.
   void set_random_seed(std::uint64_t seed) const;

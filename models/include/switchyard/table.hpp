@@ -42,7 +42,7 @@ class Table {
   /// In file order. A column without a name has its number, from "1".
   const std::vector<std::string>& columns() const;
   /// Throws if one of `left_out` is not there. Also leaves out the row numbers that pandas and R
-  /// write, in a first column that the header does not name.
+  /// write, in a first column that the header does not name; it is called "(index)".
   std::vector<std::string> columns_except(const std::vector<std::string>& left_out) const;
   /// The file's own spelling of a column, if it has it.
   std::optional<std::string> find_column(std::string_view column) const;

@@ -97,8 +97,8 @@ struct FitOptions {
   /// Receives the training rows that each branch took in the last epoch.
   RouteCounts* routes = nullptr;
   /// In place of `initial_epoch`: starts at the batch after the last one that `fit` gave this
-  /// model, also across `save` and `load_model`. Within an epoch, it throws on another
-  /// `batch_size`.
+  /// model, also across `save` and `load_model`. Within an epoch, it throws if the batches differ
+  /// in size or count.
   bool resume = false;
 };
 

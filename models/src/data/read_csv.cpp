@@ -43,14 +43,16 @@ UsualWidth usual_width(RecordSpan records, Index Record::*width) {
 // As numpy.savetxt writes them. Elsewhere a space may stand between words or thousands.
 bool has_spaced_numbers(std::string_view text, Index skipped_lines) {
   const Records lines(text, '\t', skipped_lines, sample_size);
-  if (lines.all().empty()) return false;
-  const std::string_view line = lines.cell(lines.all().back(), 0);
-  const Records words(line, ' ', 0, 1);
-  if (words.all().empty() || words.all()[0].filled < 2 || is_grouped_number(line)) return false;
-  for (Index column = 0; column < words.all()[0].filled; ++column) {
-    if (!parse_number(words.cell(words.all()[0], column))) return false;
+  const Records words(text, ' ', skipped_lines, sample_size);
+  if (words.all().empty() || words.all().back().filled < 2) return false;
+  for (Index column = 0; column < words.all().back().filled; ++column) {
+    if (!parse_number(words.cell(words.all().back(), column))) return false;
   }
-  return true;
+  return std::ranges::any_of(lines.all(), [&](const Record& line) {
+    const std::string_view cell = lines.cell(line, 0);
+    return cell.find(' ') != std::string_view::npos && !is_grouped_number(cell) &&
+           parse_number(cell.substr(0, cell.find(' ')));
+  });
 }
 
 // The one that cuts the most lines alike. Commas come late, since they may be decimal marks.
@@ -106,6 +108,7 @@ bool is_series(const Records& records, const Record& first, RecordSpan below) {
 // A header has text above numbers. A row of data has numbers there, and labels that occur again.
 bool is_header(const Records& records, RecordSpan table) {
   const Record& first = table[0];
+  if (records.cell(first, 0).empty() && counts_columns(records, first)) return true;
   const RecordSpan below = sample_of(table.subspan(1));
   std::optional<Index> as_name, as_value;
   for (Index column = first.filled - 1; column >= 0; --column) {
@@ -141,8 +144,11 @@ void refuse_totals(const TableData& table) {
   const RecordSpan rows = table.rows();
   bool is_named = false, has_sum = false;
   for (Index column = 0; column < rows.back().filled; ++column) {
-    const std::string word = name_key(table.records.cell(rows.back(), column));
-    is_named = is_named || word == "sum" || word.starts_with("total") || word == "grand total";
+    const std::string_view cell = table.records.cell(rows.back(), column);
+    const std::string word = name_key(cell.substr(0, cell.find(':')));
+    const auto is_cell = [&](const Record& row) { return table.records.cell(row, column) == cell; };
+    if (word == "total" || word == "totals" || word == "grand total" || word == "sum")
+      is_named = std::ranges::count_if(rows, is_cell) == 1;
   }
   for (Index column = 0; is_named && rows.size() > 2 && column < rows.back().filled; ++column) {
     const auto value = [&](const Record& row) {
@@ -174,13 +180,15 @@ void find_table(TableData& table, const CsvOptions& options) {
           "line {} does not fill the {} columns of the lines below it; if it is a title or a "
           "header, set the option to skip lines; if commas are decimal marks, set the delimiter",
           all[0].line, width);
+  table.has_row_names = has_header && records.cell(all[top], 0).empty();
   width = has_header ? all[top].filled : std::max(width, all[top].filled);
   for (Index column = 0; column < width; ++column) {
-    const std::string_view name = has_header ? records.cell(all[top], column) : "";
+    std::string_view name = has_header ? records.cell(all[top], column) : "";
+    if (column == 0 && table.has_row_names) name = "(index)";
     table.names.push_back(name.empty() ? std::to_string(column + 1) : std::string(name));
     table.columns_by_key[name_key(table.names.back())].push_back(column);
   }
-  table.has_row_names = has_header && records.cell(all[top], 0).empty();
+
   table.first_row = top + (has_header ? 1 : 0);
   require(!table.rows().empty(), "has a header but no rows");
   for (const Record& row : table.rows()) {

@@ -27,7 +27,8 @@ std::size_t line_length(std::string_view text) {
 
 }  // namespace
 
-Records::Records(std::string_view text, char delimiter, Index skipped_lines, Index most) {
+Records::Records(std::string_view text, char delimiter, Index skipped_lines, Index most)
+    : is_spaced_(delimiter == ' ') {
   csv_parser parser{};
   csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
   const std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
@@ -64,6 +65,8 @@ std::string_view Records::cell(const Record& record, Index column) const {
 
 void Records::add_cell(std::string_view cell) {
   cell = trimmed(cell);
+  // Spaces also pad columns, and numpy.savetxt puts a "#" before its header.
+  if (is_spaced_ && (cell.empty() || (cell == "#" && open_.cells == 0))) return;
   characters_ += cell;
   bounds_.push_back(characters_.size());
   ++open_.cells;

@@ -31,6 +31,7 @@ class Records {
   void add_cell(std::string_view cell);
   void end_record();
 
+  bool is_spaced_;
   std::string characters_;
   std::vector<std::size_t> bounds_{0};  // Of each cell in `characters_`.
   std::vector<Record> records_;

@@ -45,6 +45,7 @@ void bookmark_fields(Fields& f, Bookmark& bookmark) {
   f("epoch", bookmark.epoch);
   f("batch", bookmark.batch);
   f("batch_size", bookmark.batch_size);
+  f("batches", bookmark.batches);
   require(bookmark.epoch >= 0 && bookmark.batch >= 0, "the bookmark cannot be negative");
 }
 

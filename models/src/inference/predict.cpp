@@ -1,3 +1,4 @@
+#include <cmath>
 #include <switchyard/settings.hpp>
 
 #include "core/random.hpp"
@@ -74,6 +75,17 @@ class Lease {
   std::unique_lock<std::mutex> turn_;
 };
 
+void check_finite(const Effects& effects) {
+  for (const auto& [node, variable, value] : effects.updates) {
+    for (Index i = 0; i < value->size; ++i) {
+      require(std::isfinite(element_at(value->data, value->dtype, i)),
+              "\"{}\" would not be finite, so nothing was changed; look for NaN or infinity in the "
+              "data",
+              weight_of(node->inputs[1]).name);
+    }
+  }
+}
+
 Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> batch_size,
                        const PredictOptions& options, bool moves_statistics = false) {
   ModelImpl& model = impl_of(handle);
@@ -112,6 +124,7 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
         joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
       }
     }
+    if (moves_statistics) check_finite(*effects);
     if (effects != nullptr) apply_updates(*effects, moves_statistics);
   }
   for (const Joiner& joiner : joiners) arrays.push_back(joiner.finish());

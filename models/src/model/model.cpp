@@ -48,7 +48,10 @@ Tensor Model::output_of(const std::string& layer) const {
   return found[0];
 }
 
-void Model::set_random_seed(std::uint64_t seed) const { impl_of(*this).seed = mix(seed, 0); }
+void Model::set_random_seed(std::uint64_t seed) const {
+  impl_of(*this).seed = mix(seed, 0);
+  impl_of(*this).extra_draws = 0;
+}
 
 Metadata& Model::metadata() const { return impl_of(*this).metadata; }
 

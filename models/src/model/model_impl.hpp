@@ -32,7 +32,9 @@ Nodes keras_order(const Function& graph);
 struct Bookmark {
   int epoch = 0;
   Index batch = 0;
+  // How the epoch was cut, if `batch` is not 0. A source has no count of batches.
   Index batch_size = 0;
+  Index batches = 0;
 };
 
 class ModelImpl : public BuiltinLayer {

@@ -91,9 +91,6 @@ class Fit {
 
   History run() {
     const Bookmark start = options_.resume ? model_.bookmark : Bookmark{options_.initial_epoch};
-    require(start.batch == 0 || start.batch_size == options_.batch_size,
-            "training stopped within epoch {}, so resuming needs its batch size of {}, not {}",
-            start.epoch + 1, start.batch_size, options_.batch_size);
     model_.bookmark = start;
     model_.stop_requested = false;
     model_.is_validating = validation_ != nullptr;
@@ -116,6 +113,12 @@ class Fit {
   Logs run_epoch(int epoch, Index first_batch) {
     for (const auto& callback : options_.callbacks) callback->on_epoch_begin(handle_, epoch);
     Pass pass(model_, *data_, epoch, first_batch, true, exchange_.get());
+    const Bookmark& mark = model_.bookmark;
+    require(first_batch == 0 ||
+                (mark.batch_size == options_.batch_size && mark.batches == pass.batch_count()),
+            "training stopped within epoch {}, so resuming needs the same data and its batch size "
+            "of {}",
+            epoch + 1, mark.batch_size);
     Progress progress(options_.verbose, fmt::format("Epoch {}/{}", epoch + 1, options_.epochs),
                       pass.batch_count());
     while (pass.load()) {
@@ -150,7 +153,7 @@ class Fit {
     if (std::isfinite(loss)) {
       model_.bookmark = pass.done() == pass.batch_count()
                             ? Bookmark{epoch + 1}
-                            : Bookmark{epoch, pass.done(), options_.batch_size};
+                            : Bookmark{epoch, pass.done(), options_.batch_size, pass.batch_count()};
     }
     if (!options_.callbacks.empty()) {
       const Logs logs = pass.logs();
