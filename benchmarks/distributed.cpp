@@ -1,4 +1,4 @@
-// Prints the median time of an epoch of the convolutional workload, with one thread for each rank.
+// Prints the median time of a step of the convolutional workload, with one thread for each rank.
 // Compare `mpirun -n 1` with `mpirun -n 2`.
 #include <algorithm>
 #include <chrono>
