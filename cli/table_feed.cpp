@@ -15,6 +15,15 @@ std::string listing(std::span<const std::string> names) {
                      names.size() > most_shown ? ", ..." : "");
 }
 
+// These and the other keys of the metadata are in saved files, so they are for good.
+std::string input_place(const std::string& input, std::int64_t position) {
+  return fmt::format("input {} {}", input, position);
+}
+std::string output_place(std::size_t output) { return fmt::format("output {}", output); }
+
+// One value stands for two classes.
+std::int64_t class_count(std::int64_t width) { return std::max<std::int64_t>(width, 2); }
+
 bool has_header(const Table& table) {
   int number = 0;
   return std::ranges::any_of(
@@ -72,7 +81,7 @@ Array TableFeed::matrix_of(const Names& columns, const std::string& input, DType
   Names numeric;
   std::map<std::int64_t, Array> labelled;
   for (std::int64_t i = 0; i < std::ssize(columns); ++i) {
-    const Names labels = labels_.of(columns[i], fmt::format("input {} {}", input, i));
+    const Names labels = labels_.of(columns[i], input_place(input, i));
     if (labels.empty()) numeric.push_back(columns[i]);
     if (!labels.empty()) labelled[i] = table_.labels(columns[i], labels).indices;
   }
@@ -139,12 +148,15 @@ std::vector<Array> TableFeed::inputs() {
   return arrays;
 }
 
-// The labels of an output, if it has any. One value stands for two classes.
+std::int64_t TableFeed::width_of(std::size_t output) const {
+  return row_size(model_.outputs()[output].shape());
+}
+
+// The labels of an output, if it has any.
 Names TableFeed::classes_of(const std::string& column, std::size_t output) {
   if (targets_.size() != model_.outputs().size()) return {};
-  const Names labels = labels_.of(column, fmt::format("output {}", output));
-  const std::int64_t classes =
-      std::max<std::int64_t>(row_size(model_.outputs()[output].shape()), 2);
+  const Names labels = labels_.of(column, output_place(output));
+  const std::int64_t classes = class_count(width_of(output));
   if (std::ssize(labels) > classes) {
     throw Error(fmt::format("column \"{}\" has {} labels ({}), but the model has {} classes",
                             column, labels.size(), listing(labels), classes));
@@ -154,7 +166,7 @@ Names TableFeed::classes_of(const std::string& column, std::size_t output) {
 
 Names TableFeed::sorted_classes(const std::string& column, std::size_t output) {
   const Names labels = table_.labels(column).names;
-  const std::int64_t width = row_size(model_.outputs()[output].shape());
+  const std::int64_t width = width_of(output);
   const auto has_digit = [](const std::string& text) {
     return text.find_first_of("0123456789") != std::string::npos;
   };
@@ -165,7 +177,7 @@ Names TableFeed::sorted_classes(const std::string& column, std::size_t output) {
                     arguments_.data, column, listing(labels)));
   }
   // With a label missing from this file, the later ones would get other indices than in training.
-  const std::int64_t classes = std::max<std::int64_t>(width, 2);
+  const std::int64_t classes = class_count(width);
   if (std::ssize(labels) != classes) {
     throw Error(
         fmt::format("{0}: column \"{1}\" has {2} label(s) ({3}), but the model has {4} classes; "
@@ -173,12 +185,12 @@ Names TableFeed::sorted_classes(const std::string& column, std::size_t output) {
                     arguments_.data, column, labels.size(), listing(labels), classes));
   }
   notes_ += fmt::format("Labels by index: {}={}\n", column, fmt::join(labels, ","));
-  labels_.keep(fmt::format("output {}", output), labels);
+  labels_.keep(output_place(output), labels);
   return labels;
 }
 
 Array TableFeed::target_from(const std::string& column, std::size_t output) {
-  const std::int64_t width = row_size(model_.outputs()[output].shape());
+  const std::int64_t width = width_of(output);
   const bool spreads = arguments_.one_hot && width > 1;
   Names labels = classes_of(column, output);
   if (labels.empty() && table_.is_text(column)) labels = sorted_classes(column, output);

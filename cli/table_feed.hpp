@@ -26,6 +26,7 @@ class TableFeed {
   Names feature_columns(const std::string& input, const Names& available);
   Array input_from(const Names& columns, std::size_t input);
   Array matrix_of(const Names& columns, const std::string& input, DType dtype);
+  std::int64_t width_of(std::size_t output) const;
   Names classes_of(const std::string& column, std::size_t output);
   Names sorted_classes(const std::string& column, std::size_t output);
   Array target_from(const std::string& column, std::size_t output);

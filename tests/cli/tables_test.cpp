@@ -35,6 +35,12 @@ TEST_F(CommandLine, ATrainedModelKnowsItsColumnsAndLabels) {
                 "--labels sex=m,f -o a.keras"),
             0)
       << err;
+  // Released files hold these keys.
+  EXPECT_EQ(load_model(folder / "a.keras").metadata(),
+            (Metadata{{"switchyard.columns measures", {"age", "sex"}},
+                      {"switchyard.labels input measures 1", {"m", "f"}},
+                      {"switchyard.labels input treatment 0", {"pill", "rest"}},
+                      {"switchyard.labels output 0", {"ill", "well"}}}));
   const Array want = load_model(folder / "a.keras").predict({floats({5, 1}, {1, 2}), ints({1})});
 
   write_text(folder / "new.csv", "Outcome;Sex;Note;Treatment;AGE\nwell;f;late;rest;5\n");

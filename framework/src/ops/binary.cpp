@@ -211,6 +211,7 @@ const BinaryOp less_op(predicate("less", std::less()));
 const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
 const BinaryOp greater_op(predicate("greater", std::greater()));
 const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
+// min and max stand for && and ||, which would branch inside the loop.
 const BinaryOp logical_and_op(predicate("logical_and",
                                         [](auto a, auto b) { return std::min(a != 0, b != 0); }));
 const BinaryOp logical_or_op(predicate("logical_or",

@@ -1,6 +1,7 @@
 #include <fmt/args.h>
 
 #include "callbacks/monitor.hpp"
+#include "files/format.hpp"
 
 namespace switchyard::callbacks {
 namespace {
@@ -12,7 +13,7 @@ class Checkpointer : public Callback {
   Checkpointer(std::string path, const ModelCheckpointOptions& options)
       : path_(std::move(path)), options_(options), monitor_(options.monitor, options.mode, 0) {
     require(options.save_freq.value_or(1) >= 1, "ModelCheckpoint: save_freq must be at least 1");
-    require(options.save_weights_only || !(path_.ends_with(".h5") || path_.ends_with(".hdf5")),
+    require(options.save_weights_only || !has_hdf5_extension(path_),
             "ModelCheckpoint: cannot save {}: models are written as .keras files; see also "
             "save_weights_only",
             path_);

@@ -1,6 +1,8 @@
 #pragma once
 // The members of a .keras archive.
 
+#include <filesystem>
+
 #include "core/dims.hpp"
 
 namespace switchyard::detail {
@@ -14,5 +16,10 @@ inline constexpr const char* extra_member = "switchyard.json";
 // Covers that member, and the layers and graphs that are saved as ops: the names, attributes and
 // meanings of those ops cannot change without a new version.
 inline constexpr Index format_version = 1;
+
+// Such a name promises another format than the archive.
+inline bool has_hdf5_extension(const std::filesystem::path& path) {
+  return path.extension() == ".h5" || path.extension() == ".hdf5";
+}
 
 }  // namespace switchyard::detail

@@ -38,7 +38,7 @@ std::vector<ArchiveMember> members_of(const Model& model) {
 using namespace detail;
 
 void Model::save(const std::filesystem::path& path) const {
-  require(path.extension() != ".h5" && path.extension() != ".hdf5",
+  require(!has_hdf5_extension(path),
           "cannot save {}: models are written as .keras files; see also save_weights",
           path.string());
   if (!is_chief()) return;
