@@ -33,6 +33,10 @@ function(switchyard_library name)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   switchyard_options(${target})
+  list(LENGTH sources count)
+  if(count GREATER 1)
+    target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp)
+  endif()
 
   add_library(${target}_private INTERFACE)
   target_include_directories(${target}_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/src)
