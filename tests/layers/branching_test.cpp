@@ -211,10 +211,10 @@ TEST(AddLoss, HasAGradientExactlyWhenItCounts) {
   };
   const auto plain = [&] { return x; };
   // It is used for the choice, which passes no gradient, and by the branch that is not taken.
-  EXPECT_TRUE(near(gradients(ops::cond(
-                                 h < 0, [&] { return h; }, plain))
-                       .at(penalized.weights()[0]),
-                   3.0F));
+  EXPECT_TRUE(near_gradient(gradients(ops::cond(
+                                          h < 0, [&] { return h; }, plain))
+                                .at(penalized.weights()[0]),
+                            3.0F));
   EXPECT_EQ(
       gradients(ops::switch_case(index, {[&] { return ops::stop_gradient(h); }, plain})).size(),
       0U);

@@ -66,25 +66,53 @@ TEST(LayerTable, ConfigurationsRoundTrip) {
   });
 }
 
-TEST(LayerTable, ATrainingStepMovesTheWeightsAsOnTheReferencePath) {
+struct Training {
+  std::vector<Array> gradients;  // In the order of the weights that have one.
+  double largest_gradient = 0;
+  std::vector<double> weights;  // After the step, with the statistics.
+};
+
+Training train_once(const LayerCase& c, const Fixture& fixture) {
+  set_random_seed(3);
+  const Layer layer = c.make();
+  // Weights in front show that gradients pass through a layer that has none.
+  Tensors inputs = fixture.inputs;
+  if (c.id_bound == 0) {
+    const Shape& shape = fixture.arrays[0].shape();
+    inputs[0] = inputs[0] + Variable(Array::zeros(shape));
+  }
+  const Model model(fixture.inputs, layer.call(inputs)[0]);
+  model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1}), .loss = "mse"});
+  const Array targets = noise(Dims(c.output).with_inserted(0, rows).to_shape(), 9);
+  const Gradients gradients = model.gradients(fixture.arrays, targets);
+  Training result;
+  for (const Variable& weight : model.weights()) {
+    if (!gradients.contains(weight)) continue;
+    result.gradients.push_back(gradients.at(weight));
+    result.largest_gradient =
+        std::max(result.largest_gradient, largest_magnitude(gradients.at(weight)));
+  }
+  const std::vector<double> before = snapshot(model);
+  model.train_on_batch(fixture.arrays, targets);
+  result.weights = snapshot(model);
+  EXPECT_NE(result.weights, before);
+  return result;
+}
+
+TEST(LayerTable, GradientsAndAStepAreThoseOfTheReferencePath) {
   for_each_case([](const LayerCase& c, const Fixture& fixture) {
-    const auto trained = [&] {
-      set_random_seed(3);
-      const Layer layer = c.make();
-      // Weights in front show that gradients pass through a layer that has none.
-      Tensors inputs = fixture.inputs;
-      if (c.id_bound == 0) inputs[0] = inputs[0] * Variable(1.0F) + Variable(0.0F);
-      const Model model(fixture.inputs, layer.call(inputs)[0]);
-      const std::vector<double> before = snapshot(model);
-      model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1}), .loss = "mse"});
-      model.train_on_batch(fixture.arrays,
-                           noise(Dims(c.output).with_inserted(0, rows).to_shape(), 9));
-      const std::vector<double> after = snapshot(model);
-      EXPECT_NE(after, before);
-      return Array::from(after, {after.size()});
-    };
-    const Array tuned = trained();
-    on_reference_path([&] { EXPECT_TRUE(near(tuned, trained(), 1e-4)); });
+    const Training got = train_once(c, fixture);
+    Training want;
+    on_reference_path([&] { want = train_once(c, fixture); });
+    ASSERT_EQ(got.gradients.size(), want.gradients.size());
+    for (std::size_t i = 0; i < want.gradients.size(); ++i) {
+      // Some are zero in theory, such as that of attention's key bias.
+      EXPECT_TRUE(
+          near_gradient(got.gradients[i], want.gradients[i], 1e-5, want.largest_gradient / 20))
+          << "gradient " << i;
+    }
+    const Shape all{want.weights.size()};
+    EXPECT_TRUE(near(Array::from(got.weights, all), Array::from(want.weights, all)));
   });
 }
 

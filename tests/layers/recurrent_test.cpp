@@ -47,7 +47,7 @@ void expect_unrolled(const Layer& layer, int state_count, const Step& step) {
   const auto gradient = [&](const Tensor& y) {
     return Model(x, ops::gradients(ops::sum(y), {x})[0]).predict(data)[0];
   };
-  EXPECT_TRUE(near(gradient(fused), gradient(states[0]), 1e-4));
+  EXPECT_TRUE(near_gradient(gradient(fused), gradient(states[0])));
 }
 
 TEST(SimpleRNN, TakesEveryElementWiseActivation) {

@@ -38,7 +38,7 @@ TEST(Heads, AConfidentlyWrongBranchIsScoredFromItsLogits) {
       const Feed feed{floats({1}, {1, 1}), ints({1})};
       EXPECT_NEAR(model.test_on_batch(feed, kind.target).at("loss"), 50, 1e-4) << kind.loss;
       const Gradients gradients = model.gradients(feed, kind.target);
-      EXPECT_TRUE(near(gradients.at(head.weights()[0]), kind.gradient)) << kind.loss;
+      EXPECT_TRUE(near_gradient(gradients.at(head.weights()[0]), kind.gradient)) << kind.loss;
       EXPECT_FALSE(gradients.contains(other.weights()[0]));
     };
     check(row_index());

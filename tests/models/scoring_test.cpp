@@ -187,15 +187,17 @@ TEST(Optimizers, GradientsInFactorsGiveTheSameUpdate) {
         {.optimizer = optimizers::SGD(
              {.learning_rate = 1, .momentum = 0.5, .weight_decay = 0.01, .clipvalue = 0.02}),
          .loss = "mse"});
+    const std::vector<double> before = snapshot(model);
     for (int step = 0; step < 2; ++step)
       model.train_on_batch({noise({rows, 70}), labels({rows}, 2)}, noise({rows, 48}));
-    const std::vector<double> values = snapshot(model);
-    return Array::from(values, {values.size()});
+    std::vector<double> moves = snapshot(model);
+    for (std::size_t i = 0; i < moves.size(); ++i) moves[i] -= before[i];
+    return Array::from(moves, {moves.size()});
   };
   for (const std::int64_t rows : {1, 7, 30}) {
     Array reference;
     on_reference_path([&] { reference = trained(rows); });
-    for_each_simd_target([&] { EXPECT_TRUE(near(trained(rows), reference)) << rows; });
+    for_each_simd_target([&] { EXPECT_TRUE(near_gradient(trained(rows), reference)) << rows; });
   }
 }
 

@@ -26,6 +26,22 @@ class Finally {
   std::function<void()> undo_;
 };
 
+testing::AssertionResult within(const Array& got, const Array& want, double absolute,
+                                double relative) {
+  if (got.shape() != want.shape())
+    return testing::AssertionFailure() << "shape " << got.shape() << ", expected " << want.shape();
+  const std::vector<double> a = values_of(got);
+  const std::vector<double> b = values_of(want);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const double allowed = absolute + relative * std::abs(b[i]);
+    const bool is_close = std::isfinite(b[i]) && std::abs(a[i] - b[i]) <= allowed;
+    if (is_close || a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+    return testing::AssertionFailure()
+           << "element " << i << " is " << a[i] << ", expected " << b[i] << " within " << allowed;
+  }
+  return testing::AssertionSuccess();
+}
+
 }  // namespace
 
 Array floats(const std::vector<float>& values, const Shape& shape) {
@@ -70,18 +86,20 @@ Tensor batch_index(const std::string& name) {
 }
 
 testing::AssertionResult near(const Array& got, const Array& want, double tolerance) {
-  if (got.shape() != want.shape())
-    return testing::AssertionFailure() << "shape " << got.shape() << ", expected " << want.shape();
-  const std::vector<double> a = values_of(got);
-  const std::vector<double> b = values_of(want);
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    const bool is_close =
-        std::isfinite(b[i]) && std::abs(a[i] - b[i]) <= tolerance * (1 + std::abs(b[i]));
-    if (is_close || a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
-    return testing::AssertionFailure()
-           << "element " << i << " is " << a[i] << ", expected " << b[i];
+  return within(got, want, tolerance, tolerance);
+}
+
+testing::AssertionResult near_gradient(const Array& got, const Array& want, double tolerance,
+                                       double least_scale) {
+  return within(got, want, tolerance * std::max(least_scale, largest_magnitude(want)), 0);
+}
+
+double largest_magnitude(const Array& array) {
+  double largest = 0;
+  for (const double value : values_of(array)) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  return testing::AssertionSuccess();
+  return largest;
 }
 
 testing::AssertionResult refuses(const std::function<void()>& action,

@@ -37,6 +37,12 @@ Tensor batch_index(const std::string& name = "route");
 
 // Equal shapes, and values within tolerance * (1 + |want|). NaN matches only NaN.
 testing::AssertionResult near(const Array& got, const Array& want, double tolerance = 1e-5);
+// Equal shapes, and values within `tolerance` times the gradient's own scale: its largest
+// magnitude. Where it is zero in theory, only rounding is left, so give the size of its terms as
+// `least_scale`.
+testing::AssertionResult near_gradient(const Array& got, const Array& want, double tolerance = 1e-5,
+                                       double least_scale = 0);
+double largest_magnitude(const Array& array);
 // Passes if `action` throws an Error whose message holds all of `words`.
 testing::AssertionResult refuses(const std::function<void()>& action,
                                  const std::vector<std::string>& words);
