@@ -48,7 +48,9 @@ add_subdirectory(docs)
 
 # Sanitizers have their own operator new.
 if(NOT SWITCHYARD_SANITIZE)
-  switchyard_program(scale_tests scale/scale_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS scale/*.cpp)
+  switchyard_program(scale_tests ${sources})
+  target_precompile_headers(scale_tests PRIVATE support/support.hpp)
   target_link_libraries(scale_tests PRIVATE test_support ${CMAKE_DL_LIBS})
   add_test(NAME scale COMMAND scale_tests --gtest_brief=1)
 endif()

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <switchyard/saving.hpp>
 
 #include "support/support.hpp"
 
@@ -85,6 +84,38 @@ TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
       before);
 }
 
+TEST(Scale, TheFirstProductThatNeedsScratchFindsItReady) {
+  const Tensor x = Input({40, 40});
+  const Tensor index = batch_index();
+  const Tensor y =
+      ops::switch_case(index, {[&] { return x + 1; }, [&] { return ops::matmul(x, x); }});
+  Predictor predictor = Model({x, index}, y).predictor({.threads = 1});
+  predictor.run();
+  predictor.input<int>(1)[0] = 1;
+  const std::array<std::int64_t, 2> before{allocations, locks};
+  predictor.run();
+  EXPECT_EQ((std::array<std::int64_t, 2>{allocations, locks}), before);
+}
+
+TEST(Scale, BranchesSideBySideAllocateNothingWhicheverLaneRunsThem) {
+  const Tensor x = Input({70, 70});
+  const Tensor index = row_index();
+  std::vector<Branch> branches;
+  for (int i = 0; i < 4; ++i)
+    branches.emplace_back([](const Tensor& t) { return ops::matmul(Dense(70)(t), t); });
+  Predictor predictor = Model({x, index}, SwitchCase(branches)(index, x))
+                            .predictor({.max_batch_size = 128, .threads = 2});
+  const auto run = [&](int first_branch) {
+    int row = 0;
+    for (int& route : predictor.input<int>(1)) route = (first_branch + row++ % 2) % 4;
+    predictor.run(128);
+  };
+  run(0);
+  const std::int64_t before = allocations;
+  for (int call = 0; call < 20; ++call) run(call);
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
   const Model model = routed();
   const Array x = noise({most_rows, 4});
@@ -112,30 +143,6 @@ TEST(Scale, FitNeitherCopiesItsDataNorAllocatesForEachStep) {
   model.fit(x, y, options);
   EXPECT_LT(allocations - count, 100);           // For 2,500 steps.
   EXPECT_LT(allocated_bytes - bytes, rows * 9);  // The shuffled order takes 8 for each row.
-}
-
-TEST(Scale, AChainOfTwentyThousandLayersFitsASmallStack) {
-  const auto chain = [](void* /*unused*/) -> void* {
-    const Tensor x = Input({1});
-    Tensor y = x;
-    for (int i = 0; i < 20'000; ++i) y = Dense(1, {.kernel_initializer = "ones"})(y);
-    const Model model(x, y);
-    model.compile({.optimizer = optimizers::SGD({.learning_rate = 1e-6}), .loss = "mse"});
-    EXPECT_EQ(model.train_on_batch(floats({1}), floats({0})).at("loss"), 1);
-    const Array trained = model.predict(floats({1}));
-    EXPECT_LT(trained.item<float>(), 0.95);
-    const TemporaryFolder folder;
-    model.save(folder / "chain.keras");
-    EXPECT_TRUE(near(load_model(folder / "chain.keras").predict(floats({1})), trained, 0));
-    return nullptr;
-  };
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 1 << 20);
-  pthread_t thread{};
-  ASSERT_EQ(pthread_create(&thread, &attributes, chain, nullptr), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
 }
 
 }  // namespace

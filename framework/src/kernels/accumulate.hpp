@@ -17,4 +17,11 @@ inline void add_arrays(DType dtype, const void* a, const void* b, void* sum, Ind
   }
 }
 
+// A float32 total rounds its later terms ever worse, and ignores them after 2^24. So long sums are
+// made in blocks, and each block is then added to a total in double.
+template <class T>
+void add_to_totals(double* totals, const T* terms, Index count) {
+  for (Index i = 0; i < count; ++i) totals[i] += terms[i];
+}
+
 }  // namespace switchyard::detail

@@ -1,6 +1,6 @@
 #include "kernels/factored.hpp"
 
-#include "core/memory.hpp"
+#include "kernels/lane_scratch.hpp"
 #include "kernels/product.hpp"
 
 namespace switchyard::detail {
@@ -20,8 +20,9 @@ bool is_worth_factoring(Index rows, Index features, Index units) {
 }
 
 void update_from_factors(const UpdateSettings& settings, const UpdateSpan& span, Index rows,
-                         Index features, Index units, Index begin, Index end) {
-  alignas(cache_line) std::array<float, tile_height * widest> tile;
+                         Index features, Index units, Index begin, Index end, Threads& lane) {
+  auto& tile = lane.scratch().gradient_tile;
+  static_assert(tile_height * widest * sizeof(float) <= sizeof(tile));
   const auto* x = static_cast<const float*>(span.gradients);
   const Index height = round_up(ceil_div(usual_tile, units), tile_height);
   const Index last = ceil_div(end, units);
@@ -34,7 +35,7 @@ void update_from_factors(const UpdateSettings& settings, const UpdateSpan& span,
                    .b = {x + rows * features, units},
                    .c = tile.data(),
                    .c_stride = units},
-                  Threads::serial());
+                  lane);
     const auto at = [&](void* values) {
       return values != nullptr ? static_cast<float*>(values) + first * units : nullptr;
     };

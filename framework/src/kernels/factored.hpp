@@ -3,6 +3,7 @@
 // factors are far smaller than their product. The update then multiplies them a tile at a time,
 // and the whole gradient never travels to memory and back.
 
+#include "kernels/threads.hpp"
 #include "kernels/update.hpp"
 
 namespace switchyard::detail {
@@ -14,6 +15,6 @@ bool is_worth_factoring(Index rows, Index features, Index units);
 
 // As update_weights, for the float32 weight rows that start in elements [begin, end).
 void update_from_factors(const UpdateSettings& settings, const UpdateSpan& span, Index rows,
-                         Index features, Index units, Index begin, Index end);
+                         Index features, Index units, Index begin, Index end, Threads& lane);
 
 }  // namespace switchyard::detail

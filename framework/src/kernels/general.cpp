@@ -50,21 +50,6 @@ void general_map(BinaryFunction<T> function, const T* a, const T* b, T* y, Index
                                                   flat(a, count), flat(b, count));
 }
 
-template <class T>
-void general_reduce(BinaryFunction<T> function, T initial, const T* x, T* y, AxisSplit split) {
-  std::fill_n(y, split.outer * split.inner, initial);
-  if (split.outer * split.length * split.inner == 0) return;
-  const std::array<std::size_t, 3> shape{static_cast<std::size_t>(split.outer),
-                                         static_cast<std::size_t>(split.length),
-                                         static_cast<std::size_t>(split.inner)};
-  const auto values = xt::adapt(x, shape[0] * shape[1] * shape[2], xt::no_ownership(), shape);
-  const auto reduced =
-      xt::reduce(xt::make_xreducer_functor([function](T u, T v) { return function(u, v); },
-                                           xt::const_value<T>(initial)),
-                 values, std::array<std::size_t, 1>{1});
-  std::copy(reduced.cbegin(), reduced.cend(), y);
-}
-
 void general_copy(const StridedCopy& copy) {
   if (copy.element_bytes == 1) return copy_elements<1>(copy);
   if (copy.element_bytes == 4) return copy_elements<4>(copy);
@@ -75,7 +60,5 @@ template void general_map(UnaryFunction<double>, const double*, double*, Index);
 template void general_map(UnaryFunction<Index>, const Index*, Index*, Index);
 template void general_map(BinaryFunction<double>, const double*, const double*, double*, Index);
 template void general_map(BinaryFunction<Index>, const Index*, const Index*, Index*, Index);
-template void general_reduce(BinaryFunction<double>, double, const double*, double*, AxisSplit);
-template void general_reduce(BinaryFunction<Index>, Index, const Index*, Index*, AxisSplit);
 
 }  // namespace switchyard::detail

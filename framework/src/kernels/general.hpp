@@ -7,6 +7,24 @@
 
 namespace switchyard::detail {
 
+// Integer arithmetic wraps, as in NumPy, where C++ leaves overflow undefined.
+constexpr Index wrapping_add(Index a, Index b) {
+  return static_cast<Index>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+}
+constexpr Index wrapping_multiply(Index a, Index b) {
+  return static_cast<Index>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
+}
+
+// NaN wins.
+template <class T>
+constexpr T larger(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+template <class T>
+constexpr T smaller(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
 template <class T>
 using UnaryFunction = T (*)(T);
 template <class T>
@@ -16,9 +34,6 @@ template <class T>
 void general_map(UnaryFunction<T> function, const T* x, T* y, Index count);
 template <class T>
 void general_map(BinaryFunction<T> function, const T* a, const T* b, T* y, Index count);
-// Folds the middle axis of `x`, starting from `initial`.
-template <class T>
-void general_reduce(BinaryFunction<T> function, T initial, const T* x, T* y, AxisSplit split);
 
 void general_copy(const StridedCopy& copy);
 

@@ -27,16 +27,15 @@ struct RowStatistics {
 };
 
 HWY_INLINE RowStatistics statistics_of(const float* x, Index channels, float epsilon) {
-  const Floats share = splat(1.F / static_cast<float>(channels));
-  Floats sum = splat(0);
-  for (Index j = 0; j < channels; j += lanes) sum = sum + load(x + j, channels - j);
-  const Floats mean = hn::SumOfLanes(Tag(), sum) * share;
-  Floats squares = splat(0);
-  for (Index j = 0; j < channels; j += lanes) {
-    const Floats centered = load_centered(x + j, channels - j, mean);
-    squares = hn::MulAdd(centered, centered, squares);
-  }
-  return {mean, splat(1) / hn::Sqrt(hn::SumOfLanes(Tag(), squares) * share + splat(epsilon))};
+  const float share = 1.F / static_cast<float>(channels);
+  const Floats mean =
+      splat(share * sum_in_blocks(channels, [&](Floats sums, Index j, Index n)
+                                                HWY_ATTR { return sums + load(x + j, n); }));
+  const float squares = sum_in_blocks(channels, [&](Floats sums, Index j, Index n) HWY_ATTR {
+    const Floats centered = load_centered(x + j, n, mean);
+    return hn::MulAdd(centered, centered, sums);
+  });
+  return {mean, splat(1 / std::sqrt(squares * share + epsilon))};
 }
 
 }  // namespace
@@ -90,24 +89,36 @@ void normalize_rows(const LayerRows& in, const float* beta, float* y) {
 }
 
 void normalize_rows_gradient(const LayerRows& in, const float* dy, float* dx, float* sums) {
-  const auto [x, gamma, rows, channels, epsilon] = in;
-  const Floats share = splat(1.F / static_cast<float>(channels));
-  for (Index first = 0; first < rows * channels; first += channels) {
-    const auto [mean, inverse] = statistics_of(x + first, channels, epsilon);
-    Floats plain = splat(0);
-    Floats products = splat(0);
-    for (Index j = 0; j < channels; j += lanes) {
-      const Index n = channels - j;
-      const Floats standard = load_centered(x + first + j, n, mean) * inverse;
-      const Floats gradient = load(dy + first + j, n);
-      store(load(sums + j, n) + gradient, sums + j, n);
-      store(hn::MulAdd(gradient, standard, load(sums + channels + j, n)), sums + channels + j, n);
-      const Floats scaled = gradient * load(gamma + j, n);
-      plain = plain + scaled;
-      products = hn::MulAdd(scaled, standard, products);
-    }
-    const Floats shift = hn::SumOfLanes(Tag(), plain) * share;
-    const Floats slope = hn::SumOfLanes(Tag(), products) * share * inverse;
+  const float* x = in.x;
+  const float* gamma = in.gamma;
+  const Index channels = in.channels;
+  const double share = 1 / static_cast<double>(channels);
+  for (Index first = 0; first < in.rows * channels; first += channels) {
+    const RowStatistics row = statistics_of(x + first, channels, in.epsilon);
+    const Floats mean = row.mean;
+    const Floats inverse = row.inverse_deviation;
+    double plain_total = 0;
+    double product_total = 0;
+    for_blocks(
+        channels, [&](Index begin, Index end) HWY_ATTR __attribute__((always_inline)) {
+          Floats plain = splat(0);
+          Floats products = splat(0);
+          for (Index j = begin; j < end; j += lanes) {
+            const Index n = channels - j;
+            const Floats standard = load_centered(x + first + j, n, mean) * inverse;
+            const Floats gradient = load(dy + first + j, n);
+            store(load(sums + j, n) + gradient, sums + j, n);
+            store(hn::MulAdd(gradient, standard, load(sums + channels + j, n)), sums + channels + j,
+                  n);
+            const Floats scaled = gradient * load(gamma + j, n);
+            plain = plain + scaled;
+            products = hn::MulAdd(scaled, standard, products);
+          }
+          plain_total += sum_lanes(plain);
+          product_total += sum_lanes(products);
+        });
+    const Floats shift = splat(static_cast<float>(plain_total * share));
+    const Floats slope = splat(static_cast<float>(product_total * share)) * inverse;
     for (Index j = 0; j < channels; j += lanes) {
       const Index n = channels - j;
       const Floats scaled = load(dy + first + j, n) * load(gamma + j, n);

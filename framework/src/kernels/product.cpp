@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "core/memory.hpp"
+#include "kernels/accumulate.hpp"
+#include "kernels/lane_scratch.hpp"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -16,8 +18,9 @@ HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 namespace {
 
-// A panel of this depth is packed on the stack, and stays in the second-level cache.
+// A panel of this depth stays in the second-level cache.
 constexpr Index deepest_panel = 400;
+static_assert(deepest_panel * panel_width * sizeof(float) <= sizeof(LaneScratch::panel));
 
 // target[k * stride + j] = source[j * source_stride + k]
 void transpose_block(const float* source, Index source_stride, Index depth, Index columns,
@@ -109,11 +112,10 @@ bool suits_dots(const Product<float>& p) {
          p.activation == FusedActivation::none;
 }
 
-void multiply_unpacked(const Product<float>& p, Panel panel, Index column) {
+void multiply_unpacked(const Product<float>& p, Panel panel, Index column, float* packed) {
   // Reading b in place saves the copy, unless many tiles would pull its scattered rows back in.
   const bool in_place = !p.b.transposed && panel.columns % lanes == 0 &&
                         (panel.rows <= 6 * tile_rows || p.b.stride <= 2 * panel_width);
-  HWY_ALIGN float packed[deepest_panel * panel_width];
   const Index parts = std::max<Index>(1, ceil_div(p.k, deepest_panel));
   const float* a = panel.a;
   const bool ends_with_relu = panel.relu;
@@ -167,12 +169,13 @@ void multiply_sparse_row(const Product<float>& p, Index column) {
 }
 
 void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
-                    Index end_column);
+                    Index end_column, LaneScratch& scratch);
 
 // The rows of a large transposed a lie pages apart, and every panel would fetch them again. This
 // copies a piece at a time, which then stays in the second-level cache.
 constexpr Index piece_rows = 240;
 constexpr Index piece_depth = 256;
+static_assert(piece_depth * piece_rows * sizeof(float) <= sizeof(LaneScratch::piece));
 
 bool suits_pieces(const Product<float>& p) {
   return p.a.transposed && p.a.stride > piece_rows && p.k > piece_depth && p.n >= 4 * panel_width &&
@@ -180,8 +183,8 @@ bool suits_pieces(const Product<float>& p) {
 }
 
 HWY_NOINLINE void multiply_in_pieces(const Product<float>& p, Index row, Index end_row,
-                                     Index column, Index end_column) {
-  HWY_ALIGN float copy[piece_depth * piece_rows];
+                                     Index column, Index end_column, LaneScratch& scratch) {
+  float* copy = scratch.piece.data();
   Product<float> piece = p;
   piece.a = {copy, piece_rows, true};
   for (; row < end_row; row += piece_rows) {
@@ -189,19 +192,64 @@ HWY_NOINLINE void multiply_in_pieces(const Product<float>& p, Index row, Index e
     piece.c = p.c + row * p.c_stride;
     for (Index first = 0; first < p.k; first += piece_depth) {
       piece.k = std::min(piece_depth, p.k - first);
-      piece.b.data = p.b.data + first * (p.b.transposed ? 1 : p.b.stride);
+      piece.b.data = p.b.at(first, 0);
       piece.accumulate = p.accumulate || first > 0;
       for (Index k = 0; k < piece.k; ++k)
         std::copy_n(p.a.data + (first + k) * p.a.stride + row, piece.m, copy + k * piece_rows);
-      multiply_block(piece, 0, piece.m, column, end_column);
+      multiply_block(piece, 0, piece.m, column, end_column, scratch);
+    }
+  }
+}
+
+// A weight's gradient has a term for each row of the batch. With this many, a float32 sum loses the
+// later ones, so tiles of c are summed in stretches, whose totals are kept in double.
+constexpr Index deep_side = 128;
+constexpr Index deep_stretch = 1024;
+static_assert(deep_side * deep_side * sizeof(float) <= sizeof(LaneScratch::deep_sums));
+
+bool is_deep(const Product<float>& p) { return p.k > 128 * deep_stretch && p.packed_b == nullptr; }
+
+void multiply_deep_tile(const Product<float>& p, Index row, Index rows, Index column, Index columns,
+                        LaneScratch& scratch) {
+  double* totals = scratch.deep_totals.data();
+  std::fill_n(totals, rows * columns, 0);
+  Product<float> part{.m = rows,
+                      .n = columns,
+                      .a = p.a,
+                      .b = p.b,
+                      .c = scratch.deep_sums.data(),
+                      .c_stride = columns};
+  for (Index first = 0; first < p.k; first += deep_stretch) {
+    part.k = std::min(deep_stretch, p.k - first);
+    part.a.data = p.a.at(row, first);
+    part.b.data = p.b.at(first, column);
+    multiply_block(part, 0, rows, 0, columns, scratch);
+    add_to_totals(totals, part.c, rows * columns);
+  }
+  for (Index i = 0; i < rows; ++i) {
+    float* c = p.c + (row + i) * p.c_stride + column;
+    for (Index j = 0; j < columns; ++j) {
+      const float start = p.accumulate ? c[j] : p.bias != nullptr ? p.bias[column + j] : 0;
+      c[j] = static_cast<float>(detail::activate(p.activation, start + *totals++));
+    }
+  }
+}
+
+HWY_NOINLINE void multiply_deep(const Product<float>& p, Index row, Index end_row, Index column,
+                                Index end_column, LaneScratch& scratch) {
+  for (Index i = row; i < end_row; i += deep_side) {
+    for (Index j = column; j < end_column; j += deep_side) {
+      multiply_deep_tile(p, i, std::min(deep_side, end_row - i), j,
+                         std::min(deep_side, end_column - j), scratch);
     }
   }
 }
 
 // Rows [row, end_row) by columns [column, end_column), where `column` starts a panel.
 void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
-                    Index end_column) {
-  if (suits_pieces(p)) return multiply_in_pieces(p, row, end_row, column, end_column);
+                    Index end_column, LaneScratch& scratch) {
+  if (is_deep(p)) return multiply_deep(p, row, end_row, column, end_column, scratch);
+  if (suits_pieces(p)) return multiply_in_pieces(p, row, end_row, column, end_column, scratch);
   if (suits_dots(p)) {
     constexpr std::array by_height{&multiply_by_dots<1>, &multiply_by_dots<2>, &multiply_by_dots<3>,
                                    &multiply_by_dots<4>};
@@ -233,7 +281,7 @@ void multiply_block(const Product<float>& p, Index row, Index end_row, Index col
       panel.b = p.packed_b + column * p.k;
       multiply_panel(panel);
     } else {
-      multiply_unpacked(p, panel, column);
+      multiply_unpacked(p, panel, column, scratch.panel.data());
     }
     for (Index r = 0; r < panel.rows && p.activation > FusedActivation::relu; ++r) {
       float* c = panel.c + r * p.c_stride;
@@ -249,7 +297,7 @@ void multiply_block(const Product<float>& p, Index row, Index end_row, Index col
 void tuned_product(const Product<float>& p, Threads& threads) {
   if (p.m == 0 || p.n == 0) return;
   const Index parts = threads.count_for(2 * p.m * p.n * p.k);
-  if (parts == 1) return multiply_block(p, 0, p.m, 0, p.n);
+  if (parts == 1) return multiply_block(p, 0, p.m, 0, p.n, threads.scratch());
   // Cutting by columns reads and packs each part of b once; cutting by rows keeps each thread's
   // rows in its own cache from one layer to the next.
   const Index panels = ceil_div(p.n, panel_width);
@@ -257,10 +305,12 @@ void tuned_product(const Product<float>& p, Threads& threads) {
   const bool by_columns =
       p.m < parts * tile_rows || (cuts_evenly && p.packed_b == nullptr && p.m < p.n);
   const Index tasks = std::min(parts, by_columns ? panels : p.m);
-  threads.for_each(tasks, [&](Index task, int /*lane*/) HWY_ATTR {
-    if (!by_columns) return multiply_block(p, p.m * task / tasks, p.m * (task + 1) / tasks, 0, p.n);
+  threads.for_each(tasks, [&](Index task, int lane) HWY_ATTR {
+    LaneScratch& scratch = threads.lane(lane).scratch();
+    if (!by_columns)
+      return multiply_block(p, p.m * task / tasks, p.m * (task + 1) / tasks, 0, p.n, scratch);
     multiply_block(p, 0, p.m, panels * task / tasks * panel_width,
-                   std::min(p.n, panels * (task + 1) / tasks * panel_width));
+                   std::min(p.n, panels * (task + 1) / tasks * panel_width), scratch);
   });
 }
 

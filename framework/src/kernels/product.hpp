@@ -14,6 +14,11 @@ struct Matrix {
   const T* data = nullptr;
   Index stride = 0;
   bool transposed = false;
+
+  // As read.
+  const T* at(Index row, Index column) const {
+    return data + (transposed ? column * stride + row : row * stride + column);
+  }
 };
 
 // c = activation(a b + bias), or c + a b with `accumulate`. a is m x k and b is k x n, as read.
@@ -35,7 +40,7 @@ struct Product {
 template <class T>
 void general_product(const Product<T>& product);
 
-// On Highway. Allocates nothing.
+// On Highway, in the scratch of the lanes. Allocates nothing.
 void tuned_product(const Product<float>& product, Threads& threads);
 
 // The tuned kernels for float if `tuned`, and the general ones otherwise.

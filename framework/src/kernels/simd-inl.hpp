@@ -61,6 +61,31 @@ HWY_INLINE void for_vectors(Index size, const Body& body) {
 
 HWY_INLINE float sum_lanes(Floats x) { return hn::GetLane(hn::SumOfLanes(Tag(), x)); }
 
+// How many terms a lane sums in float32 before they join a total in double.
+inline constexpr Index block_length = 256;
+
+// Calls body(begin, end) over [0, size), on blocks of whole vectors but for the last.
+template <class Body>
+HWY_INLINE void for_blocks(Index size, const Body& body) {
+  for (Index i = 0; i < size; i += block_length * lanes)
+    body(i, std::min(size, i + block_length * lanes));
+}
+
+// The sum over the vectors of [0, size), where add(sums, offset, count) adds one to `sums`.
+template <class Add>
+HWY_INLINE float sum_in_blocks(Index size, const Add& add) {
+  double total = 0;
+  for_blocks(
+      size, [&](Index begin, Index end) HWY_ATTR __attribute__((always_inline)) {
+        Floats sums = splat(0);
+        for_vectors(
+            end - begin, [&](Index i, Index n) HWY_ATTR
+            __attribute__((always_inline)) { sums = add(sums, begin + i, n); });
+        total += sum_lanes(sums);
+      });
+  return static_cast<float>(total);
+}
+
 HWY_INLINE Floats relu(Floats x) { return hn::IfThenZeroElse(x < hn::Zero(Tag()), x); }
 HWY_INLINE Floats maximum(Floats a, Floats b) {
   return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);

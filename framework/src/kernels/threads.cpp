@@ -12,6 +12,7 @@
 
 #include "core/memory.hpp"
 #include "kernels/denormals.hpp"
+#include "kernels/lane_scratch.hpp"
 
 namespace switchyard::detail {
 
@@ -75,13 +76,31 @@ class Threads::Team {
   Index failed_task_ = 0;
 };
 
-Threads::Threads(int count) : count_(count) {}
+Threads::Threads() = default;
+
+// Scratch is taken now, so that no later run allocates it, whichever branch is the first to need
+// it.
+Threads::Threads(int count) : count_(count) {
+  if (count == 1) {
+    scratch_ = allocate(sizeof(LaneScratch));
+    return;
+  }
+  for (int i = 0; i < count; ++i) lanes_.push_back(std::make_unique<Threads>(1));
+}
 
 Threads::~Threads() = default;
 
 Threads& Threads::serial() {
-  static Threads one(1);
+  // Never destroyed, so that static destructors can use it.
+  alignas(Threads) static std::array<std::byte, sizeof(Threads)> room;
+  static Threads& one = *new (room.data()) Threads;
   return one;
+}
+
+LaneScratch& Threads::scratch() {
+  void* memory = lane(0).scratch_.get();
+  require(memory != nullptr, "Threads::serial() has no scratch; inside a task, use Threads::lane");
+  return *static_cast<LaneScratch*>(memory);
 }
 
 void Threads::run(Index tasks, const void* body, Task task) {

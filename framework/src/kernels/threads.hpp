@@ -1,10 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/dims.hpp"
 
 namespace switchyard::detail {
+
+struct LaneScratch;
 
 int available_cpus();
 
@@ -20,8 +23,12 @@ class Threads {
   ~Threads();
   Threads(const Threads&) = delete;
   Threads& operator=(const Threads&) = delete;
-  // For work inside a task: calls do not nest.
+  // The calling thread alone. Everyone shares it, so it has no scratch and runs no tuned product.
   static Threads& serial();
+  // One lane alone, with its scratch, for the work inside a task: calls do not nest.
+  Threads& lane(int lane) { return lanes_.empty() ? *this : *lanes_[lane]; }
+  // Of lane 0.
+  LaneScratch& scratch();
 
   int count() const { return count_; }
   // How many threads `work` is worth.
@@ -56,9 +63,12 @@ class Threads {
   using Task = void (*)(const void* body, Index task, int lane);
   class Team;
 
+  Threads();
   void run(Index tasks, const void* body, Task task);
 
-  int count_;
+  int count_ = 1;
+  std::vector<std::unique_ptr<Threads>> lanes_;  // Empty if this is one lane.
+  std::shared_ptr<void> scratch_;
   std::unique_ptr<Team> team_;  // Made on first use.
 };
 

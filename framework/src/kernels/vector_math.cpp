@@ -1,5 +1,7 @@
 #include "kernels/vector_math.hpp"
 
+#include "kernels/accumulate.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector_math.cpp"
@@ -82,21 +84,31 @@ HWY_INLINE float fold_row(const float* x, Index count, float neutral, const Func
   for_vectors(count, [&](Index i, Index n) HWY_ATTR {
     folded = function(folded, hn::IfThenElse(hn::FirstN(Tag(), n), load(x + i, n), splat(neutral)));
   });
-  if (neutral == 0) return sum_lanes(folded);
   if (!hn::AllFalse(Tag(), hn::IsNaN(folded))) return std::numeric_limits<float>::quiet_NaN();
   return hn::GetLane(neutral < 0 ? hn::MaxOfLanes(Tag(), folded) : hn::MinOfLanes(Tag(), folded));
 }
 
-// Sums are made in blocks, so that a long one does not lose its later terms.
-constexpr Index block_length = 256;
-
 float sum_row(const float* x, Index count) {
-  double total = 0;
-  for (Index i = 0; i < count; i += block_length * lanes) {
-    total += fold_row(x + i, std::min(block_length * lanes, count - i), 0,
-                      [](Floats a, Floats b) HWY_ATTR { return a + b; });
+  return sum_in_blocks(
+      count, [&](Floats sums, Index i, Index n) HWY_ATTR { return sums + load(x + i, n); });
+}
+
+void sum_short_columns(const float* x, Index rows, Index columns, Index stride, float* sums) {
+  std::fill_n(sums, columns, 0.F);
+  for (Index first = 0; first < rows; first += block_length) {
+    const Index last = std::min(rows, first + block_length);
+    for_vectors(columns, [&](Index j, Index n) HWY_ATTR {
+      Floats even = hn::Zero(Tag());
+      Floats odd = even;
+      Index row = first;
+      for (; row + 1 < last; row += 2) {
+        even += load(x + row * stride + j, n);
+        odd += load(x + (row + 1) * stride + j, n);
+      }
+      if (row < last) even += load(x + row * stride + j, n);
+      store(load(sums + j, n) + (even + odd), sums + j, n);
+    });
   }
-  return static_cast<float>(total);
 }
 
 }  // namespace
@@ -141,20 +153,18 @@ void map_binary(BinaryMath math, Plane a, Plane b, float* y, Index rows, Index c
 }
 
 void sum_columns(const float* x, Index rows, Index columns, Index stride, float* sums) {
-  std::fill_n(sums, columns, 0.F);
-  for (Index first = 0; first < rows; first += block_length) {
-    const Index last = std::min(rows, first + block_length);
-    for_vectors(columns, [&](Index j, Index n) HWY_ATTR {
-      Floats even = hn::Zero(Tag());
-      Floats odd = even;
-      Index row = first;
-      for (; row + 1 < last; row += 2) {
-        even += load(x + row * stride + j, n);
-        odd += load(x + (row + 1) * stride + j, n);
-      }
-      if (row < last) even += load(x + row * stride + j, n);
-      store(load(sums + j, n) + (even + odd), sums + j, n);
-    });
+  constexpr Index few_rows = 16 * block_length;
+  if (rows <= few_rows) return sum_short_columns(x, rows, columns, stride, sums);
+  constexpr Index width = 256;
+  for (Index j = 0; j < columns; j += width) {
+    const Index count = std::min(width, columns - j);
+    std::array<double, width> totals{};
+    for (Index row = 0; row < rows; row += few_rows) {
+      sum_short_columns(x + row * stride + j, std::min(few_rows, rows - row), count, stride,
+                        sums + j);
+      add_to_totals(totals.data(), sums + j, count);
+    }
+    convert(totals.data(), float64, sums + j, float32, count);
   }
 }
 
@@ -183,14 +193,13 @@ void softmax_rows(const float* x, Index rows, Index columns, float* y, float* lo
     const float peak =
         fold_row(x, columns, -infinity, [](Floats a, Floats b) HWY_ATTR { return maximum(a, b); });
     float* out = y != nullptr ? y + row * columns : nullptr;
-    Floats sums = hn::Zero(Tag());
-    Floats last = sums;
-    for_vectors(columns, [&](Index i, Index n) HWY_ATTR {
-      last = hn::IfThenElseZero(hn::FirstN(Tag(), n), exp(load(x + i, n) - splat(peak)));
-      sums += last;
-      if (out != nullptr && i + n < columns) store(last, out + i);
-    });
-    const float sum = sum_lanes(sums);
+    Floats last = hn::Zero(Tag());
+    const float sum = sum_in_blocks(
+        columns, [&](Floats sums, Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+          last = hn::IfThenElseZero(hn::FirstN(Tag(), n), exp(load(x + i, n) - splat(peak)));
+          if (out != nullptr && i + n < columns) store(last, out + i);
+          return sums + last;
+        });
     if (log_sums != nullptr) log_sums[row] = peak + std::log(sum);
     if (out == nullptr) continue;
     // The last vector waits in a register: reading back a partial store would stall.

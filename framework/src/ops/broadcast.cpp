@@ -2,6 +2,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/strided.hpp"
 #include "ops/internal.hpp"
 #include "ops/reduce.hpp"
 #include "ops/registry.hpp"
@@ -74,7 +75,7 @@ void sum_like_kernel(Kernel& k) {
     if (axis < offset || target[axis - offset] == 1) axes |= 1U << axis;
   }
   k.allocate(0, target);
-  reduce(k, summation, x, axes, k.out(0));
+  reduce(k, Fold::sum, x, axes, k.out(0));
 }
 
 const OpDef sum_like_op{

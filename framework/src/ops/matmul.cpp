@@ -61,8 +61,10 @@ void multiply_batches(Kernel& k) {
     for (Index item = 0; item < items; ++item) run(item, k.threads());
     return;
   }
-  k.threads().for_ranges(items, 2 * a.rows * a.columns * b.columns, [&](Index begin, Index end) {
-    for (Index item = begin; item < end; ++item) run(item, Threads::serial());
+  const Index parts = k.threads().count_for(items * 2 * a.rows * a.columns * b.columns);
+  k.threads().for_each(parts, [&](Index part, int lane) {
+    for (Index item = items * part / parts; item < items * (part + 1) / parts; ++item)
+      run(item, k.threads().lane(lane));
   });
 }
 

@@ -7,8 +7,10 @@
 #include "autodiff/autodiff.hpp"
 #include "graph/function.hpp"
 #include "graph/leaves.hpp"
+#include "kernels/accumulate.hpp"
 #include "kernels/normalization.hpp"
 #include "ops/internal.hpp"
+#include "ops/operands.hpp"
 #include "ops/registry.hpp"
 #include "runtime/kernel.hpp"
 
@@ -73,10 +75,9 @@ template <class T>
 void general_gradient(Kernel& k, bool by_column) {
   const Index channels = k.in(1).size;
   const T* dy = k.in(2).as<T>();
-  T* dgamma = k.out(1).as<T>();
-  T* dbeta = k.out(2).as<T>();
-  std::fill_n(dgamma, channels, 0);
-  std::fill_n(dbeta, channels, 0);
+  auto* dgamma = k.scratch<double>(2 * channels);
+  double* dbeta = dgamma + channels;
+  std::fill_n(dgamma, 2 * channels, 0);
   for_each_line<T>(k.in(0), by_column, [&](const Line& line) {
     const double deviation = std::sqrt(line.variance + k.attributes().reals[0]);
     const auto standard = [&](Index at) { return (k.in(0).as<T>()[at] - line.mean) / deviation; };
@@ -87,10 +88,12 @@ void general_gradient(Kernel& k, bool by_column) {
       const Index at = line[i];
       k.out(0).as<T>()[at] =
           static_cast<T>((scaled(at) - shift - standard(at) * slope) / deviation);
-      dgamma[at % channels] += static_cast<T>(dy[at] * standard(at));
+      dgamma[at % channels] += dy[at] * standard(at);
       dbeta[at % channels] += dy[at];
     }
   });
+  narrow_into(k.out(1), dgamma);
+  narrow_into(k.out(2), dbeta);
 }
 
 // Calls body(offset of the first value, rows) on even parts of the rows.
@@ -100,23 +103,30 @@ void for_rows(Kernel& k, const Table& t, const Body& body) {
                          [&](Index begin, Index end) { body(begin * t.channels, end - begin); });
 }
 
-// As for_rows, with two zeroed sums for each channel as a third argument. Returns their totals.
+// As for_rows, but on short blocks of rows, with two zeroed sums for each channel as a third
+// argument. Returns their totals.
 template <class Body>
-const float* sum_over_rows(Kernel& k, const Table& t, const Body& body) {
+const double* sum_over_rows(Kernel& k, const Table& t, const Body& body) {
+  constexpr Index block = 256;
   const Index parts = k.threads().count_for(work_per_element * t.rows * t.channels);
-  const Index stride = round_up(2 * t.channels, 16) + 16;
+  const Index count = 2 * t.channels;
+  const Index stride = round_up(count, 16) + 16;
   auto* sums = k.scratch<float>(parts * stride);
+  auto* totals = k.scratch<double>(parts * stride);
   k.threads().for_each(parts, [&](Index part, int /*lane*/) {
-    const Index begin = t.rows * part / parts;
-    std::fill_n(sums + part * stride, stride, 0.F);
-    body(begin * t.channels, t.rows * (part + 1) / parts - begin, sums + part * stride);
+    const Index end = t.rows * (part + 1) / parts;
+    std::fill_n(totals + part * stride, count, 0);
+    for (Index row = t.rows * part / parts; row < end; row += block) {
+      std::fill_n(sums + part * stride, count, 0.F);
+      body(row * t.channels, std::min(block, end - row), sums + part * stride);
+      add_to_totals(totals + part * stride, sums + part * stride, count);
+    }
   });
-  for (Index part = 1; part < parts; ++part)
-    map_binary(BinaryMath::add, {sums}, {sums + part * stride}, sums, 1, 2 * t.channels);
-  return sums;
+  for (Index part = 1; part < parts; ++part) add_to_totals(totals, totals + part * stride, count);
+  return totals;
 }
 
-const float* column_moments(Kernel& k, const Table& t, Centered a, Centered b) {
+const double* column_moments(Kernel& k, const Table& t, Centered a, Centered b) {
   return sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
     add_column_moments({a.values + first, a.center}, {b.values + first, b.center}, rows, t.channels,
                        sums);
@@ -131,12 +141,12 @@ void tuned_batch_normalization(Kernel& k) {
   auto* mean = k.out(1).as<float>();
   auto* variance = k.out(2).as<float>();
   auto* factors = k.scratch<float>(t.channels);
-  const auto count = static_cast<float>(std::max<Index>(t.rows, 1));
-  const float* sums = column_moments(k, t, {x}, {x});
-  for (Index j = 0; j < t.channels; ++j) mean[j] = sums[j] / count;
+  const auto count = static_cast<double>(std::max<Index>(t.rows, 1));
+  const double* sums = column_moments(k, t, {x}, {x});
+  for (Index j = 0; j < t.channels; ++j) mean[j] = static_cast<float>(sums[j] / count);
   sums = column_moments(k, t, {x, mean}, {x, mean});
   for (Index j = 0; j < t.channels; ++j) {
-    variance[j] = sums[t.channels + j] / count;
+    variance[j] = static_cast<float>(sums[t.channels + j] / count);
     factors[j] = k.in(1).as<float>()[j] / std::sqrt(variance[j] + epsilon_of(k));
   }
   for_rows(k, t, [&](Index first, Index rows) {
@@ -154,11 +164,12 @@ void tuned_batch_gradient(Kernel& k) {
   float* x_factors = dy_factors + t.channels;
   float* shifts = x_factors + t.channels;
   const auto count = static_cast<float>(std::max<Index>(t.rows, 1));
-  const float* sums = column_moments(k, t, {dy}, {x, mean});
+  const double* sums = column_moments(k, t, {dy}, {x, mean});
   for (Index j = 0; j < t.channels; ++j) {
     const float inverse = 1 / std::sqrt(k.in(4).as<float>()[j] + epsilon_of(k));
-    const float dgamma = k.out(1).as<float>()[j] = sums[t.channels + j] * inverse;
-    const float dbeta = k.out(2).as<float>()[j] = sums[j];
+    const float dgamma = k.out(1).as<float>()[j] =
+        static_cast<float>(sums[t.channels + j] * inverse);
+    const float dbeta = k.out(2).as<float>()[j] = static_cast<float>(sums[j]);
     dy_factors[j] = k.in(1).as<float>()[j] * inverse;
     x_factors[j] = -dy_factors[j] * inverse * dgamma / count;
     shifts[j] = -dy_factors[j] * dbeta / count;
@@ -181,12 +192,12 @@ void tuned_layer_normalization(Kernel& k) {
 
 void tuned_layer_gradient(Kernel& k) {
   const Table t(k.in(0));
-  const float* totals = sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
+  const double* totals = sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
     normalize_rows_gradient(layer_rows(k, first, rows), k.in(2).as<float>() + first,
                             k.out(0).as<float>() + first, sums);
   });
-  std::copy_n(totals + t.channels, t.channels, k.out(1).as<float>());
-  std::copy_n(totals, t.channels, k.out(2).as<float>());
+  narrow_into(k.out(1), totals + t.channels);
+  narrow_into(k.out(2), totals);
 }
 
 template <bool by_column>

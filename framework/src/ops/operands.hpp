@@ -36,22 +36,4 @@ void narrow_into(const Value& output, const T* wide) {
   convert(wide, dtype_of<T>, output.data, output.dtype, output.size);
 }
 
-// Integer arithmetic wraps, as in NumPy, where C++ leaves overflow undefined.
-constexpr Index wrapping_add(Index a, Index b) {
-  return static_cast<Index>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-}
-constexpr Index wrapping_multiply(Index a, Index b) {
-  return static_cast<Index>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
-}
-
-// NaN wins.
-template <class T>
-constexpr T larger(T a, T b) {
-  return a > b || a != a ? a : b;
-}
-template <class T>
-constexpr T smaller(T a, T b) {
-  return a < b || a != a ? a : b;
-}
-
 }  // namespace switchyard::detail

@@ -1,26 +1,15 @@
 // Reductions. ints are {keepdims, axes...}; no axes means all.
 #include "ops/reduce.hpp"
 
-#include <limits>
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
-#include "ops/operands.hpp"
 #include "ops/registry.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-const Reducer multiplication{[](double a, double b) { return a * b; }, wrapping_multiply, 1, 1};
-const Reducer greatest{larger<double>, larger<Index>, -infinity, std::numeric_limits<Index>::min(),
-                       BinaryMath::maximum};
-const Reducer least{smaller<double>, smaller<Index>, infinity, std::numeric_limits<Index>::max(),
-                    BinaryMath::minimum};
-const Reducer disjunction{larger<double>, larger<Index>, 0, 0};
-const Reducer conjunction{smaller<double>, smaller<Index>, 1, 1};
 
 bool has_axis(unsigned axes, int axis) { return (axes >> axis & 1U) != 0; }
 
@@ -35,9 +24,15 @@ unsigned reduced_axes(const Dims& shape, const Attributes& attributes) {
   return axes;
 }
 
+void tuned_reduce_axis(Threads& threads, BinaryMath math, const float* x, float* y, AxisSplit s) {
+  threads.for_ranges(s.outer, 12 * s.length * s.inner, [&](Index begin, Index end) {
+    reduce_axis(math, x + begin * s.length * s.inner, y + begin * s.inner,
+                {end - begin, s.length, s.inner});
+  });
+}
+
 // Folds each run of neighbouring axes in turn, the last into `y`.
-template <class T, class Fold>
-void reduce_runs(Kernel& k, const T* x, Dims shape, unsigned axes, T* y, const Fold& fold) {
+void tuned_reduce(Kernel& k, BinaryMath math, const float* x, Dims shape, unsigned axes, float* y) {
   if (axes == 0) std::copy_n(x, shape.size(), y);
   for (int end = shape.rank(); axes != 0; --end) {
     if (!has_axis(axes, end - 1)) continue;
@@ -45,8 +40,8 @@ void reduce_runs(Kernel& k, const T* x, Dims shape, unsigned axes, T* y, const F
     for (; begin > 0 && has_axis(axes, begin - 1); --begin) axes &= ~(1U << (begin - 1));
     const AxisSplit split{shape.product(0, begin), shape.product(begin, end),
                           shape.product(end, shape.rank())};
-    T* folded = axes == 0 ? y : k.scratch<T>(split.outer * split.inner);
-    fold(x, folded, split);
+    float* folded = axes == 0 ? y : k.scratch<float>(split.outer * split.inner);
+    tuned_reduce_axis(k.threads(), math, x, folded, split);
     x = folded;
     for (int axis = begin; axis < end; ++axis) shape[axis] = 1;
   }
@@ -66,15 +61,24 @@ void infer_reduction(Inference& in) {
   in.outputs[0].shape = result;
 }
 
-template <const Reducer& reducer>
+void infer_sum(Inference& in) {
+  in.outputs[0].dtype = std::max(in.dtype(0), int32);
+  infer_reduction(in);
+}
+
+template <Fold fold>
 void reduction_kernel(Kernel& k) {
-  require(k.in(0).size > 0 || std::isfinite(reducer.real_start),
-          "shape {} has no values to compare", k.in(0).shape);
-  reduce(k, reducer, k.in(0), reduced_axes(k.in(0).shape, k.attributes()), k.out(0));
+  reduce(k, fold, k.in(0), reduced_axes(k.in(0).shape, k.attributes()), k.out(0));
+}
+
+template <Fold fold>
+void extreme_kernel(Kernel& k) {
+  require(k.in(0).size > 0, "shape {} has no values to compare", k.in(0).shape);
+  reduction_kernel<fold>(k);
 }
 
 void mean_kernel(Kernel& k) {
-  reduction_kernel<summation>(k);
+  reduction_kernel<Fold::sum>(k);
   const Value& y = k.out(0);
   visit_real(y.dtype, [&]<class T>(T) {
     const Index terms = k.in(0).size / y.size;
@@ -135,12 +139,12 @@ constexpr OpDef reduction(std::string_view name, void (*kernel)(Kernel&),
           .row_wise = spares_rows};
 }
 
-const OpDef sum_op = reduction("sum", reduction_kernel<summation>, sum_gradient);
-const OpDef prod_op = reduction("prod", reduction_kernel<multiplication>, prod_gradient);
-const OpDef max_op = reduction("max", reduction_kernel<greatest>, extreme_gradient);
-const OpDef min_op = reduction("min", reduction_kernel<least>, extreme_gradient);
-const OpDef any_op = reduction("any", reduction_kernel<disjunction>, no_gradient);
-const OpDef all_op = reduction("all", reduction_kernel<conjunction>, no_gradient);
+const OpDef sum_op = reduction("sum", reduction_kernel<Fold::sum>, sum_gradient, infer_sum);
+const OpDef prod_op = reduction("prod", reduction_kernel<Fold::product>, prod_gradient);
+const OpDef max_op = reduction("max", extreme_kernel<Fold::maximum>, extreme_gradient);
+const OpDef min_op = reduction("min", extreme_kernel<Fold::minimum>, extreme_gradient);
+const OpDef any_op = reduction("any", reduction_kernel<Fold::maximum>, no_gradient);
+const OpDef all_op = reduction("all", reduction_kernel<Fold::minimum>, no_gradient);
 const OpDef mean_op = reduction("mean", mean_kernel, mean_gradient, [](Inference& in) {
   in.need_reals(0, 1);
   infer_reduction(in);
@@ -152,34 +156,14 @@ Tensor apply_reduction(const OpDef& op, const Tensor& x, const ops::Axes& axes, 
   return apply(op, {x}, std::move(attributes));
 }
 
-Tensor countable(const Tensor& x) { return cast_to(x, std::max(x.dtype(), int32)); }
-
 }  // namespace
 
-const Reducer summation{[](double a, double b) { return a + b; }, wrapping_add, 0, 0,
-                        BinaryMath::add};
-
-void reduce(Kernel& k, const Reducer& reducer, const Value& x, unsigned axes, const Value& y) {
-  if (k.tuned() && x.dtype == float32 && reducer.tuned != BinaryMath::none && x.size > 0) {
-    return reduce_runs(k, x.as<float>(), x.shape, axes, y.as<float>(),
-                       [&](const float* in, float* out, AxisSplit s) {
-                         k.threads().for_ranges(
-                             s.outer, 12 * s.length * s.inner, [&](Index begin, Index end) {
-                               reduce_axis(reducer.tuned, in + begin * s.length * s.inner,
-                                           out + begin * s.inner, {end - begin, s.length, s.inner});
-                             });
-                       });
-  }
-  const auto general = [&]<class T>(BinaryFunction<T> function, T start) {
-    T* wide = k.scratch<T>(y.size);
-    reduce_runs(k, widened<T>(k, x), x.shape, axes, wide,
-                [&](const T* in, T* out, AxisSplit split) {
-                  general_reduce(function, start, in, out, split);
-                });
-    narrow_into(y, wide);
-  };
-  is_real(x.dtype) ? general(reducer.real, reducer.real_start)
-                   : general(reducer.integer, reducer.integer_start);
+void reduce(Kernel& k, Fold fold, const Value& x, unsigned axes, const Value& y) {
+  if (!k.tuned() || x.dtype != float32 || fold == Fold::product || x.size == 0)
+    return general_reduce({fold, x.shape, axes, x.data, x.dtype, y.data, y.dtype});
+  const BinaryMath extreme = fold == Fold::maximum ? BinaryMath::maximum : BinaryMath::minimum;
+  tuned_reduce(k, fold == Fold::sum ? BinaryMath::add : extreme, x.as<float>(), x.shape, axes,
+               y.as<float>());
 }
 
 OpList reduction_ops() { return {&sum_op, &prod_op, &mean_op, &max_op, &min_op, &any_op, &all_op}; }
@@ -189,11 +173,11 @@ OpList reduction_ops() { return {&sum_op, &prod_op, &mean_op, &max_op, &min_op, 
 using namespace detail;
 
 Tensor ops::sum(const Tensor& x, const Axes& axes, bool keepdims) {
-  return apply_reduction(sum_op, countable(x), axes, keepdims);
+  return apply_reduction(sum_op, x, axes, keepdims);
 }
 
 Tensor ops::prod(const Tensor& x, const Axes& axes, bool keepdims) {
-  return apply_reduction(prod_op, countable(x), axes, keepdims);
+  return apply_reduction(prod_op, cast_to(x, std::max(x.dtype(), int32)), axes, keepdims);
 }
 
 Tensor ops::mean(const Tensor& x, const Axes& axes, bool keepdims) {

@@ -1,5 +1,6 @@
 // Ops that find positions: argmax, argmin and top_k.
-#include <numeric>
+#include <limits>
+#include <ranges>
 #include <switchyard/ops.hpp>
 
 #include "ops/registry.hpp"
@@ -15,10 +16,16 @@ bool outranks(T a, T b, bool largest) {
   return (largest ? a > b : a < b) || (a != a && b == b);
 }
 
+void check_positions(Index length) {
+  require(length <= std::numeric_limits<int>::max(),
+          "the positions along an axis of {} values do not fit int32", length);
+}
+
 void infer_position(Inference& in) {
   in.outputs[0].dtype = int32;
   const int axis = in.shape(0).axis(in.attributes.integer(0));
   require(in.shape(0)[axis] != 0, "shape {} has no values to compare", in.shape(0));
+  check_positions(in.shape(0)[axis]);
   in.outputs[0].shape = in.shape(0).without(axis);
 }
 
@@ -47,6 +54,7 @@ void infer_top_k(Inference& in) {
   const Index count = in.attributes.integer(0);
   require(count >= 1 && (shape.back() < 0 || count <= shape.back()),
           "cannot take {} entries from shape {}", count, shape);
+  check_positions(shape.back());
   shape.back() = count;
   in.outputs[0].shape = shape;
 }
@@ -55,16 +63,15 @@ void top_k_kernel(Kernel& k) {
   const Value& x = k.in(0);
   const Index length = x.shape.back();
   const Index count = k.out(0).shape.back();
-  int* order = k.scratch<int>(length);
+  const auto positions = std::views::iota(0, static_cast<int>(length));
   visit_dtype(x.dtype, [&]<class T>(T) {
     for (Index row = 0; row < x.size / length; ++row) {
       const T* values = x.as<T>() + row * length;
-      std::iota(order, order + length, 0);
-      std::partial_sort(order, order + count, order + length, [&](int a, int b) {
+      const std::span best(k.out(0).as<int>() + row * count, count);
+      std::ranges::partial_sort_copy(positions, best, [&](int a, int b) {
         return outranks(values[a], values[b], true) ||
                (a < b && !outranks(values[b], values[a], true));
       });
-      std::copy_n(order, count, k.out(0).as<int>() + row * count);
     }
   });
 }

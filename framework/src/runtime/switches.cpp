@@ -135,7 +135,7 @@ void Executor::run_branches(const PlannedSwitch& planned, const Routes& routes,
   frame.threads->for_each(std::ssize(routes.taken), [&](Index task, int lane) {
     Frame own = frame;
     own.arena = &arenas_[lane];
-    own.threads = &Threads::serial();
+    own.threads = &frame.threads->lane(lane);
     run_branch(planned, routes, routes.taken[task], own);
   });
 }

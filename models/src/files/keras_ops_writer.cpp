@@ -71,6 +71,8 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
                    std::move(operands)};
   };
   if (in_numpy.contains(name)) return op("numpy", name);
+  // Keras would make the total unsigned.
+  if (name == "sum" && node.inputs[0].dtype() == uint8) return std::nullopt;
   if (reductions.contains(name))
     return op("numpy", name, {{"axis", list_of(ints, 1)}, {"keepdims", ints[0] != 0}});
   if (along_axis.contains(name)) return op("numpy", name, {{"axis", ints[0]}});

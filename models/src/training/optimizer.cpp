@@ -143,14 +143,14 @@ void OptimizerState::apply(std::span<const WeightGradient> gradients, Threads& t
   const Index lanes = threads.count_for(64 * elements);
   const Index parts = lanes == 1 ? 1 : 8 * lanes;
   const Index part_size = round_up(ceil_div(elements, parts), cache_line);
-  threads.for_each(parts, [&](Index part, int /*lane*/) {
-    update_range(part * part_size, (part + 1) * part_size, tuned);
+  threads.for_each(parts, [&](Index part, int lane) {
+    update_range(part * part_size, (part + 1) * part_size, tuned, threads.lane(lane));
   });
   for (const Job& job : jobs_) finish_update(*job.entry);
   ++calls;
 }
 
-void OptimizerState::update_range(Index begin, Index end, bool tuned) const {
+void OptimizerState::update_range(Index begin, Index end, bool tuned, Threads& lane) const {
   for (const Job& job : jobs_) {
     if (job.first >= end) break;
     const Array& value = job.entry->weight->value;
@@ -159,7 +159,7 @@ void OptimizerState::update_range(Index begin, Index end, bool tuned) const {
     if (from >= to) continue;
     if (job.factor_rows > 0) {
       update_from_factors(job.settings, job.span, job.factor_rows, value.shape()[0],
-                          value.shape()[1], from, to);
+                          value.shape()[1], from, to, lane);
     } else {
       update_weights(job.settings, value.dtype(), job.span, from, to, tuned);
     }

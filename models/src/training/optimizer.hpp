@@ -81,7 +81,7 @@ class OptimizerState {
 
   bool accumulate(std::span<const WeightGradient> gradients);
   void clip_by_norm();
-  void update_range(Index begin, Index end, bool tuned) const;
+  void update_range(Index begin, Index end, bool tuned, Threads& lane) const;
   void finish_update(WeightSlots& entry) const;
 
   std::unordered_map<const Weight*, WeightSlots> slots_;

@@ -16,7 +16,7 @@ struct Axes {
   std::vector<int> list;
 };
 
-/// Booleans and uint8 are counted as int32.
+/// Booleans and uint8 are counted as int32, and a sum of them that does not fit throws.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
@@ -30,6 +30,7 @@ Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 
 /// The int32 position of the first extreme value along `axis`, or in the flattened tensor.
+/// Throws if there are more positions than int32 has.
 Tensor argmax(const Tensor& x, int axis);
 Tensor argmax(const Tensor& x);
 Tensor argmin(const Tensor& x, int axis);

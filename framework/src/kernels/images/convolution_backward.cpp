@@ -1,6 +1,7 @@
 // The tuned backward pass. Each worker takes a fixed run of bands, and finds all three gradients of
 // a band while it is in the cache. The workers' sums for the weights are then added in order.
 #include "core/memory.hpp"
+#include "kernels/accumulate.hpp"
 #include "kernels/images/band_math.hpp"
 #include "kernels/images/band_products.hpp"
 #include "kernels/images/methods.hpp"
@@ -132,10 +133,8 @@ Sweep::Sweep(const Convolution& convolution, const ConvolutionBackward<float>& o
       grain(data.dx != nullptr ? bands.per_image() : 1),
       workers(std::min<Index>(workers_for(c, 4, k.threads()), bands.count() / grain)) {}
 
-// Takes the gradient back through the activation, and adds it to the bias's. `bias_sums` is
-// followed by room for one band's share.
-BandWork BackwardMethod::start(const Band& band, Index worker, float* space,
-                               float* bias_sums) const {
+// Takes the gradient back through the activation.
+BandWork BackwardMethod::start(const Band& band, Index worker, float* space) const {
   const ConvolutionBackward<float>& data = sweep_.data;
   const Index first = band.first_pixel / c_.pool_area();
   const Index count = band.pixels / c_.pool_area();
@@ -150,10 +149,6 @@ BandWork BackwardMethod::start(const Band& band, Index worker, float* space,
     // The product reads whole vectors, and the last of them would reach beyond dy.
     std::copy_n(dy, count * c_.filters, space);
   }
-  if (data.dbias != nullptr) {
-    sum_columns(dz, count, c_.filters, c_.filters, bias_sums + c_.filters);
-    add_to(bias_sums, bias_sums + c_.filters, c_.filters);
-  }
   BandWork work{band, worker, dz, nullptr, nullptr, nullptr, nullptr};
   if (data.choices != nullptr) work.choices = data.choices + first * choices_stride(c_.filters);
   return work;
@@ -162,7 +157,8 @@ BandWork BackwardMethod::start(const Band& band, Index worker, float* space,
 void BackwardMethod::run() const {
   const ConvolutionBackward<float>& data = sweep_.data;
   const Index weights = data.dweights != nullptr ? weight_sum_count() : 0;
-  const auto sums = per_worker<float>(weights + 2 * c_.filters);
+  const auto sums = per_worker<float>(weights + c_.filters);  // Then one band's for the bias.
+  const auto bias_totals = per_worker<double>(c_.filters);
   const auto dz = per_worker<float>(bands_[0].pixels / c_.pool_area() * c_.filters);
   const auto padded_x = per_worker<float>(data.dweights != nullptr ? bands_.padded_size() : 0);
   const auto padded_dx = per_worker<float>(data.dx != nullptr ? bands_.padded_size() : 0);
@@ -170,10 +166,16 @@ void BackwardMethod::run() const {
     return bands_.count() / sweep_.grain * worker / sweep_.workers * sweep_.grain;
   };
   sweep_.kernel.threads().for_each(sweep_.workers, [&](Index worker, int /*lane*/) {
-    std::fill_n(sums[worker], weights + c_.filters, 0.F);
+    std::fill_n(sums[worker], weights, 0.F);
+    std::fill_n(bias_totals[worker], c_.filters, 0);
     for (Index index = first_band(worker); index < first_band(worker + 1); ++index) {
       const Band band = bands_[index];
-      BandWork work = start(band, worker, dz[worker], sums[worker] + weights);
+      BandWork work = start(band, worker, dz[worker]);
+      if (data.dbias != nullptr) {
+        float* band_sums = sums[worker] + weights;
+        sum_columns(work.dz, band.pixels / c_.pool_area(), c_.filters, c_.filters, band_sums);
+        add_to_totals(bias_totals[worker], band_sums, c_.filters);
+      }
       work.weight_sums = sums[worker];
       if (data.dweights != nullptr) work.x = bands_.input(band, data.x, padded_x[worker]);
       if (data.dx != nullptr) work.dx = bands_.start_gradient(band, data.dx, padded_dx[worker]);
@@ -181,9 +183,11 @@ void BackwardMethod::run() const {
       if (data.dx != nullptr) bands_.finish_gradient(band, padded_dx[worker], data.dx);
     }
   });
-  for (Index worker = 1; worker < sweep_.workers; ++worker)
-    add_to(sums[0], sums[worker], weights + c_.filters);
-  if (data.dbias != nullptr) std::copy_n(sums[0] + weights, c_.filters, data.dbias);
+  for (Index worker = 1; worker < sweep_.workers; ++worker) {
+    add_to(sums[0], sums[worker], weights);
+    add_to_totals(bias_totals[0], bias_totals[worker], c_.filters);
+  }
+  if (data.dbias != nullptr) convert(bias_totals[0], float64, data.dbias, float32, c_.filters);
   if (data.dweights != nullptr) finish_weights(sums[0], data.dweights);
 }
 

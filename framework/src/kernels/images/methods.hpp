@@ -67,7 +67,7 @@ class BackwardMethod {
   const Bands& bands_;
 
  private:
-  BandWork start(const Band& band, Index worker, float* space, float* bias_sums) const;
+  BandWork start(const Band& band, Index worker, float* space) const;
 };
 
 // For pooled convolutions.

@@ -1,3 +1,4 @@
+#include "kernels/accumulate.hpp"
 #include "kernels/recurrent/scan.hpp"
 
 namespace switchyard::detail {
@@ -9,7 +10,8 @@ template <class T>
 struct BackwardMemory {
   Planes<T> operands, deltas, work;
   // Each task's own sums for the kernel, the recurrent kernel and the bias; null if not wanted.
-  std::array<Planes<T>, 3> totals{};
+  std::array<Planes<T>, 2> totals{};
+  Planes<double> bias_totals{};
 };
 
 // A delta is the gradient at a gate's sum. Those of a span of steps are kept, so that the gradients
@@ -20,9 +22,9 @@ class BackwardBlock : ScanBlock<T> {
   using Base::s, Base::rows, Base::size, Base::threads, Base::times;
 
  public:
-  BackwardBlock(const Scan<T>& scan, const BackwardMemory<T>& memory, Index task, Index first_row,
-                Index row_count)
-      : Base(scan, first_row, row_count),
+  BackwardBlock(const Scan<T>& scan, const BackwardMemory<T>& memory, Index task,
+                Threads& own_threads, Index first_row, Index row_count)
+      : Base(scan, own_threads, first_row, row_count),
         operands_(memory.operands[task]),
         span_deltas_(memory.deltas.from(task * bias_count(s.spec.cell))),
         work_(memory.work.from(task * work_planes)),
@@ -30,7 +32,7 @@ class BackwardBlock : ScanBlock<T> {
         dc_(work_[state_dc]),
         kernel_total_(memory.totals[0][task]),
         recurrent_total_(memory.totals[1][task]),
-        bias_total_(memory.totals[2][task]) {}
+        bias_total_(memory.bias_totals[task]) {}
 
   void run() {
     this->load_state(recurrent_input::dh, dh_);
@@ -171,16 +173,16 @@ class BackwardBlock : ScanBlock<T> {
   void add_bias_gradient(Index count) {
     for (Index part = 0; part < bias_count(s.spec.cell); ++part) {
       const T* delta = span_deltas_[part];
-      T* total = bias_total_ + part * s.units;
+      double* total = bias_total_ + part * s.units;
       if constexpr (std::same_as<T, float>) {
         if (s.tuned) {
           sum_columns(delta, count * rows, s.units, s.units, work_[spare]);
-          this->add_to(total, work_[spare], s.units);
+          add_to_totals(total, work_[spare], s.units);
           continue;
         }
       }
       for (Index row = 0; row < count * rows; ++row)
-        this->add_to(total, delta + row * s.units, s.units);
+        add_to_totals(total, delta + row * s.units, s.units);
     }
   }
 
@@ -212,7 +214,7 @@ class BackwardBlock : ScanBlock<T> {
   T* dc_;
   T* kernel_total_;
   T* recurrent_total_;
-  T* bias_total_;
+  double* bias_total_;
   Index step_ = 0;
   Planes<T> deltas_, tape_;  // Of this step.
 };
@@ -227,17 +229,22 @@ void scan_backward(Kernel& k) {
       .operands = scan.scratch(1, span_rows * std::max(scan.features, scan.units)),
       .deltas = scan.scratch(bias_count(scan.spec.cell), span_rows * scan.units),
       .work = scan.scratch(work_planes, scan.block_rows * scan.units)};
-  for (int i = 0; i < 3; ++i) {
+  for (int i = 0; i < 2; ++i) {
     const Value& gradient = k.out(recurrent_input::kernel + i);
     if (gradient.size == 0) continue;
     memory.totals[i] = scan.tasks == 1 ? Planes<T>{gradient.as<T>(), gradient.size}
                                        : scan.scratch(1, gradient.size);
     std::fill_n(memory.totals[i].data, scan.tasks * memory.totals[i].stride, 0);
   }
-  scan.for_blocks([&](Index task, Index first, Index count) {
-    BackwardBlock<T>(scan, memory, task, first, count).run();
+  const Value& dbias = k.out(recurrent_input::bias);
+  if (dbias.size > 0) {
+    memory.bias_totals = scan.template scratch<double>(1, dbias.size);
+    std::fill_n(memory.bias_totals.data, scan.tasks * memory.bias_totals.stride, 0);
+  }
+  scan.for_blocks([&](Index task, Threads& threads, Index first, Index count) {
+    BackwardBlock<T>(scan, memory, task, threads, first, count).run();
   });
-  for (int i = 0; i < 3 && scan.tasks > 1; ++i) {
+  for (int i = 0; i < 2 && scan.tasks > 1; ++i) {
     const Value& gradient = k.out(recurrent_input::kernel + i);
     T* sums = gradient.as<T>();
     k.threads().for_ranges(gradient.size, 16 * scan.tasks, [&](Index begin, Index end) {
@@ -248,6 +255,9 @@ void scan_backward(Kernel& k) {
       }
     });
   }
+  for (Index task = 1; task < scan.tasks; ++task)
+    add_to_totals(memory.bias_totals[0], memory.bias_totals[task], dbias.size);
+  convert(memory.bias_totals[0], float64, dbias.data, dbias.dtype, dbias.size);
 }
 
 }  // namespace

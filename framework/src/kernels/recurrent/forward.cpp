@@ -20,9 +20,9 @@ class ForwardBlock : ScanBlock<T> {
   using Base::s, Base::rows, Base::size, Base::threads, Base::times;
 
  public:
-  ForwardBlock(const Scan<T>& scan, const ForwardMemory<T>& memory, Index task, Index first_row,
-               Index row_count)
-      : Base(scan, first_row, row_count),
+  ForwardBlock(const Scan<T>& scan, const ForwardMemory<T>& memory, Index task,
+               Threads& own_threads, Index first_row, Index row_count)
+      : Base(scan, own_threads, first_row, row_count),
         inputs_(memory.inputs[task]),
         span_sums_(memory.sums.from(task * s.gates)),
         work_(memory.work.from(task * work_planes)),
@@ -224,8 +224,8 @@ void scan_forward(Kernel& k) {
   const ForwardMemory<T> memory{.inputs = scan.scratch(1, span_rows * scan.features),
                                 .sums = scan.scratch(scan.gates, span_rows * scan.units),
                                 .work = scan.scratch(work_planes, scan.block_rows * scan.units)};
-  scan.for_blocks([&](Index task, Index first, Index count) {
-    ForwardBlock<T>(scan, memory, task, first, count).run();
+  scan.for_blocks([&](Index task, Threads& threads, Index first, Index count) {
+    ForwardBlock<T>(scan, memory, task, threads, first, count).run();
   });
 }
 

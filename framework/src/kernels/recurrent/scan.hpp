@@ -91,21 +91,23 @@ struct Scan {
     }
   }
   // `count` planes for each task, each starting on a cache line.
-  Planes<T> scratch(Index count, Index size) const {
+  template <class U = T>
+  Planes<U> scratch(Index count, Index size) const {
     // The extra line keeps planes of a round size off the same sets of the cache.
     const Index stride = round_up(size, 16) + 16;
-    return {k.scratch<T>(tasks * count * stride), stride};
+    return {k.scratch<U>(tasks * count * stride), stride};
   }
 
-  // Calls body(task, first row, count of rows) for each block.
+  // Calls body(task, its threads, first row, count of rows) for each block.
   template <class Body>
   void for_blocks(const Body& body) const {
-    k.threads().for_each(tasks, [&](Index task, int /*lane*/) {
+    k.threads().for_each(tasks, [&](Index task, int lane) {
+      Threads& threads = tasks == 1 ? k.threads() : k.threads().lane(lane);
       const Index end = rows * (task + 1) / tasks;
       Index first = rows * task / tasks;
       for (Index left = ceil_div(end - first, block_rows); left > 0; --left) {
         const Index count = (end - first) / left;
-        body(task, first, count);
+        body(task, threads, first, count);
         first += count;
       }
     });
@@ -126,12 +128,8 @@ struct Scan {
 template <class T>
 class ScanBlock {
  protected:
-  ScanBlock(const Scan<T>& scan, Index first_row, Index row_count)
-      : s(scan),
-        first(first_row),
-        rows(row_count),
-        size(rows * s.units),
-        threads(s.tasks == 1 ? s.k.threads() : Threads::serial()) {
+  ScanBlock(const Scan<T>& scan, Threads& own_threads, Index first_row, Index row_count)
+      : s(scan), first(first_row), rows(row_count), size(rows * s.units), threads(own_threads) {
     for (Index row = 0; row < rows; ++row) {
       Index& step = first_valid_[row];
       while (step < s.steps && !is_valid(row, step)) ++step;
