@@ -138,8 +138,11 @@ class SoftmaxImpl : public ActivationLayer {
     // Keras's stand-in for minus infinity, which keeps a row with no valid entry finite.
     constexpr double left_out = -1e9;
     const Tensor x = as_real(input);
-    const Tensor mask = mask_of(input);
+    Tensor mask = mask_of(input);
     if (!mask.defined()) return softmax_over(x, axes_);
+    // One flag for each row, as an expert gets for its tokens.
+    const bool flags_rows = mask.rank() == 1 && is_rows(dims_of(mask)[0]);
+    while (flags_rows && mask.rank() < x.rank()) mask = ops::expand_dims(mask, -1);
     require(mask.rank() <= x.rank(), "the mask has shape {}, but the input {}", dims_of(mask),
             dims_of(x));
     return ops::where(mask, softmax_over(ops::where(mask, x, left_out), axes_), 0);

@@ -2,8 +2,10 @@
 #include <switchyard/layers/core.hpp>
 #include <switchyard/ops.hpp>
 
+#include "base/call.hpp"
 #include "base/registry.hpp"
 #include "graph/effects.hpp"
+#include "graph/switch.hpp"
 #include "ops/control_flow.hpp"
 #include "ops/internal.hpp"
 
@@ -11,10 +13,36 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-// `weights` has one value for each row of `y`.
+// `weights` has the first axes of `y`.
 Tensor scaled_rows(const Tensor& y, Tensor weights) {
   while (weights.rank() < y.rank()) weights = ops::expand_dims(weights, -1);
   return y * weights;
+}
+
+// Each entry along the first `axes` axes becomes a row.
+Tensor merged(const Tensor& x, int axes) {
+  ops::Extents shape{-1};
+  for (int axis = axes; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
+  return ops::reshape(x, shape);
+}
+
+// The reverse: the rows of `x` along axes of these sizes.
+Tensor unmerged(const Tensor& x, ops::Extents shape) {
+  for (int axis = 1; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
+  return ops::reshape(x, shape);
+}
+
+// Each row `times` times in succession.
+Tensor repeated_rows(const Tensor& x, int times) {
+  return merged(ops::stack(Tensors(times, x), 1), 2);
+}
+
+// Adds one expert's part. An entry stays valid only if every part with a mask says so.
+Tensor plus_scaled(const Tensor& sum, const Tensor& part, const Tensor& weights) {
+  const Tensor scaled = scaled_rows(part, weights);
+  if (!sum.defined()) return with_mask(scaled, mask_of(part));
+  const Tensor a = mask_of(sum), b = mask_of(part);
+  return with_mask(sum + scaled, !a.defined() ? b : b.defined() ? a & b : a);
 }
 
 class MixtureImpl : public BuiltinLayer {
@@ -32,6 +60,8 @@ class MixtureImpl : public BuiltinLayer {
     f("top_k", options_.top_k);
     f("balance_loss_weight", options_.balance_loss_weight);
     f("train_all_experts", options_.train_all_experts);
+    if (f.is_reading()) format_version_ = 1;
+    f("format_version", format_version_);
   }
 
   void configure() override {
@@ -39,6 +69,8 @@ class MixtureImpl : public BuiltinLayer {
             "top_k must be from 1 to the {} experts, got {}", count(), options_.top_k);
     require(options_.balance_loss_weight >= 0, "balance_loss_weight cannot be {}",
             options_.balance_loss_weight);
+    require(format_version_ == 1 || format_version_ == 2, "format_version cannot be {}",
+            format_version_);
     if (!options_.gate.defined()) options_.gate = layers::Dense(count());
     state().adopt(options_.gate, "gate");
     for (int i = 0; i < count(); ++i) state().adopt(experts_[i], fmt::format("expert_{}", i));
@@ -50,42 +82,80 @@ class MixtureImpl : public BuiltinLayer {
     require(routed_axes >= 1 && routed_axes < x.rank() && dims_of(logits).back() == count(),
             "the gate must give {} logits for each row, but gave shape {}", count(),
             dims_of(logits));
-    if (routed_axes == 1) return mix(x, logits, {});
+    const Tensor flags = token_flags(x, routed_axes);
+    if (routed_axes == 1) {
+      const Tensor y = mix(x, logits, flags);
+      return is_from_format_1() ? with_mask(y, {}) : y;
+    }
 
     // Each token becomes a row.
-    const ops::Extents sizes = extents_of(x);
-    ops::Extents tokens(sizes.begin() + routed_axes - 1, sizes.end());
-    tokens[0] = -1;
     const Tensor mask = mask_of(x);
-    const bool masks_tokens = mask.defined() && mask.rank() == routed_axes;
-    const Tensor y = mix(ops::reshape(x, tokens), ops::reshape(logits, {-1, count()}),
-                         masks_tokens ? ops::reshape(mask, {-1}) : Tensor());
-    ops::Extents shape(sizes.begin(), sizes.begin() + routed_axes);
-    for (int axis = 1; axis < y.rank(); ++axis) shape.emplace_back(dim(y, axis));
-    return with_mask(ops::reshape(y, shape), mask);
+    const Tensor valid = flags.defined() ? merged(flags, routed_axes) : Tensor();
+    Tensor tokens = merged(x, routed_axes);
+    if (mask.defined() && !is_from_format_1())
+      tokens = with_mask(tokens, valid.defined() ? valid : merged(mask, routed_axes));
+    const Tensor y = mix(tokens, merged(logits, routed_axes), valid);
+    const ops::Extents sizes = extents_of(x);
+    return with_mask(unmerged(y, {sizes.begin(), sizes.begin() + routed_axes}), mask);
   }
 
  private:
   int count() const { return static_cast<int>(experts_.size()); }
+  // Such a layer trains on as it began, with the same draws: it has a switch for each choice, and
+  // neither hands masks to the experts of tokens nor takes those of experts.
+  bool is_from_format_1() const { return format_version_ == 1; }
+
+  // Whether each routed row or token counts. Undefined unless the mask is of whole ones.
+  Tensor token_flags(const Tensor& x, int routed_axes) const {
+    Tensor mask = mask_of(x);
+    if (!mask.defined() || mask.rank() > routed_axes) return {};
+    if (is_from_format_1() && (routed_axes == 1 || mask.rank() < routed_axes)) return {};
+    if (mask.rank() == routed_axes) return mask;
+    while (mask.rank() < routed_axes) mask = ops::expand_dims(mask, -1);
+    const ops::Extents sizes = extents_of(x);
+    return ops::broadcast_to(mask, {sizes.begin(), sizes.begin() + routed_axes});
+  }
+
+  Tensor run_experts(const Tensor& index, const Tensor& x) const {
+    return switch_on(index, experts_, {}, {x}, {}).at(0);
+  }
+
+  // A switch for each choice.
+  Tensor routed_apart(const Tensor& x, const ops::TopK& top) const {
+    Tensor y;
+    for (int k = 0; k < options_.top_k; ++k)
+      y = plus_scaled(y, run_experts(ops::take(top.indices, k, 1), x), ops::take(top.values, k, 1));
+    return y;
+  }
+
+  // One switch over all choices of all rows, so that each expert runs once. It is traced for one
+  // choice and then copied, which also repeats the rows of any tensor that an expert captures.
+  Tensor routed_together(const Tensor& x, const ops::TopK& top) const {
+    const Tensor index = ops::take(top.indices, 0, 1);
+    const Function one_choice =
+        trace({index}, [&] { return MaskLayout::flatten({run_experts(index, x)}).first; });
+    Tensors arguments{merged(top.indices, 2)};
+    for (const Tensor& used : std::span(one_choice.parameters).subspan(1)) {
+      const bool has_rows = is_gathered(dims_of(used), dims_of(index));
+      arguments.push_back(has_rows ? repeated_rows(used, options_.top_k) : used);
+    }
+    const Tensors results = replay(one_choice, arguments);
+    const ops::Extents choices{dim(x, 0), options_.top_k};
+    const Tensor y = ops::sum(scaled_rows(unmerged(results[0], choices), top.values), 1);
+    return results.size() == 1 ? y : with_mask(y, ops::all(unmerged(results[1], choices), 1));
+  }
 
   Tensor mix(const Tensor& x, const Tensor& logits, const Tensor& valid) const {
     const Tensor gates = ops::softmax(logits);
     const ops::TopK top = ops::top_k(gates, options_.top_k);
+    // The choices of a single fixed row are all different experts.
+    const bool may_repeat = options_.top_k > 1 && dims_of(logits)[0] != 1;
     const auto routed = [&] {
-      Tensor y;
-      for (int k = 0; k < options_.top_k; ++k) {
-        const Tensor chosen = switch_on(ops::take(top.indices, k, 1), experts_, {}, {x}, {}).at(0);
-        const Tensor part = scaled_rows(chosen, ops::take(top.values, k, 1));
-        y = k == 0 ? part : y + part;
-      }
-      return y;
+      return may_repeat && !is_from_format_1() ? routed_together(x, top) : routed_apart(x, top);
     };
     const auto all = [&] {
       Tensor y;
-      for (int i = 0; i < count(); ++i) {
-        const Tensor part = scaled_rows(experts_[i](x), ops::take(gates, i, 1));
-        y = i == 0 ? part : y + part;
-      }
+      for (int i = 0; i < count(); ++i) y = plus_scaled(y, experts_[i](x), ops::take(gates, i, 1));
       return y;
     };
     const auto in_training = [&] {
@@ -107,6 +177,7 @@ class MixtureImpl : public BuiltinLayer {
 
   std::vector<Layer> experts_;
   layers::MixtureOfExpertsOptions options_;
+  int format_version_ = 2;
 };
 
 }  // namespace
