@@ -60,7 +60,7 @@ std::string to_string(const Shape& shape) {
 std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
 
 std::ostream& operator<<(std::ostream& out, Dim dim) {
-  return dim.known() ? out << std::int64_t{dim} : out << "None";
+  return out << (dim.known() ? std::to_string(dim) : "None");
 }
 
 }  // namespace switchyard

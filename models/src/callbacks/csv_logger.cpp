@@ -20,7 +20,9 @@ class Logger : public Callback {
   void on_train_begin(const Model& /*model*/) override {
     if (!is_chief()) return;
     columns_.clear();
-    file_ = std::ofstream(path_, options_.append ? std::ios::app | std::ios::ate : std::ios::trunc);
+    file_ = {};
+    file_.imbue(std::locale::classic());
+    file_.open(path_, options_.append ? std::ios::app | std::ios::ate : std::ios::trunc);
     check();
   }
 
