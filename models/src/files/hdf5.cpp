@@ -141,6 +141,13 @@ class Hdf5File {
     return object;
   }
 
+  Handle dataset(std::string_view path) const {
+    Handle object = find(path);
+    require(object.is_open() && H5Iget_type(object) == H5I_DATASET, "there is no such dataset");
+    check_storage(object);
+    return object;
+  }
+
  private:
   QuietAccess access_;
   Handle handle_;
@@ -165,11 +172,13 @@ std::vector<std::string> Hdf5Reader::list(const std::string& path) const {
   return names;
 }
 
+Dims Hdf5Reader::shape(const std::string& path) const {
+  return in_context(path, [&] { return shape_of(file_->dataset(path)); });
+}
+
 void Hdf5Reader::read(const std::string& path, Array& target) const {
   in_context(path, [&] {
-    const Handle dataset = file_->find(path);
-    require(dataset.is_open() && H5Iget_type(dataset) == H5I_DATASET, "there is no such dataset");
-    check_storage(dataset);
+    const Handle dataset = file_->dataset(path);
     const Dims shape = shape_of(dataset);
     require(shape == Dims(target.shape()), "the file has shape {}, but the model needs {}", shape,
             target.shape());

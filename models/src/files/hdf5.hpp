@@ -25,6 +25,7 @@ class Hdf5Reader {
   bool has(const std::string& path) const;
   // The names in a group. Empty for a dataset, or if nothing is there.
   std::vector<std::string> list(const std::string& path) const;
+  Dims shape(const std::string& path) const;
   // Fills `target`, after checking that the dataset has its shape and was written.
   void read(const std::string& path, Array& target) const;
   // An attribute that is a string or a list of them. Empty if there is none.

@@ -8,6 +8,7 @@
 #include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/legacy.hpp"
+#include "files/named_weights.hpp"
 #include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
 #include "files/values.hpp"
@@ -158,7 +159,7 @@ void load_weights_into(const Model& model, std::string image) {
   const bool is_older = has_named_groups(file);
   if (!is_older) refuse_other_layers(places, file);
   const WeightPaths paths =
-      is_older ? find_named_weights(places, file) : find_weights(places, file);
+      is_older ? match_named_weights(places, file) : find_weights(places, file);
   std::vector<Array> values;
   for (const auto& entry : paths) {
     values.push_back(Array::zeros(dims_of(entry.first).to_shape(), entry.first.dtype()));

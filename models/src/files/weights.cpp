@@ -58,6 +58,8 @@ bool holds_weights(const Hdf5Reader& file, const std::string& path, int levels) 
          });
 }
 
+}  // namespace
+
 void check_count(const Layer& layer, std::size_t needed, std::size_t found,
                  const std::string& path) {
   if (found == needed) return;
@@ -74,12 +76,6 @@ std::vector<std::string> name_list(const Hdf5Reader& file, const std::string& pa
     names.insert(names.end(), more.begin(), more.end());
   }
 }
-
-std::string named_root(const Hdf5Reader& file) {
-  return file.has("model_weights") ? "model_weights" : "";
-}
-
-}  // namespace
 
 void write_weights(const std::vector<Place>& places, Hdf5Writer& file) {
   for (const Place& place : places) {
@@ -120,41 +116,6 @@ std::vector<std::string> optimizer_paths(const Hdf5Reader& file) {
     paths.push_back("optimizer_weights/" + name);
   const std::size_t count = file.list("optimizer/vars").size();
   for (std::size_t i = 0; i < count; ++i) paths.push_back(fmt::format("optimizer/vars/{}", i));
-  return paths;
-}
-
-bool has_named_groups(const Hdf5Reader& file) {
-  return !name_list(file, named_root(file), "layer_names").empty();
-}
-
-WeightPaths find_named_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
-  const std::string root = named_root(file);
-  std::vector<std::pair<std::string, std::vector<std::string>>> groups;
-  for (const std::string& name : name_list(file, root, "layer_names")) {
-    const std::string group = fmt::format("{}/{}", root, name);
-    std::vector<std::string> names = name_list(file, group, "weight_names");
-    if (!names.empty()) groups.emplace_back(group, std::move(names));
-  }
-  check_count(places[0].layer, places[0].variables.size(), 0, "its own group");
-  WeightPaths paths;
-  std::size_t next = 0;
-  for (std::size_t i = 1; i < places.size(); i = places[i].end) {
-    // A layer's group holds all that is inside it, the trainable weights first.
-    std::vector<Variable> variables;
-    for (std::size_t inner = i; inner < places[i].end; ++inner) {
-      const std::vector<Variable>& own = places[inner].variables;
-      variables.insert(variables.end(), own.begin(), own.end());
-    }
-    if (variables.empty()) continue;
-    std::ranges::stable_partition(variables, &Variable::trainable);
-    require(next < groups.size(), "the file has no weights for {}", describe(places[i].layer));
-    const auto& [group, names] = groups[next++];
-    check_count(places[i].layer, variables.size(), names.size(), group);
-    for (std::size_t k = 0; k < names.size(); ++k)
-      paths.emplace_back(variables[k], group + "/" + names[k]);
-  }
-  if (next < groups.size())
-    fail("the file has weights in {}, but the model has no such layer", groups[next].first);
   return paths;
 }
 

@@ -19,9 +19,10 @@ void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& fil
 // The datasets of the optimizer's variables, in either kind of file.
 std::vector<std::string> optimizer_paths(const Hdf5Reader& file);
 
-// Whether this is an older .h5 file, with a group for each layer by name.
-bool has_named_groups(const Hdf5Reader& file);
-// In such a file. The layers that have weights are matched in order.
-WeightPaths find_named_weights(const std::vector<Place>& places, const Hdf5Reader& file);
+// An attribute that lists names, which may be split into parts.
+std::vector<std::string> name_list(const Hdf5Reader& file, const std::string& path,
+                                   const std::string& attribute);
+void check_count(const Layer& layer, std::size_t needed, std::size_t found,
+                 const std::string& path);
 
 }  // namespace switchyard::detail
