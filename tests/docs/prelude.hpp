@@ -5,7 +5,7 @@
 #include <switchyard/mpi.hpp>
 #include <switchyard/switchyard.hpp>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "runtime/kernel.hpp"
 
 namespace sy = switchyard;

@@ -161,11 +161,16 @@ void write_all(const fs::path& out, const fs::path& cases) {
                  .use_ema = true,
                  .ema_momentum = 0.5,
                  .ema_overwrite_frequency = 3}));
+  const Tensor wide = Input({100});
+  const Tensor rescaled = Rescaling(noise({100}))(wide) + ops::constant(noise({100}, 2));
+  write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");
   // Keras must refuse what it lacks, and not read it as something else.
   const Tensor x = Input({3});
   write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},
             "sgd");
   write_own(out / "refused_graph", {x, Dropout(0.5)(Dense(2)(x), {.training = false})}, "sgd");
+  write_own(out / "refused_constant",
+            {x, ops::matmul(Dense(2)(x), ops::constant(noise({2, 40000})))}, "sgd");
   if (cases.empty()) return;
   for (const fs::path& folder : fs::directory_iterator(cases)) {
     for (const char* name : {"model.keras", "model.h5"}) {

@@ -4,7 +4,7 @@
 #include <switchyard/predictor.hpp>
 #include <switchyard/profile.hpp>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
 #include "layers/output_of.hpp"
 

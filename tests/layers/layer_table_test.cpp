@@ -1,6 +1,6 @@
 #include <set>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
 
 namespace switchyard::tests {

@@ -7,7 +7,7 @@
 #include <switchyard/layers/regularization.hpp>
 #include <switchyard/layers/reshaping.hpp>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
 #include "layers/output_of.hpp"
 

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <fstream>
 #include <limits>
+#include <ranges>
 #include <thread>
 
 #include "files/json.hpp"
@@ -168,13 +169,64 @@ TEST(LimitsDeathTest, RefuseQuicklyInLittleMemory) {
                        {"model.weights.h5", "max_file_bytes"}, {.max_file_bytes = 20'000});
 }
 
-TEST(Limits, CanBeRaised) {
+TEST(Limits, StopASaveThatTheyWouldNotLoadAndCanBeRaised) {
   Layer nested = Dense(1);
-  for (int level = 0; level < 40; ++level) nested = Sequential({nested});
+  for (int level = 0; level < 300; ++level) nested = Sequential({nested});
   const Sequential model({Input({1}), nested});
+  const TemporaryFolder folder;
+  const auto path = folder / "model.keras";
+  EXPECT_TRUE(refuses([&] { model.save(path); }, {"cannot save", "max_nesting = 256"}));
+  save_model(model, path, {.limits = {.max_nesting = 302}});
+  EXPECT_TRUE(refuses([&] { load_model(path); }, {"max_nesting = 256"}));
+  EXPECT_EQ(snapshot(load_model(path, {.limits = {.max_nesting = 302}})), snapshot(model));
+}
+
+TEST(Limits, AreTheSameForSavingAsForLoading) {
+  const Tensor x = Input({3});
+  const Layer shared = Sequential({Dense(3), Dropout(0.5)});
+  const Model model(x, MixtureOfExperts({shared, Dense(3)}, {.top_k = 2})(shared(x)));
   const std::string bytes = saved_bytes(model);
-  EXPECT_TRUE(refuses([&] { from_bytes(bytes); }, {"max_nesting = 32"}));
-  EXPECT_EQ(snapshot(from_bytes(bytes, {.limits = {.max_nesting = 42}})), snapshot(model));
+  const TemporaryFolder folder;
+  const auto path = folder / "model.keras";
+  for (const auto& entry : {std::pair{"max_file_bytes", &LoadLimits::max_file_bytes},
+                            {"max_config_bytes", &LoadLimits::max_config_bytes},
+                            {"max_nesting", &LoadLimits::max_nesting},
+                            {"max_layers", &LoadLimits::max_layers},
+                            {"max_ops", &LoadLimits::max_ops}}) {
+    const auto at = [&](std::int64_t value) {
+      LoadLimits limits;
+      limits.*entry.second = value;
+      return limits;
+    };
+    const auto is_too_low = [&](std::int64_t value) {
+      return static_cast<bool>(refuses([&] { from_bytes(bytes, {.limits = at(value)}); }, {}));
+    };
+    const std::int64_t least =
+        *std::ranges::partition_point(std::views::iota(0, 1 << 17), is_too_low);
+    write_text(path, "earlier");
+    EXPECT_TRUE(refuses([&] { save_model(model, path, {at(least - 1)}); }, {entry.first}));
+    EXPECT_EQ(read_text(path), "earlier");
+    save_model(model, path, {at(least)});
+    EXPECT_EQ(read_text(path), bytes);
+  }
+}
+
+TEST(Limits, AllowAHundredNestedConditionals) {
+  const Tensor x = Input({1});
+  const std::function<Tensor(int)> from = [&](int level) {
+    if (level == 100) return x;
+    return ops::cond(
+        x > level, [&] { return from(level + 1); }, [&] { return x * level; });
+  };
+  const Array rows = floats({2.5, 39.5, 200}, {3, 1});
+  EXPECT_TRUE(near(reloaded(Model(x, from(0))).predict(rows), floats({7.5, 1580, 200}, {3, 1})));
+}
+
+TEST(Limits, AreNotTheOnlyReasonToRefuseASave) {
+  // JSON cannot tell these names apart.
+  const Tensor x = Input({1});
+  const Model model(x, Dense(1, {.name = "\xE9"})(Dense(1, {.name = "\xE8"})(x)));
+  EXPECT_TRUE(refuses([&] { saved_bytes(model); }, {"load_model would refuse", "two layers"}));
 }
 
 TEST(Scale, AChainOf20000LayersSavesAndLoads) {

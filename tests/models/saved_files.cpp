@@ -1,6 +1,7 @@
 #include "models/saved_files.hpp"
 
 #include "files/archive.hpp"
+#include "files/hdf5.hpp"
 #include "files/json.hpp"
 
 namespace switchyard::tests {
@@ -24,6 +25,11 @@ Model from_bytes(const std::string& bytes, const LoadOptions& options) {
 
 std::string member_of(const std::string& archive, const char* name) {
   return detail::Archive(archive).read(name, 1 << 30, "").value_or("");
+}
+
+std::size_t stored_constants(const std::string& archive) {
+  const std::string image = member_of(archive, "model.weights.h5");
+  return detail::Hdf5Reader(image).list("switchyard/constants").size();
 }
 
 std::string with_member(const std::string& archive, const char* name, const std::string& content) {

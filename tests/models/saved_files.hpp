@@ -16,6 +16,8 @@ Model from_bytes(const std::string& bytes, const LoadOptions& options = {});
 inline Model reloaded(const Model& model) { return from_bytes(saved_bytes(model)); }
 
 std::string member_of(const std::string& archive, const char* name);
+// How many constants the weights file holds.
+std::size_t stored_constants(const std::string& archive);
 std::string with_member(const std::string& archive, const char* name, const std::string& content);
 // Changes a JSON member.
 std::string edited(const std::string& archive, const std::function<void(detail::Config&)>& edit,

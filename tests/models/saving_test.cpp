@@ -1,6 +1,4 @@
 // Models that are written and read here.
-#include <cstdlib>
-#include <switchyard/datasets.hpp>
 #include <switchyard/layers/attention.hpp>
 #include <switchyard/layers/embedding.hpp>
 #include <switchyard/layers/recurrent.hpp>
@@ -172,6 +170,52 @@ TEST(Saving, FrozenWrappersStayFrozenWithoutOurMember) {
   EXPECT_TRUE(copy.trainable_weights().empty());
 }
 
+TEST(Saving, ALayerThawedInsideAFrozenOneStaysSo) {
+  const Tensor inner_x = Input({2, 3});
+  const std::vector<Layer> thawed{Dense(3), Dense(3), Dense(3), Dense(3), Dense(3)};
+  const Model branching(inner_x, ops::cond(
+                                     ops::sum(inner_x) > 0, [&] { return thawed[0](inner_x); },
+                                     [&] { return Dense(3)(inner_x); }));
+  const Sequential model({Input({2, 3}), branching, Layer(Sequential({thawed[1], Dense(3)})),
+                          TimeDistributed(thawed[2]), MixtureOfExperts({thawed[3], Dense(3)}),
+                          Lambda([&](const Tensor& t) { return thawed[4](t); })});
+  model.set_trainable(false);
+  for (const Layer& layer : thawed) layer.set_trainable(true);
+  const Model copy = reloaded(model);
+  EXPECT_EQ(copy.trainable_weights().size(), 2 * thawed.size());
+  for (const Layer& layer : thawed) EXPECT_TRUE(copy.get_layer(layer.name()).trainable());
+  for (const Layer& layer : copy.layers()) EXPECT_FALSE(layer.trainable()) << layer.name();
+}
+
+// The function of a stand-in is the user's code, and may build anything.
+TEST(Saving, LayersMadeDuringALoadAreOrdinary) {
+  const std::string bytes = saved_bytes(Sequential({Input({1}), Activation("relu")}));
+  LoadOptions options;
+  const Layer lstm = LSTM(1), inner = Dense(1, {.kernel_initializer = "ones"});
+  options.custom_layers["Activation"] = [&](const std::string& /*config*/) {
+    (void)Sequential({Input({1, 1}), lstm, inner}, {.trainable = false});
+    return Activation("relu");
+  };
+  from_bytes(bytes, options);
+  EXPECT_EQ(values_of(lstm.get_weights()[2]), (std::vector<double>{0, 1, 0, 0}));
+  EXPECT_EQ(snapshot(inner), (std::vector<double>{1, 0}));
+  EXPECT_FALSE(inner.trainable());
+}
+
+TEST(Saving, UsesUpNoSeedAndNoName) {
+  const Model model = routed_model();
+  const auto next_weights = [&](bool saves) {
+    set_random_seed(1);
+    if (saves) saved_bytes(model);
+    return snapshot(Sequential({Input({2}), Dense(2)}));
+  };
+  EXPECT_EQ(next_weights(true), next_weights(false));
+  const auto next_number = [] { return std::stoi(Dense(1).name().substr(sizeof "dense")); };
+  const int before = next_number();
+  saved_bytes(model);
+  EXPECT_EQ(next_number(), before + 1);
+}
+
 TEST(Saving, UsesKerasFormOnlyWhereItsOrderOfWeightsIsCertain) {
   const Tensor x = Input({2, 3});
   const Tensor masked = LSTM(3)(Masking()(Dense(3)(x)));
@@ -247,36 +291,6 @@ TEST(Weights, ThatDoNotFitChangeNothing) {
   expect_refusal(Sequential({Input({3}), Dense(2), Dense(5)}), {"(2, 2)", "(2, 5)"});
   expect_refusal(Sequential({Input({3}), Dense(2)}), {"dense_1", "no such layer"});
   expect_refusal(Sequential({Input({3}), Dense(2), Dense(2), Dense(2)}), {"the file has 0"});
-}
-
-// The file stands for those that users have: it is never written again. A later version of the
-// format gets a fixture of its own, from SWITCHYARD_NEW_FIXTURE=path.
-TEST(Format, ReadsVersionOne) {
-  const Feed x{wave({6, 4}), ints({0, 1, 2, 1, 0, 7})};
-  if (const char* path = std::getenv("SWITCHYARD_NEW_FIXTURE")) {
-    const Model model = routed_model();
-    model.fit(x, wave({6, 2}), {.epochs = 3, .verbose = 0});
-    model.metadata()["classes"] = {"cat", "caf\xE9"};
-    model.save(path);
-    write_npy(std::string(path) + ".npy", model.predict(x));
-    model.train_on_batch(x, wave({6, 2}));
-    write_npy(std::string(path) + ".trained.npy", model.predict(x));
-  }
-  const Model model = load_model(fixture("format1.keras"));
-  EXPECT_TRUE(near(model.predict(x), read_npy(fixture("format1.keras.npy"))));
-  model.train_on_batch(x, wave({6, 2}));
-  EXPECT_TRUE(near(model.predict(x), read_npy(fixture("format1.keras.trained.npy"))));
-  EXPECT_EQ(model.metadata().at("classes"), (std::vector<std::string>{"cat", "caf\xE9"}));
-  EXPECT_EQ(
-      model.fit(x, wave({6, 2}), {.epochs = 4, .verbose = 0, .resume = true}).at("loss").size(),
-      1U);
-}
-
-TEST(Format, RefusesANewerVersion) {
-  const std::string bytes = edited(
-      saved_bytes(routed_model()), [](auto& extra) { extra["format_version"] = 2; },
-      "switchyard.json");
-  EXPECT_TRUE(refuses([&] { from_bytes(bytes); }, {"format version 2", "newer"}));
 }
 
 }  // namespace

@@ -1,19 +1,25 @@
+#include "graph/variable.hpp"
+
 #include "graph/leaves.hpp"
 
 namespace switchyard {
 
 using namespace detail;
 
-Variable::Variable(const Array& value, VariableOptions options) {
+Variable detail::make_variable(const Type& type, Array value, VariableOptions options) {
   auto weight = std::make_shared<Weight>();
-  weight->value = value.copy();
+  weight->value = std::move(value);
   weight->name = std::move(options.name);
-  weight->trainable = options.trainable && is_real(value.dtype());
+  weight->trainable = options.trainable && is_real(type.dtype);
   const auto node = new_node(variable_op, {});
-  node->types = {{value.dtype(), Dims(value.shape())}};
+  node->types = {type};
   node->payload = std::move(weight);
-  Tensor::operator=(node->output());
+  return as_variable(node->output());
 }
+
+Variable::Variable(const Array& value, VariableOptions options)
+    : Variable(
+          make_variable({value.dtype(), Dims(value.shape())}, value.copy(), std::move(options))) {}
 
 const std::string& Variable::name() const { return weight_of(*this).name; }
 

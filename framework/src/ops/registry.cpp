@@ -6,7 +6,8 @@
 namespace switchyard::detail {
 
 const OpList& all_ops() {
-  static const OpList all = [] {
+  // Never destroyed, so that a static destructor can load a model.
+  static const OpList& all = *new OpList([] {
     OpList list;
     for (const auto family : {
              autodiff_ops,    binary_ops,
@@ -25,7 +26,7 @@ const OpList& all_ops() {
       for (const OpDef* op : family()) list.push_back(op);
     }
     return list;
-  }();
+  }());
   return all;
 }
 

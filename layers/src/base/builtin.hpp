@@ -38,11 +38,15 @@ class BuiltinLayer : public LayerImpl {
   LayerState& state() const { return LayerAccess::state(*this); }
 };
 
-// Makes, checks and wraps a built-in layer.
+// Makes, checks and wraps a built-in layer. A frozen one freezes the layers that it is given.
 template <class T, class... Args>
 std::shared_ptr<LayerImpl> configured(Args&&... arguments) {
   auto impl = std::make_shared<T>(std::forward<Args>(arguments)...);
   in_context(impl->class_name(), [&] { impl->configure(); });
+  const LayerState& state = LayerAccess::state(*impl);
+  for (const LayerState::Child& child : state.children) {
+    if (!state.trainable) child.layer.set_trainable(false);
+  }
   return impl;
 }
 

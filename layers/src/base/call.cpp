@@ -175,7 +175,7 @@ void track_uses(LayerState& state, const Function& body) {
     state.weights.push_back(as_variable(variable));
     if (!state.weights.back().trainable()) continue;
     state.learned.push_back(state.weights.back());
-    if (!state.trainable && WeightSource::is_idle()) state.learned.back().set_trainable(false);
+    if (!state.trainable) state.learned.back().set_trainable(false);
   }
 }
 

@@ -1,18 +1,18 @@
 #include <cxxabi.h>
 
 #include <cstdlib>
+#include <ios>
 #include <map>
 #include <mutex>
 
 #include "base/builtin.hpp"
 #include "graph/leaves.hpp"
+#include "graph/variable.hpp"
 #include "weights/projection.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
-
-thread_local const WeightSource* current_source = nullptr;
 
 std::string class_name_of(const LayerImpl& impl) {
   if (const auto* builtin = dynamic_cast<const BuiltinLayer*>(&impl)) return builtin->class_name();
@@ -25,16 +25,32 @@ std::string class_name_of(const LayerImpl& impl) {
 
 }  // namespace
 
+Variable LayerState::add_weight(const WeightOptions& options, const std::function<Array()>& draw) {
+  require(options.shape.known(), "weight \"{}\" needs a fixed shape, got {}", options.name,
+          options.shape);
+  const auto source = weight_source.lock();
+  Variable variable =
+      make_variable({options.dtype, Dims(options.shape)}, source ? (*source)(options) : draw(),
+                    {.trainable = options.trainable && trainable,
+                     .name = name.empty() ? options.name : name + "/" + options.name});
+  Weight& weight = weight_of(variable);
+  weight.l1 = parts_of(options.regularizer).l1;
+  weight.l2 = parts_of(options.regularizer).l2;
+  weight.constraint = projection_for(options.constraint, options.shape);
+  weights.push_back(variable);
+  if (options.trainable) learned.push_back(variable);
+  return variable;
+}
+
 void LayerState::add_child(const Layer& layer, std::string slot) {
   if (known_children.insert(&LayerAccess::impl(layer)).second)
     children.push_back({std::move(slot), layer});
 }
 
-void LayerState::adopt(const Layer& layer, std::string slot) {
+void LayerState::adopt(const Layer& layer) {
   const bool is_new = !known_children.contains(&LayerAccess::impl(layer));
-  add_child(layer, std::move(slot));
-  // In a file, each layer's own flag decides.
-  if (is_new && !trainable && WeightSource::is_idle()) layer.set_trainable(false);
+  add_child(layer);
+  if (is_new && !trainable) layer.set_trainable(false);
 }
 
 LayerImpl& LayerAccess::impl(const Layer& layer) {
@@ -48,7 +64,7 @@ std::string describe(const Layer& layer) {
 
 std::string unique_name(const std::string& stem) {
   static std::mutex mutex;
-  static std::map<std::string, Index> counts;
+  static auto& counts = *new std::map<std::string, Index>();  // Outlives the host's static objects.
   const std::scoped_lock lock(mutex);
   const Index number = counts[stem]++;
   return number == 0 ? stem : fmt::format("{}_{}", stem, number);
@@ -68,23 +84,13 @@ void visit_layers(const Layer& layer, const std::function<void(const Layer&)>& v
   }
 }
 
-WeightSource::WeightSource(std::function<Array(const WeightOptions&)> source)
-    : source_(std::move(source)), outer_(std::exchange(current_source, this)) {}
-
-WeightSource::~WeightSource() { current_source = outer_; }
-
-bool WeightSource::is_idle() { return current_source == nullptr; }
-
-Array WeightSource::initial_value(const WeightOptions& options) {
-  return current_source != nullptr ? current_source->source_(options)
-                                   : options.initializer(options.shape, options.dtype);
-}
-
 }  // namespace detail
 
 using namespace detail;
 
 LayerImpl::LayerImpl(LayerOptions options) : state_(std::make_unique<LayerState>()) {
+  // Models write to std::clog and std::cout, which a static initializer may not have yet.
+  static const std::ios_base::Init standard_streams;
   state_->name = std::move(options.name);
   state_->trainable = options.trainable;
 }
@@ -94,19 +100,8 @@ LayerImpl::~LayerImpl() = default;
 void LayerImpl::build(const std::vector<Shape>& /*shapes*/) {}
 
 Variable LayerImpl::add_weight(const WeightOptions& options) {
-  require(options.shape.known(), "weight \"{}\" needs a fixed shape, got {}", options.name,
-          options.shape);
-  Variable variable(
-      WeightSource::initial_value(options),
-      {.trainable = options.trainable && state_->trainable,
-       .name = state_->name.empty() ? options.name : state_->name + "/" + options.name});
-  Weight& weight = weight_of(variable);
-  weight.l1 = parts_of(options.regularizer).l1;
-  weight.l2 = parts_of(options.regularizer).l2;
-  weight.constraint = projection_for(options.constraint, options.shape);
-  state_->weights.push_back(variable);
-  if (options.trainable) state_->learned.push_back(variable);
-  return variable;
+  return state_->add_weight(options,
+                            [&] { return options.initializer(options.shape, options.dtype); });
 }
 
 void LayerImpl::add_loss(const Tensor& loss) { state_->added_losses.push_back(loss); }

@@ -9,6 +9,10 @@
 
 namespace switchyard::detail {
 
+// Gives a new weight its array in place of the initializer. A loader uses one to check sizes before
+// anything is allocated, and to skip the draws.
+using WeightSource = std::function<Array(const WeightOptions&)>;
+
 // What every layer has, behind the public LayerImpl.
 struct LayerState {
   struct Child {
@@ -25,12 +29,15 @@ struct LayerState {
   std::vector<Child> children;
   std::unordered_set<const LayerImpl*> known_children;
   Regularizer activity_regularizer;
-  Tensors added_losses;  // Of the call in progress.
+  Tensors added_losses;                             // Of the call in progress.
+  std::weak_ptr<const WeightSource> weight_source;  // Expires with the loader that set it.
 
+  // Without a source, the values come from `draw`.
+  Variable add_weight(const WeightOptions& options, const std::function<Array()>& draw);
   // Does nothing if `layer` is a child already.
   void add_child(const Layer& layer, std::string slot = {});
   // The same, and a frozen parent freezes a new child.
-  void adopt(const Layer& layer, std::string slot = {});
+  void adopt(const Layer& layer);
 
   bool penalizes_activity() const {
     return parts_of(activity_regularizer).l1 != 0 || parts_of(activity_regularizer).l2 != 0;
@@ -59,23 +66,5 @@ std::string describe(const Layer& layer);
 std::string unique_name(const std::string& stem);
 // Visits a layer and all inside it, each once, parents first.
 void visit_layers(const Layer& layer, const std::function<void(const Layer&)>& visit);
-
-// While one exists on this thread, add_weight asks it for the first values instead of the
-// initializer. A loader uses it to check sizes before anything is allocated, and to skip the draws.
-class WeightSource {
- public:
-  explicit WeightSource(std::function<Array(const WeightOptions&)> source);
-  ~WeightSource();
-  WeightSource(const WeightSource&) = delete;
-  WeightSource& operator=(const WeightSource&) = delete;
-
-  // Whether none exists, so that no model is being loaded on this thread.
-  static bool is_idle();
-  static Array initial_value(const WeightOptions& options);
-
- private:
-  std::function<Array(const WeightOptions&)> source_;
-  const WeightSource* outer_;
-};
 
 }  // namespace switchyard::detail

@@ -3,7 +3,7 @@
 #include <switchyard/ops.hpp>
 
 #include "base/call.hpp"
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "graph/effects.hpp"
 #include "graph/switch.hpp"
 #include "ops/control_flow.hpp"
@@ -72,8 +72,8 @@ class MixtureImpl : public BuiltinLayer {
     require(format_version_ == 1 || format_version_ == 2, "format_version cannot be {}",
             format_version_);
     if (!options_.gate.defined()) options_.gate = layers::Dense(count());
-    state().adopt(options_.gate, "gate");
-    for (int i = 0; i < count(); ++i) state().adopt(experts_[i], fmt::format("expert_{}", i));
+    state().add_child(options_.gate, "gate");
+    for (int i = 0; i < count(); ++i) state().add_child(experts_[i], fmt::format("expert_{}", i));
   }
 
   Tensor forward(const Tensor& x) override {

@@ -1,7 +1,10 @@
 #include "config/config.hpp"
 
 #include <cmath>
+#include <cstring>
 #include <utility>
+
+#include "core/elements.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -17,6 +20,16 @@ bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 char lowered(char c) { return is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c; }
 
+Config nest(const Array& array, int axis, Index& position) {
+  if (axis == array.shape().rank()) {
+    return visit_dtype(array.dtype(),
+                       [&]<class T>(T) { return Config(array.values<T>()[position++]); });
+  }
+  Config::List list;
+  for (Index i = 0; i < array.shape()[axis]; ++i) list.push_back(nest(array, axis + 1, position));
+  return list;
+}
+
 }  // namespace
 
 Config::Config() = default;
@@ -26,6 +39,7 @@ Config::Config(const char* text) : value_(std::string(text)) {}
 Config::Config(std::string text) : value_(std::move(text)) {}
 Config::Config(List list) : value_(std::move(list)) {}
 Config::Config(Dict dict) : value_(std::move(dict)) {}
+Config::Config(Packed array) : value_(std::move(array)) {}
 Config::Config(const Config& other) = default;
 Config::Config(Config&& other) noexcept = default;
 Config::~Config() = default;
@@ -60,6 +74,7 @@ const Config::List& Config::list() const { return checked<List>(*this, "a list")
 Config::List& Config::list() { return const_cast<List&>(std::as_const(*this).list()); }
 const Config::Dict& Config::dict() const { return checked<Dict>(*this, "an object"); }
 Config::Dict& Config::dict() { return const_cast<Dict&>(std::as_const(*this).dict()); }
+const Array& Config::packed() const { return *checked<Packed>(*this, "an array"); }
 
 const Config& Config::at(std::string_view key) const {
   const auto found = dict().find(key);
@@ -73,7 +88,7 @@ const Config& Config::at(std::size_t position) const {
 }
 
 const Config& Config::get(std::string_view key) const {
-  static const Config null;
+  static const Config& null = *new Config();  // Outlives the host's static objects.
   if (!is_dict()) return null;
   const auto found = dict().find(key);
   return found != dict().end() ? found->second : null;
@@ -85,7 +100,24 @@ Config& Config::operator[](const std::string& key) {
 }
 
 bool Config::operator==(const Config& other) const {
-  return is_number() && other.is_number() ? real() == other.real() : value_ == other.value_;
+  if (is_packed() && other.is_packed()) return have_equal_bytes(packed(), other.packed());
+  const bool has_real =
+      std::holds_alternative<double>(value_) || std::holds_alternative<double>(other.value_);
+  if (!has_real || !is_number() || !other.is_number()) return value_ == other.value_;
+  return real() == other.real() || (std::isnan(real()) && std::isnan(other.real()));
+}
+
+Config nested_values(const Array& array) {
+  constexpr Index most_unpacked = 64;
+  if (array.size() > most_unpacked) return Config(std::make_shared<const Array>(array));
+  Index position = 0;
+  return nest(array, 0, position);
+}
+
+bool have_equal_bytes(const Array& a, const Array& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.size() == 0 || a.data() == b.data() ||
+          std::memcmp(a.data(), b.data(), a.size() * bytes_of(a.dtype())) == 0);
 }
 
 std::string to_string(const Config& config) {
@@ -95,6 +127,7 @@ std::string to_string(const Config& config) {
   if (config.is_text()) return fmt::format("\"{:.100}\"", config.text());
   if (config.is_dict())
     return config.get("class_name").is_text() ? to_string(config.at("class_name")) : "an object";
+  if (config.is_packed()) return "a long list";
   if (!config.is_list()) return config.flag() ? "true" : "false";
   if (config.list().size() > most_shown) return "a long list";
   std::vector<std::string> entries;

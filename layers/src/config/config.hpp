@@ -4,8 +4,10 @@
 
 #include <concepts>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <switchyard/array.hpp>
 #include <variant>
 #include <vector>
 
@@ -17,7 +19,9 @@ class Config {
  public:
   using List = std::vector<Config>;
   using Dict = std::map<std::string, Config, std::less<>>;
-  using Value = std::variant<std::monostate, bool, Index, double, std::string, List, Dict>;
+  // Stands for nested lists of numbers, which would take many times the memory.
+  using Packed = std::shared_ptr<const Array>;
+  using Value = std::variant<std::monostate, bool, Index, double, std::string, List, Dict, Packed>;
 
   // Null. The members are defined out of line, since they are slow to compile in every file.
   Config();
@@ -31,6 +35,7 @@ class Config {
   Config(std::string text);
   Config(List list);
   Config(Dict dict);
+  explicit Config(Packed array);
   Config(const Config& other);
   Config(Config&& other) noexcept;
   Config& operator=(const Config& other);
@@ -45,6 +50,7 @@ class Config {
   bool is_text() const { return std::holds_alternative<std::string>(value_); }
   bool is_list() const { return std::holds_alternative<List>(value_); }
   bool is_dict() const { return std::holds_alternative<Dict>(value_); }
+  bool is_packed() const { return std::holds_alternative<Packed>(value_); }
 
   // These throw on another kind. A whole real number counts as an integer.
   bool flag() const;
@@ -55,6 +61,7 @@ class Config {
   List& list();
   const Dict& dict() const;
   Dict& dict();
+  const Array& packed() const;
 
   // Throws if the entry is missing.
   const Config& at(std::string_view key) const;
@@ -64,7 +71,7 @@ class Config {
   // Makes the entry, and turns null into a dict.
   Config& operator[](const std::string& key);
 
-  // Numbers compare by value, whatever their kind.
+  // Numbers compare by value, whatever their kind, and NaN equals itself.
   bool operator==(const Config& other) const;
 
  private:
@@ -72,6 +79,10 @@ class Config {
 
   Value value_;
 };
+
+// The values of `array`: one number, nested lists, or if there are many, the array itself.
+Config nested_values(const Array& array);
+bool have_equal_bytes(const Array& a, const Array& b);
 
 // A short description for messages.
 std::string to_string(const Config& config);

@@ -15,6 +15,27 @@ Shape Codec<Shape>::read(const Config& config) {
   return shape;
 }
 
+void Fields::operator()(const std::string& key, Layer& layer) {
+  if (!is_reading()) {
+    written_[key] = layer.defined() ? write_layer_(layer) : Config();
+  } else if (const Config* entry = take(key)) {
+    in_context(key, [&] { layer = entry->is_null() ? Layer() : read_layer_(*entry); });
+  }
+}
+
+void Fields::operator()(const std::string& key, std::vector<Layer>& layers) {
+  if (!is_reading()) {
+    Config::List objects;
+    for (const Layer& layer : layers) objects.push_back(write_layer_(layer));
+    written_[key] = std::move(objects);
+  } else if (const Config* entry = take(key)) {
+    layers.clear();
+    in_context(key, [&] {
+      for (const Config& object : entry->list()) layers.push_back(read_layer_(object));
+    });
+  }
+}
+
 const Config* Fields::take(const std::string& key) {
   // A layer may disown one of the keys that all the others write.
   if (!is_reading()) written_.dict().erase(key);

@@ -8,6 +8,7 @@
 //   }
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <set>
 #include <switchyard/activation_function.hpp>
@@ -80,15 +81,19 @@ SWITCHYARD_DECLARE_CODEC(ActivationFunction);
 SWITCHYARD_DECLARE_CODEC(Initializer);
 SWITCHYARD_DECLARE_CODEC(Regularizer);
 SWITCHYARD_DECLARE_CODEC(Constraint);
-// Built-in layers by their fields; all others through the current ForeignLayers.
-SWITCHYARD_DECLARE_CODEC(Layer);
+
+// For the layers that others hold in their settings, as TimeDistributed does.
+using WriteLayer = std::function<Config(const Layer&)>;
+using ReadLayer = std::function<Layer(const Config&)>;
 
 class Fields {
  public:
   // Writes; `finish` gives the result.
   Fields() = default;
+  explicit Fields(WriteLayer write_layer) : write_layer_(std::move(write_layer)) {}
   // Reads `source`, a dict or null. A missing key leaves its value as it is.
-  explicit Fields(const Config& source) : source_(&source) {}
+  explicit Fields(const Config& source, ReadLayer read_layer = {})
+      : source_(&source), read_layer_(std::move(read_layer)) {}
 
   bool is_reading() const { return source_ != nullptr; }
 
@@ -100,6 +105,8 @@ class Fields {
       in_context(key, [&] { value = Codec<T>::read(*entry); });
     }
   }
+  void operator()(const std::string& key, Layer& layer);
+  void operator()(const std::string& key, std::vector<Layer>& layers);
   template <class T>
   void required(const std::string& key, T& value) {
     if (is_reading()) (void)source_->at(key);
@@ -124,6 +131,8 @@ class Fields {
   const Config* take(const std::string& key);
 
   const Config* source_ = nullptr;
+  WriteLayer write_layer_;
+  ReadLayer read_layer_;
   Config written_ = Config::Dict();
   std::set<std::string, std::less<>> taken_;
 };

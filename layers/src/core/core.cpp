@@ -1,7 +1,7 @@
 #include <switchyard/layers/core.hpp>
 #include <switchyard/ops.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 
 namespace switchyard {

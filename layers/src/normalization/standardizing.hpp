@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 
 namespace switchyard::detail {

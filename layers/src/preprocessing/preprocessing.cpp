@@ -1,7 +1,7 @@
 #include <switchyard/input.hpp>
 #include <switchyard/layers/preprocessing.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
 
@@ -11,7 +11,8 @@ namespace {
 
 // An array among the settings, which Keras writes as nested lists.
 struct Numbers {
-  Numbers(const Array& values) : array(values.astype(float64)) {}
+  Numbers(const Array& values)
+      : array(values.astype(values.dtype() == float32 ? float32 : float64)) {}
   Tensor as(DType dtype) const { return make_constant(array.astype(dtype)); }
 
   Array array;
@@ -29,22 +30,13 @@ void read_numbers(const Config& config, const Dims& shape, std::vector<double>& 
   for (const Config& entry : entries) read_numbers(entry, shape.without(0), values);
 }
 
-Config write_numbers(const Dims& shape, const double*& next) {
-  if (shape.rank() == 0) return *next++;
-  Config::List entries;
-  for (Index i = 0; i < shape[0]; ++i) entries.push_back(write_numbers(shape.without(0), next));
-  return entries;
-}
-
 }  // namespace
 
 template <>
 struct Codec<Numbers> {
-  static Config write(const Numbers& numbers) {
-    const double* next = numbers.array.values<double>().data();
-    return write_numbers(Dims(numbers.array.shape()), next);
-  }
+  static Config write(const Numbers& numbers) { return nested_values(numbers.array); }
   static Numbers read(const Config& config) {
+    if (config.is_packed()) return config.packed();
     Dims shape;
     for (const Config* at = unwrapped(&config); at->is_list(); at = unwrapped(&at->at(0)))
       shape.push_back(std::ssize(at->list()));

@@ -1,6 +1,6 @@
 #include <switchyard/layers/regularization.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
 

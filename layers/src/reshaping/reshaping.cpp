@@ -1,6 +1,6 @@
 #include <switchyard/layers/reshaping.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 
 namespace switchyard {

@@ -3,10 +3,11 @@
 #include <switchyard/layers/attention.hpp>
 #include <switchyard/ops.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
+#include "weights/fans.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -30,11 +31,13 @@ class Projection : public BuiltinLayer {
   void build(const std::vector<Shape>& shapes) override {
     bound_ = {};
     for (int axis = -bound_axes_; axis < 0; ++axis) bound_.push_back(fixed_size(shapes[0], axis));
-    kernel_ = add_weight({.shape = bound_.followed_by(produced_).to_shape(),
-                          .initializer = options_.kernel_initializer,
-                          .regularizer = options_.kernel_regularizer,
-                          .constraint = options_.kernel_constraint,
-                          .name = "kernel"});
+    const Shape shape = bound_.followed_by(produced_).to_shape();
+    kernel_ = state().add_weight(
+        {.shape = shape,
+         .regularizer = options_.kernel_regularizer,
+         .constraint = options_.kernel_constraint,
+         .name = "kernel"},
+        [&] { return draw_with_fans(options_.kernel_initializer, shape, bound_axes_); });
     if (!options_.use_bias) return;
     bias_ = add_weight({.shape = produced_.to_shape(),
                         .initializer = options_.bias_initializer,
@@ -196,6 +199,7 @@ class AttentionImpl : public BuiltinLayer {
     options.trainable = state().trainable;
     options.name = state().name + "/" + name;
     Layer layer(configured<Projection>(options, bound_axes, produced, activation));
+    state_of(layer).weight_source = state().weight_source;
     state().add_child(layer, std::move(slot));
     return layer;
   }

@@ -47,8 +47,8 @@ class BidirectionalImpl : public BuiltinLayer {
                 ahead.return_sequences == back.return_sequences,
             "the two layers must agree in stateful, return_sequences and return_state");
     ahead.zero_output_for_mask = back.zero_output_for_mask = ahead.return_sequences;
-    state().adopt(forward_, "forward_layer");
-    state().adopt(backward_, "backward_layer");
+    state().add_child(forward_, "forward_layer");
+    state().add_child(backward_, "backward_layer");
   }
 
   Tensors call_with(const Tensors& inputs, const CallOptions& options) override {

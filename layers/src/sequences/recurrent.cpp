@@ -118,6 +118,7 @@ void RecurrentLayer::build(const std::vector<Shape>& shapes) {
   const Index width = gate_count(cell_) * units_;
   const auto cell =
       std::make_shared<RecurrentCell>(LayerOptions{state().trainable, state().name + "/cell"});
+  LayerAccess::state(*cell).weight_source = state().weight_source;
   kernel_ = cell->add_weight({.shape = {fixed_size(shape, 2), width},
                               .initializer = options_.kernel_initializer,
                               .regularizer = options_.kernel_regularizer,
@@ -129,18 +130,18 @@ void RecurrentLayer::build(const std::vector<Shape>& shapes) {
                                         .constraint = options_.recurrent_constraint,
                                         .name = "recurrent_kernel"});
   if (options_.use_bias) {
-    bias_ =
-        cell->add_weight({.shape = cell_ == Cell::gru_reset_after ? Shape{2, width} : Shape{width},
-                          .initializer = options_.bias_initializer,
-                          .regularizer = options_.bias_regularizer,
-                          .constraint = options_.bias_constraint,
-                          .name = "bias"});
-  }
-  if (cell_ == Cell::lstm && options_.use_bias && options_.unit_forget_bias &&
-      WeightSource::is_idle()) {
-    Array values = bias_.value();
-    std::ranges::fill(values.mutable_values<float>().subspan(units_, units_), 1.0F);
-    bias_.assign(values);
+    const Shape sizes = cell_ == Cell::gru_reset_after ? Shape{2, width} : Shape{width};
+    const auto draw = [&] {
+      Array values = options_.bias_initializer(sizes);
+      if (cell_ == Cell::lstm && options_.unit_forget_bias)
+        std::ranges::fill(values.mutable_values<float>().subspan(units_, units_), 1.0F);
+      return values;
+    };
+    bias_ = LayerAccess::state(*cell).add_weight({.shape = sizes,
+                                                  .regularizer = options_.bias_regularizer,
+                                                  .constraint = options_.bias_constraint,
+                                                  .name = "bias"},
+                                                 draw);
   }
   for (int i = 0; options_.stateful && i < (cell_ == Cell::lstm ? 2 : 1); ++i) {
     states_.emplace_back(Array::zeros({shape[0], units_}),

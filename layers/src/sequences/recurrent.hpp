@@ -2,7 +2,7 @@
 
 #include <switchyard/layers/recurrent.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "ops/recurrent.hpp"
 
 namespace switchyard::detail {

@@ -1,7 +1,7 @@
 #include <switchyard/layers/sequences.hpp>
 #include <switchyard/ops.hpp>
 
-#include "base/registry.hpp"
+#include "base/families.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {
@@ -27,7 +27,7 @@ class TimeDistributedImpl : public BuiltinLayer {
   std::string class_name() const override { return "TimeDistributed"; }
   bool keeps_mask() const override { return true; }
   void fields(Fields& f) override { f.required("layer", layer_); }
-  void configure() override { state().adopt(layer_, "layer"); }
+  void configure() override { state().add_child(layer_, "layer"); }
 
   Tensor forward(const Tensor& x) override {
     require(x.rank() >= 3, "needs an input of shape (rows, steps, ...), got {}", dims_of(x));

@@ -4,6 +4,7 @@
 #include "config/fields.hpp"
 #include "core/random.hpp"
 #include "kernels/product.hpp"
+#include "weights/fans.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -153,6 +154,14 @@ Initializer make(const char* name, const Settings& settings) {
 }
 
 }  // namespace
+
+Array draw_with_fans(const Initializer& initializer, const Shape& shape, int input_axes) {
+  const Kind& kind = kind_named(keras_class_name(Codec<Initializer>::write(initializer)));
+  if (kind.fields != fan_fields && kind.fields != scaling_fields) return initializer(shape);
+  const Dims sizes(shape);
+  const Shape matrix{sizes.product(0, input_axes), sizes.product(input_axes, sizes.rank())};
+  return initializer(matrix).reshape(shape);
+}
 
 Config Codec<Initializer>::write(const Initializer& value) { return *value.config_; }
 

@@ -89,7 +89,8 @@ class Model : public Layer {
   Metadata& metadata() const;
 
   /// Writes a `.keras` file with the layers, the weights and all that resumes training exactly. If
-  /// it fails or is killed, an earlier file at `path` stays whole. See also `load_model`.
+  /// it fails or is killed, an earlier file at `path` stays whole. Throws rather than write
+  /// what `load_model` would refuse; see also `save_model`.
   void save(const std::filesystem::path& path) const;
   /// The weights alone, as Keras's `.weights.h5`.
   void save_weights(const std::filesystem::path& path) const;

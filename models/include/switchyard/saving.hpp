@@ -1,5 +1,5 @@
 #pragma once
-// Reading model files. `Model::save` writes them.
+// Reading and writing model files.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,14 +12,14 @@
 
 namespace switchyard {
 
-/// A file that passes one of these is refused, with the limit's name.
+/// A file that passes one of these is refused, with the limit's name, and is never written.
 struct LoadLimits {
   /// The file, and each member of its archive once unpacked.
   std::int64_t max_file_bytes = std::int64_t{4} << 30;
   /// The JSON configuration, which may also hold at most one value for each 16 of these bytes.
   std::int64_t max_config_bytes = std::int64_t{64} << 20;
   /// Models, wrappers and branches inside one another.
-  std::int64_t max_nesting = 32;
+  std::int64_t max_nesting = 256;
   std::int64_t max_layers = 100'000;
   /// The ops made while building, counting a shared layer once for each call.
   std::int64_t max_ops = 1'000'000;
@@ -42,5 +42,14 @@ struct LoadOptions {
 Model load_model(const std::filesystem::path& path, const LoadOptions& options = {});
 /// The same, from a file's contents. The model does not refer to `bytes` afterwards.
 Model load_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
+
+struct SaveOptions {
+  /// Those that `load_model` will be given.
+  LoadLimits limits{};
+};
+
+/// As `model.save(path)`, which throws rather than write a file beyond the default limits.
+void save_model(const Model& model, const std::filesystem::path& path,
+                const SaveOptions& options = {});
 
 }  // namespace switchyard

@@ -15,7 +15,7 @@ inline constexpr const char* extra_member = "switchyard.json";
 
 // Covers that member, and the layers and graphs that are saved as ops: the names, attributes and
 // meanings of those ops cannot change without a new version.
-inline constexpr Index format_version = 1;
+inline constexpr Index format_version = 2;
 
 // Such a name promises another format than the archive.
 inline bool has_hdf5_extension(const std::filesystem::path& path) {

@@ -1,5 +1,6 @@
 #include "files/json.hpp"
 
+#include <clocale>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -106,6 +107,18 @@ class Builder {
   Index values_ = 0;
 };
 
+// The parser reads numbers with strtod, which follows the thread's locale.
+class PlainLocale {
+ public:
+  PlainLocale() = default;
+  ~PlainLocale() { freelocale(uselocale(outer_)); }
+  PlainLocale(const PlainLocale&) = delete;
+  PlainLocale& operator=(const PlainLocale&) = delete;
+
+ private:
+  locale_t outer_ = uselocale(newlocale(LC_ALL_MASK, "C", nullptr));
+};
+
 std::string quoted(const std::string& text) {
   return Json(text).dump(-1, ' ', true, Json::error_handler_t::replace);
 }
@@ -130,6 +143,14 @@ void append(std::string& out, const Config& config) {
     out += '[';
     for (const Config& value : config.list()) append(out += std::exchange(separator, ","), value);
     out += ']';
+  } else if (config.is_packed()) {
+    const Array& array = config.packed();
+    const Shape row = Dims(array.shape()).without(0).to_shape();
+    out += '[';
+    for (Index i = 0; i < array.shape()[0]; ++i)
+      append(out += std::exchange(separator, ","),
+             nested_values(array.rows(i, i + 1).reshape(row)));
+    out += ']';
   } else if (config.is_text()) {
     out += quoted(config.text());
   } else if (std::holds_alternative<double>(config.value())) {
@@ -144,6 +165,7 @@ void append(std::string& out, const Config& config) {
 Config parse_json(std::string_view text, const LoadLimits& limits) {
   require(std::ssize(text) <= limits.max_config_bytes,
           "is larger than the limit max_config_bytes = {}", limits.max_config_bytes);
+  const PlainLocale locale;
   Builder builder(limits);
   require(Json::sax_parse(with_special_numbers_quoted(text), &builder), "not valid JSON");
   return builder.take();

@@ -202,7 +202,7 @@ Layer read_keras_graph(const Config& config, LayerReader& reader, Children& chil
   const KerasGraphReader graph(config, reader, children);
   return Layer(std::make_shared<ModelImpl>(graph.ends(config.at("input_layers")),
                                            graph.ends(config.at("output_layers")),
-                                           layer_options(config)));
+                                           layer_options(config), reader.new_seed()));
 }
 
 }  // namespace switchyard::detail

@@ -180,7 +180,8 @@ Tensor logsumexp(const Tensor& x, const ops::Axes& axes, bool keepdims) {
 }
 
 const std::map<std::string_view, Rule>& rules() {
-  static const std::map<std::string_view, Rule> table{
+  // Never destroyed, so that a static destructor can load a model.
+  static const auto& table = *new std::map<std::string_view, Rule>{
       {"Abs", unary<ops::abs>},
       {"Absolute", unary<ops::abs>},
       {"Add", binary<ops::add>},

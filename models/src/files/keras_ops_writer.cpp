@@ -52,7 +52,8 @@ std::optional<Config> slice_key(const Node& node) {
 }  // namespace
 
 std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
-  static const Names in_numpy{
+  // Never destroyed, so that a static destructor can save a model.
+  static const Names& in_numpy = *new Names{
       "add",        "subtract", "multiply",      "divide",      "floor_divide", "mod",
       "power",      "maximum",  "minimum",       "equal",       "not_equal",    "less",
       "less_equal", "greater",  "greater_equal", "logical_and", "logical_or",   "logical_xor",
@@ -60,8 +61,9 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
       "expm1",      "log",      "log1p",         "sin",         "cos",          "tan",
       "arctan",     "sinh",     "cosh",          "tanh",        "floor",        "ceil",
       "round",      "isnan",    "isfinite",      "logical_not", "where",        "size"};
-  static const Names reductions{"sum", "prod", "mean", "max", "min", "any", "all"};
-  static const Names along_axis{"argmax", "argmin", "expand_dims", "squeeze", "take_along_axis"};
+  static const Names& reductions = *new Names{"sum", "prod", "mean", "max", "min", "any", "all"};
+  static const Names& along_axis =
+      *new Names{"argmax", "argmin", "expand_dims", "squeeze", "take_along_axis"};
 
   const std::string_view name = node.op->name;
   const std::vector<Index>& ints = node.attributes.ints;

@@ -1,6 +1,6 @@
 #include "files/layout.hpp"
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "core/traced.hpp"
 
 namespace switchyard::detail {
@@ -125,7 +125,7 @@ Survey::Survey(const Model& model, Order order) {
 }
 
 const Nodes& Survey::calls_of(const Layer& layer) const {
-  static const Nodes none;
+  static const Nodes& none = *new Nodes();  // Outlives the host's static objects.
   const auto found = calls_.find(identity(layer));
   return found != calls_.end() ? found->second : none;
 }

@@ -4,6 +4,7 @@
 
 #include "files/archive.hpp"
 #include "files/compile_config.hpp"
+#include "files/constants.hpp"
 #include "files/extra.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
@@ -104,6 +105,7 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
   Config& root = description.root;
   const Config& extra = description.extra;
   if (extra.is_null()) modernise(root, description.keras_version);
+  if (!extra.is_null()) insert_constants(root, read_constants(extra.get("constants"), file));
   // A stateful layer has a state for each row, so there the batch size is part of the model.
   LayerReader reader(options, {file.bytes(), !extra.is_null() || is_stateful(root)});
   Model model = reader.read_model(root);

@@ -2,9 +2,11 @@
 
 #include <switchyard/input.hpp>
 
+#include "core/random.hpp"
 #include "files/json.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
+#include "graph/variable.hpp"
 #include "weights/projection.hpp"
 
 namespace switchyard::detail {
@@ -12,6 +14,8 @@ namespace {
 
 // For what layers keep beside the weights of the file, such as the states of recurrent layers.
 constexpr Index spare_elements = Index{1} << 22;
+
+bool is_trainable(const Config& config) { return read_as(config.get("trainable"), true); }
 
 }  // namespace
 
@@ -24,7 +28,8 @@ LayerReader::LayerReader(const LoadOptions& options, Source source)
     : options_(options),
       source_(source),
       budget_(options.limits.max_ops),
-      weights_([this](const WeightOptions& weight) { return allocate(weight); }),
+      weights_(std::make_shared<WeightSource>(
+          [this](const WeightOptions& weight) { return allocate(weight); })),
       elements_left_(source.weight_bytes + spare_elements) {}
 
 void LayerReader::reach(Index level) {
@@ -39,8 +44,14 @@ Array LayerReader::allocate(const WeightOptions& options) {
           "weight \"{}\" has shape {}, but the file has only {} bytes of weights", options.name,
           options.shape, source_.weight_bytes);
   elements_left_ -= size;
-  return Array::zeros(options.shape, options.dtype);
+  return source_.is_rehearsal ? Array() : Array::zeros(options.shape, options.dtype);
 }
+
+void LayerReader::supply_weights(const Layer& layer) const {
+  visit_layers(layer, [&](const Layer& inner) { state_of(inner).weight_source = weights_; });
+}
+
+std::uint64_t LayerReader::new_seed() const { return source_.is_rehearsal ? 0 : next_seed(); }
 
 Model LayerReader::read_model(const Config& object) {
   const Layer layer = read(object);
@@ -96,7 +107,9 @@ Layer LayerReader::read_new(const Config& object) {
   if (!is_model && module != "switchyard.recorded") {
     require(layer_factories().contains(class_name), "{}: this layer class is not supported; {}",
             subject, advice);
-    return read_builtin(object);
+    Layer layer = read_builtin(object, [this](const Config& inner) { return read(inner); });
+    supply_weights(layer);
+    return layer;
   }
   Children children;
   Layer layer = in_context(subject, [&] {
@@ -105,6 +118,7 @@ Layer LayerReader::read_new(const Config& object) {
     return is_ours ? read_recorded_graph(config, *this, children)
                    : read_keras_graph(config, *this, children);
   });
+  state_of(layer).trainable = is_trainable(config);
   reorder(state_of(layer).children, children);
   folders_[identity(layer)] = std::move(children);
   kept_.push_back(layer);
@@ -120,14 +134,15 @@ Layer LayerReader::stand_in_for(const Config& object) {
   Layer layer = found->second ? found->second(to_json(object.at("config"))) : Layer();
   require(layer.defined(), "custom_layers gave no layer for \"{}\"", found->first);
   if (!settings.name.empty()) state_of(layer).name = settings.name;
-  state_of(layer).trainable = settings.trainable;
+  state_of(layer).trainable = is_trainable(object.at("config"));
+  supply_weights(layer);
   stand_ins_.push_back(layer);
   return layer;
 }
 
 Layer LayerReader::read_sequential(const Config& object, Children& children) {
   const Config& config = object.at("config");
-  const auto model = std::make_shared<ModelImpl>(layer_options(config));
+  const auto model = std::make_shared<ModelImpl>(layer_options(config), new_seed());
   Layer handle(model);
   const Config::List& entries = config.at("layers").list();
   if (level_ == 1 && (entries.empty() || !is_input_layer(entries[0]))) {
@@ -188,13 +203,14 @@ Variable LayerReader::read_variable(const Config& config) {
   const auto type = read_as<Type>(config);
   const std::string& name = config.at("name").text();
   require(type.shape.known(), "weight \"{}\" has no fixed shape", name);
-  variable = Variable(allocate({.shape = type.shape.to_shape(), .dtype = type.dtype, .name = name}),
-                      {config.at("trainable").flag(), name});
+  const Shape shape = type.shape.to_shape();
+  variable = make_variable({type.dtype, type.shape},
+                           allocate({.shape = shape, .dtype = type.dtype, .name = name}),
+                           {config.at("trainable").flag(), name});
   Weight& weight = weight_of(variable);
   weight.l1 = config.at("l1").real();
   weight.l2 = config.at("l2").real();
-  weight.constraint =
-      projection_for(read_as<Constraint>(config.get("constraint")), weight.value.shape());
+  weight.constraint = projection_for(read_as<Constraint>(config.get("constraint")), shape);
   return variable;
 }
 
@@ -204,7 +220,7 @@ void ChildList::add(const Layer& layer, const Config& object) {
 }
 
 LayerOptions layer_options(const Config& config) {
-  return {read_as(config.get("trainable"), true), read_as(config.get("name"), std::string())};
+  return {.name = read_as(config.get("name"), std::string())};
 }
 
 bool is_input_layer(const Config& object) {

@@ -3,17 +3,19 @@
 
 #include <switchyard/saving.hpp>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "files/layout.hpp"
 #include "graph/budget.hpp"
 
 namespace switchyard::detail {
 
-class LayerReader : public ForeignLayers {
+class LayerReader {
  public:
   struct Source {
     Index weight_bytes = 0;  // The size of the weights file, which bounds what may be allocated.
     bool keeps_batch_size = false;
+    // To see only whether a file would load: weights get no memory, and no seed is used up.
+    bool is_rehearsal = false;
   };
 
   // Counts one level of nesting, while it exists.
@@ -31,10 +33,11 @@ class LayerReader : public ForeignLayers {
   LayerReader(const LoadOptions& options, Source source);
 
   Model read_model(const Config& object);
-  Layer read(const Config& object) override;
-  Config write(const Layer& layer) override { return write_builtin(layer); }
+  Layer read(const Config& object);
   Tensor read_input_layer(const Config& object) const;
   Variable read_variable(const Config& config);
+  // For the ModelImpl of a model that is read.
+  std::uint64_t new_seed() const;
   const Folders& folders() const { return folders_; }
 
  private:
@@ -48,11 +51,12 @@ class LayerReader : public ForeignLayers {
   Layer stand_in_for(const Config& object);
   void reach(Index level);
   Array allocate(const WeightOptions& options);
+  void supply_weights(const Layer& layer) const;
 
   const LoadOptions& options_;
   Source source_;
   NodeBudget budget_;
-  WeightSource weights_;
+  std::shared_ptr<const WeightSource> weights_;
   Index elements_left_;
   Index layer_count_ = 0;
   Index level_ = 0, deepest_ = 0;
@@ -75,6 +79,8 @@ class ChildList {
   std::unordered_set<const LayerImpl*> seen_;
 };
 
+// Never frozen, or the layer would freeze those inside it, which have flags of their own in a file.
+// LayerReader sets the flag once the layer is whole.
 LayerOptions layer_options(const Config& config);
 bool is_input_layer(const Config& object);
 

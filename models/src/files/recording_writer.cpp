@@ -1,7 +1,6 @@
 // Graphs as lists of ops. Tensors are numbered in the order that they are made: the parameters,
 // then the outputs of each node. The numbers of a branch's tensors are free again after it.
 #include "core/traced.hpp"
-#include "files/json.hpp"
 #include "files/values.hpp"
 #include "files/writer.hpp"
 #include "graph/leaves.hpp"
@@ -212,9 +211,8 @@ Config write_recorded_layer(const Layer& layer, LayerWriter& writer) {
     if (twin == traces.end()) {
       traces.push_back(std::move(entry));
     } else {
-      // As text, because NaN differs from itself.
       require(
-          to_json(*twin) == to_json(entry),
+          *twin == entry,
           "made different ops in two calls on inputs of equal shape; use a layer for each call");
     }
   }

@@ -3,16 +3,6 @@
 namespace switchyard::detail {
 namespace {
 
-Config nest(const Array& array, int axis, Index& position) {
-  if (axis == array.shape().rank()) {
-    return visit_dtype(array.dtype(),
-                       [&]<class T>(T) { return Config(array.values<T>()[position++]); });
-  }
-  Config::List list;
-  for (Index i = 0; i < array.shape()[axis]; ++i) list.push_back(nest(array, axis + 1, position));
-  return list;
-}
-
 void collect(const Config& values, const Dims& shape, int axis, std::vector<const Config*>& flat) {
   if (axis == shape.rank()) return flat.push_back(&values);
   require(std::ssize(values.list()) == shape[axis], "a constant is not of shape {}", shape);
@@ -26,11 +16,6 @@ DType python_dtype(const Config& number) {
 
 }  // namespace
 
-Config nested_values(const Array& array) {
-  Index position = 0;
-  return nest(array, 0, position);
-}
-
 Config Codec<Array>::write(const Array& value) {
   Config object;
   object["class_name"] = "__numpy__";
@@ -42,6 +27,7 @@ Config Codec<Array>::write(const Array& value) {
 }
 
 Array Codec<Array>::read(const Config& config) {
+  if (config.is_packed()) return config.packed();
   const Config& kind = config.get("class_name");
   require(!config.is_dict() || kind == "__numpy__" || kind == "__tensor__",
           "expected a tensor or numbers, got {}", config);

@@ -6,16 +6,14 @@
 
 namespace switchyard::detail {
 
-// As Keras writes a NumPy array: nested lists and a dtype. Reading also takes bare lists and
-// numbers.
+// As Keras writes a NumPy array: nested lists and a dtype. Reading also takes bare lists, packed
+// arrays and numbers.
 SWITCHYARD_DECLARE_CODEC(Array);
 // Unknown sizes keep their symbols.
 SWITCHYARD_DECLARE_CODEC(Type);
 // For each value, whether it has a mask.
 SWITCHYARD_DECLARE_CODEC(MaskLayout);
 
-// The values alone: nested lists, or one number.
-Config nested_values(const Array& array);
 // Values and masks together.
 std::size_t flat_count(const MaskLayout& layout);
 

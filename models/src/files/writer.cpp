@@ -23,7 +23,8 @@ Config LayerWriter::write(const Layer& layer) {
   Config object = in_context(describe(layer), [&] {
     if (survey_.is_recorded(layer))
       return named_object(layer, "switchyard.recorded", write_recorded_layer(layer, *this));
-    if (model == nullptr) return write_builtin(layer);
+    if (model == nullptr)
+      return write_builtin(layer, [this](const Layer& inner) { return write(inner); });
     if (model->is_sequential())
       return named_object(layer, model->module(), write_sequential(*model));
     if (std::optional<Config> config = write_keras_graph(model->graph(), *this))

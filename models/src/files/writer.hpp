@@ -3,18 +3,17 @@
 
 #include <set>
 
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 #include "files/layout.hpp"
 
 namespace switchyard::detail {
 
-class LayerWriter : public ForeignLayers {
+class LayerWriter {
  public:
   explicit LayerWriter(Model root)
       : root_(std::move(root)), survey_(root_, Survey::Order::of_saved_graph) {}
 
-  Config write(const Layer& layer) override;
-  Layer read(const Config& object) override { return read_builtin(object); }
+  Config write(const Layer& layer);
   // A variable that ops use directly.
   Config write_variable(const Variable& variable);
   const Survey& survey() const { return survey_; }

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "core/random.hpp"
 #include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "passes/passes.hpp"
@@ -56,9 +55,10 @@ Function ModelGraph::lowered(bool training) const {
   return {function.parameters, inline_calls(function, function.parameters, training)};
 }
 
-ModelImpl::ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerOptions& options)
+ModelImpl::ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerOptions& options,
+                     std::uint64_t first_seed)
     : BuiltinLayer(options),
-      seed(next_seed()),
+      seed(first_seed),
       is_sequential_(false),
       graph_(std::make_unique<ModelGraph>(inputs, outputs)) {
   for (const Node* node : keras_order(graph_->function)) {
@@ -68,8 +68,8 @@ ModelImpl::ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerO
   state().built = true;
 }
 
-ModelImpl::ModelImpl(const LayerOptions& options)
-    : BuiltinLayer(options), seed(next_seed()), is_sequential_(true) {}
+ModelImpl::ModelImpl(const LayerOptions& options, std::uint64_t first_seed)
+    : BuiltinLayer(options), seed(first_seed), is_sequential_(true) {}
 
 ModelImpl::~ModelImpl() = default;
 

@@ -6,6 +6,7 @@
 
 #include "base/builtin.hpp"
 #include "base/call.hpp"
+#include "core/random.hpp"
 
 namespace switchyard::detail {
 
@@ -39,9 +40,10 @@ struct Bookmark {
 
 class ModelImpl : public BuiltinLayer {
  public:
-  ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerOptions& options);
+  ModelImpl(const Tensors& inputs, const Tensors& outputs, const LayerOptions& options,
+            std::uint64_t first_seed = next_seed());
   // An empty Sequential.
-  explicit ModelImpl(const LayerOptions& options);
+  explicit ModelImpl(const LayerOptions& options, std::uint64_t first_seed = next_seed());
   ~ModelImpl() override;
 
   std::string class_name() const override { return is_sequential_ ? "Sequential" : "Functional"; }

@@ -1,5 +1,5 @@
 #pragma once
-// The built-in layers by their Keras class names.
+// How each family of built-in layers offers its classes to the catalog.
 
 #include "base/builtin.hpp"
 
@@ -13,9 +13,6 @@ template <class T, auto... arguments>
 std::shared_ptr<BuiltinLayer> blank() {
   return std::make_shared<T>(arguments...);
 }
-
-// By class name.
-const std::map<std::string, LayerFactory, std::less<>>& layer_factories();
 
 // One list for each family.
 LayerList activation_layers();
@@ -35,26 +32,5 @@ LayerList reshaping_layers();
 LayerList resizing_layers();
 LayerList row_normalization_layers();
 LayerList sequence_layers();
-
-// A registered layer as Keras's {module, class_name, config}, and back.
-bool is_registered(const Layer& layer);
-Config write_builtin(const Layer& layer);
-Layer read_builtin(const Config& object);
-
-// While one exists on this thread, it writes and reads the layers that others hold in their
-// settings, as TimeDistributed does. Without one, those must be registered layers.
-class ForeignLayers {
- public:
-  ForeignLayers();
-  virtual ~ForeignLayers();
-  ForeignLayers(const ForeignLayers&) = delete;
-  ForeignLayers& operator=(const ForeignLayers&) = delete;
-
-  virtual Config write(const Layer& layer) = 0;
-  virtual Layer read(const Config& object) = 0;
-
- private:
-  ForeignLayers* outer_;
-};
 
 }  // namespace switchyard::detail

@@ -1,9 +1,7 @@
-#include "base/registry.hpp"
+#include "catalog/catalog.hpp"
 
 namespace switchyard::detail {
 namespace {
-
-thread_local ForeignLayers* current_foreign = nullptr;
 
 void all_fields(Fields& f, BuiltinLayer& layer) {
   LayerState& state = LayerAccess::state(layer);
@@ -22,8 +20,9 @@ void all_fields(Fields& f, BuiltinLayer& layer) {
 }  // namespace
 
 const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
-  static const auto factories = [] {
-    std::map<std::string, LayerFactory, std::less<>> by_name;
+  // Never destroyed, so that a static destructor can load a model.
+  static const auto* const factories = [] {
+    auto* by_name = new std::map<std::string, LayerFactory, std::less<>>();
     for (const auto family : {
              activation_layers,
              attention_layers,
@@ -31,7 +30,6 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              bidirectional_layers,
              convolution_layers,
              core_layers,
-
              embedding_layers,
              expert_layers,
              merging_layers,
@@ -44,11 +42,11 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              row_normalization_layers,
              sequence_layers,
          }) {
-      for (const LayerFactory factory : family()) by_name[factory()->class_name()] = factory;
+      for (const LayerFactory factory : family()) (*by_name)[factory()->class_name()] = factory;
     }
     return by_name;
   }();
-  return factories;
+  return *factories;
 }
 
 bool is_registered(const Layer& layer) {
@@ -56,15 +54,16 @@ bool is_registered(const Layer& layer) {
   return builtin != nullptr && layer_factories().contains(builtin->class_name());
 }
 
-Config write_builtin(const Layer& layer) {
+Config write_builtin(const Layer& layer, const WriteLayer& write_inner) {
   require(is_registered(layer), "{} is not a built-in layer", describe(layer));
   BuiltinLayer& builtin = *layer_as<BuiltinLayer>(layer);
-  Fields fields;
+  Fields fields(write_inner ? write_inner
+                            : [](const Layer& inner) { return write_builtin(inner); });
   all_fields(fields, builtin);
   return keras_object(builtin.module(), builtin.class_name(), fields.finish());
 }
 
-Layer read_builtin(const Config& object) {
+Layer read_builtin(const Config& object, const ReadLayer& read_inner) {
   const std::string& class_name = object.at("class_name").text();
   const auto found = layer_factories().find(class_name);
   const std::shared_ptr<BuiltinLayer> layer =
@@ -73,26 +72,14 @@ Layer read_builtin(const Config& object) {
     (void)keras_class_name(object);
   require(layer != nullptr, "the layer class \"{}\" is not supported", class_name);
   in_context(fmt::format("{} {}", class_name, object.at("config").get("name")), [&] {
-    Fields fields(object.at("config"));
+    Fields fields(
+        object.at("config"),
+        read_inner ? read_inner : [](const Config& inner) { return read_builtin(inner); });
     all_fields(fields, *layer);
     fields.finish();
     layer->configure();
   });
   return Layer(layer);
-}
-
-ForeignLayers::ForeignLayers() : outer_(std::exchange(current_foreign, this)) {}
-
-ForeignLayers::~ForeignLayers() { current_foreign = outer_; }
-
-Config Codec<Layer>::write(const Layer& value) {
-  if (!value.defined()) return {};
-  return current_foreign != nullptr ? current_foreign->write(value) : write_builtin(value);
-}
-
-Layer Codec<Layer>::read(const Config& config) {
-  if (config.is_null()) return {};
-  return current_foreign != nullptr ? current_foreign->read(config) : read_builtin(config);
 }
 
 }  // namespace switchyard::detail
