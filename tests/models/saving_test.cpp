@@ -150,6 +150,19 @@ TEST(Saving, KeepsMasksAndFixedTrainingFlags) {
   expect_faithful_copy(ids, GRU(2)(steps, {.mask = ids > 1}), labels({6, 5}, 4));
 }
 
+TEST(Saving, KeepsExpertsThatAreRecordedOrCapture) {
+  const Tensor ids = Input({.shape = {None}, .dtype = int32});
+  const Tensor steps = Embedding(4, 3, {.mask_zero = true})(ids);
+  const Layer halve = Lambda([](const Tensor& t) { return t / std::int64_t{t.shape()[1]}; });
+  const MixtureOfExperts of_tokens({make_layer<Gate>(), halve, BatchNormalization()}, {.top_k = 2});
+  expect_faithful_copy(ids, LSTM(2)(of_tokens(steps)), labels({6, 5}, 4));
+
+  const Tensor x = Input({3}), skip = Dense(3)(x);
+  const Layer add_skip = Lambda([&](const Tensor& t) { return t + skip; });
+  const MixtureOfExperts of_rows({add_skip, make_layer<Gate>(), Dropout(0.5)}, {.top_k = 2});
+  expect_faithful_copy(x, of_rows(x), noise({6, 3}));
+}
+
 TEST(Saving, KeepsFrozenLayersAndSingleWeights) {
   const Layer frozen = Dense(3, {.trainable = false}), partly = Dense(2);
   const Sequential model({Input({3}), frozen, partly});
