@@ -1,5 +1,6 @@
 // Run under mpirun. Each test trains once alone, on the whole batches, and once with the others.
 
+#include <locale>
 #include <switchyard/callbacks.hpp>
 #include <switchyard/mpi.hpp>
 #include <switchyard/saving.hpp>
@@ -200,6 +201,67 @@ TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
       static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
   EXPECT_NEAR(static_cast<double>(detail::Cluster::current.load()->bytes_summed - before) / needed,
               1.05, 0.05);
+}
+
+TEST_F(Distributed, AFaultOnOneRankChangesNothingOnAny) {
+  const Tensor x = Input({1});
+  const Tensor h = Dense(1, {.kernel_initializer = "ones", .name = "scale"})(x);
+  const Model model(x, {Activation("tanh", {.name = "head"})(ops::where(h > 0, ops::sqrt(h), h)),
+                        BatchNormalization()(x)});
+  model.compile({.loss = {{"head", "mse"}}});
+  const std::vector<double> before = snapshot(model);
+  // Only the last rank has the last row. It spoils a gradient, or else a statistic.
+  for (const auto& [last, name] : {std::pair(-1.F, "scale/kernel"), {1e30F, "moving_variance"}}) {
+    const std::string text = logged([&] {
+      model.fit(floats({1, 2, 3, 4, 5, last}), Array::zeros({6}),
+                {.epochs = 2,
+                 .verbose = 0,
+                 .callbacks = {callbacks::TerminateOnNaN()},
+                 .shuffle = false});
+    });
+    EXPECT_EQ(text.find(name) != std::string::npos, session->rank() == 0) << text;
+    EXPECT_EQ(snapshot(model), before);
+  }
+}
+
+TEST_F(Distributed, ValidationDrawsDifferBetweenBatchesAndRanks) {
+  const Tensor x = Input({1});
+  // With a seed of its own, the op ignores the one that differs between ranks.
+  const Model model(x, Dense(1)(x) + ops::random_normal({ops::shape(x)[0], 1}, float32, 1));
+  model.compile({.optimizer = optimizers::SGD({.learning_rate = 0}),
+                 .loss = "mse",
+                 .metrics = {metrics::MeanMetricWrapper(
+                     [](const Tensor&, const Tensor& y) { return y; }, "mean")}});
+  const auto variance = [&](int rows, int batch_size) {
+    const Array zeros = Array::zeros({rows, 1});
+    const History history = model.fit(
+        zeros, zeros, {.batch_size = batch_size, .verbose = 0, .validation_data = {zeros, zeros}});
+    return history.at("val_loss")[0] - std::pow(history.at("val_mean")[0], 2);
+  };
+  EXPECT_GT(variance(session->size(), session->size()), 1e-4);  // One row for each rank.
+  EXPECT_GT(variance(20, 1), 0.1);                              // All on one rank.
+}
+
+TEST_F(Distributed, LogsAndRoutesIgnoreTheLocale) {
+  struct Grouping : std::numpunct<char> {
+    std::string do_grouping() const override { return "\1"; }
+  };
+  const std::locale usual = std::locale::global(
+      session->rank() == 0 ? std::locale(std::locale(), new Grouping) : std::locale());
+  const auto fit = [](RouteCounts& routes) {
+    History history;
+    logged([&] {
+      history = routed(1).fit({noise({60, 3}), ints(std::vector(60, 1))}, noise({60, 2}),
+                              {.verbose = 0, .routes = &routes});
+    });
+    return history;
+  };
+  RouteCounts routes;
+  const History want = alone([&] { return fit(routes); });
+  const History got = fit(routes);
+  std::locale::global(usual);
+  EXPECT_TRUE(close(got.at("rmse"), want.at("rmse")));
+  EXPECT_EQ(routes.at("heads")[1].rows, 60);
 }
 
 // These end the job, so each runs in one of its own, which must fail with the message.

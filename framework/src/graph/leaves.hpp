@@ -42,7 +42,7 @@ inline bool is_global(const Node& node) { return node.is(constant_op) || node.is
 Weight& weight_of(const Tensor& variable);
 Variable as_variable(const Tensor& variable);
 
-// Grows whenever a `trainable` flag changes, which outdates plans.
+// Grows whenever a `trainable` flag is set, so that a plan knows when to look at its own.
 std::atomic<std::uint64_t>& trainable_version();
 
 }  // namespace switchyard::detail

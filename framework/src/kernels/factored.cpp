@@ -1,6 +1,7 @@
 #include "kernels/factored.hpp"
 
 #include "kernels/lane_scratch.hpp"
+#include "kernels/magnitude.hpp"
 #include "kernels/product.hpp"
 
 namespace switchyard::detail {
@@ -19,31 +20,28 @@ bool is_worth_factoring(Index rows, Index features, Index units) {
          2 * rows * (features + units) <= features * units;
 }
 
-void update_from_factors(const UpdateSettings& settings, const UpdateSpan& span, Index rows,
-                         Index features, Index units, Index begin, Index end, Threads& lane) {
+double Factors::bound() const {
+  return static_cast<double>(rows) * largest_magnitude(values, float32, rows * features) *
+         largest_magnitude(values + rows * features, float32, rows * units);
+}
+
+GradientTile next_gradient_tile(const Factors& factors, Index begin, Index end, Threads& lane) {
+  const auto [x, rows, features, units] = factors;
+  const Index first = ceil_div(begin, units);
+  const Index height = round_up(ceil_div(usual_tile, units), tile_height);
+  const Index count = std::min(height, ceil_div(end, units) - first);
+  if (count <= 0) return {};
   auto& tile = lane.scratch().gradient_tile;
   static_assert(tile_height * widest * sizeof(float) <= sizeof(tile));
-  const auto* x = static_cast<const float*>(span.gradients);
-  const Index height = round_up(ceil_div(usual_tile, units), tile_height);
-  const Index last = ceil_div(end, units);
-  for (Index first = ceil_div(begin, units); first < last; first += height) {
-    const Index count = std::min(height, last - first);
-    tuned_product({.m = count,
-                   .n = units,
-                   .k = rows,
-                   .a = {x + first, features, true},
-                   .b = {x + rows * features, units},
-                   .c = tile.data(),
-                   .c_stride = units},
-                  lane);
-    const auto at = [&](void* values) {
-      return values != nullptr ? static_cast<float*>(values) + first * units : nullptr;
-    };
-    update_weights(
-        settings, float32,
-        {at(span.weights), tile.data(), {at(span.slots[0]), at(span.slots[1]), at(span.slots[2])}},
-        0, count * units, true);
-  }
+  tuned_product({.m = count,
+                 .n = units,
+                 .k = rows,
+                 .a = {x + first, features, true},
+                 .b = {x + rows * features, units},
+                 .c = tile.data(),
+                 .c_stride = units},
+                lane);
+  return {tile.data(), first * units, (first + count) * units};
 }
 
 }  // namespace switchyard::detail

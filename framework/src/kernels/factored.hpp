@@ -4,7 +4,6 @@
 // and the whole gradient never travels to memory and back.
 
 #include "kernels/threads.hpp"
-#include "kernels/update.hpp"
 
 namespace switchyard::detail {
 
@@ -13,8 +12,32 @@ inline constexpr int factored_rank = 3;
 
 bool is_worth_factoring(Index rows, Index features, Index units);
 
-// As update_weights, for the float32 weight rows that start in elements [begin, end).
-void update_from_factors(const UpdateSettings& settings, const UpdateSpan& span, Index rows,
-                         Index features, Index units, Index begin, Index end, Threads& lane);
+struct Factors {
+  Index size() const { return rows * (features + units); }
+  // No element of the product is larger, but for rounding. NaN if one may be NaN.
+  double bound() const;
+
+  const float* values;
+  Index rows, features, units;
+};
+
+// Elements [begin, end) of a gradient.
+struct GradientTile {
+  const float* values;
+  Index begin, end;
+};
+
+// Multiplies out, in the lane's scratch, the next few of the gradient's rows that start in elements
+// [begin, end). The tile is empty if there are none.
+GradientTile next_gradient_tile(const Factors& factors, Index begin, Index end, Threads& lane);
+
+// Calls visit(values, begin, end) on tiles of all those rows.
+template <class Visit>
+void for_gradient_tiles(const Factors& factors, Index begin, Index end, Threads& lane,
+                        const Visit& visit) {
+  for (GradientTile tile = next_gradient_tile(factors, begin, end, lane); tile.begin < tile.end;
+       tile = next_gradient_tile(factors, tile.end, end, lane))
+    visit(tile.values, tile.begin, tile.end);
+}
 
 }  // namespace switchyard::detail

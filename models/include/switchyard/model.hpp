@@ -59,7 +59,8 @@ class Model : public Layer {
   /// Throws before `compile`.
   Optimizer optimizer() const;
 
-  /// Makes no copy of the data. Throws, before the step is applied, if a loss is not finite.
+  /// Makes no copy of the data. Throws, before the step is applied, if a loss, a gradient or a new
+  /// statistic or state is not finite.
   History fit(const Feed& x, const Feed& y, const FitOptions& options = {}) const;
   /// The source cuts and shuffles its own batches.
   History fit(const BatchSource& source, const FitOptions& options = {}) const;

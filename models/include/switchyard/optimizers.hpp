@@ -42,7 +42,8 @@ class Optimizer {
   Optimizer(const char* name) : Optimizer(std::string(name)) {}
   Optimizer(const std::string& name);
 
-  /// One step: clipping, weight decay, the update and constraints.
+  /// One step: clipping, weight decay, the update and constraints. Throws, and changes nothing, if
+  /// a gradient is not finite.
   void apply(const Gradients& gradients) const;
   std::int64_t iterations() const;
   /// The rate of the next step.
@@ -52,6 +53,8 @@ class Optimizer {
 
  private:
   friend class detail::OptimizerState;
+  explicit Optimizer(std::shared_ptr<detail::OptimizerState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::OptimizerState> state_;
 };
 

@@ -73,6 +73,9 @@ class Predictor {
 
   /// Zeroes this Predictor's copy of the states of stateful layers.
   void reset_states();
+  /// Each Predictor, and each copy, draws random numbers of its own. Two that are given one seed
+  /// draw alike from then on.
+  void set_random_seed(std::uint64_t seed);
 
  private:
   friend class Model;

@@ -28,7 +28,7 @@ class Logger : public Callback {
 
   void on_epoch_end(const Model& model, int epoch, Logs& logs) override {
     if (!is_chief()) return;
-    if (columns_.empty()) start(logs, impl_of(model).is_validating);
+    if (columns_.empty()) start(logs, impl_of(model).training.is_validating);
     file_ << epoch;
     for (const std::string& name : columns_)
       file_ << options_.separator

@@ -52,7 +52,8 @@ class Scheduler : public Callback {
   }
 
   void on_epoch_begin(const Model& model, int epoch) override {
-    if (impl_of(model).bookmark.batch > 0) return;  // A resumed epoch has its rate already.
+    if (impl_of(model).training.bookmark.batch > 0)
+      return;  // A resumed epoch has its rate already.
     model.optimizer().set_learning_rate(schedule_(epoch, model.optimizer().learning_rate()));
   }
   void on_epoch_end(const Model& model, int /*epoch*/, Logs& logs) override {

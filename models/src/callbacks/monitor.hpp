@@ -45,7 +45,8 @@ class Monitor {
     if (const auto found = logs.find(name_); found != logs.end()) return found->second;
     std::vector<std::string> names;
     for (const auto& [name, value] : logs) names.push_back(name);
-    if (name_.starts_with("val_") && logs.contains(name_.substr(4)) && impl_of(model).is_validating)
+    if (name_.starts_with("val_") && logs.contains(name_.substr(4)) &&
+        impl_of(model).training.is_validating)
       return std::nullopt;
     fail_unknown("figure to monitor", name_, names);
   }

@@ -43,9 +43,10 @@ class Stopper : public Callback {
 
 class NanTerminator : public Callback {
   void on_train_batch_end(const Model& model, std::int64_t batch, const Logs& logs) override {
-    if (std::isfinite(logs.at("loss"))) return;
-    if (is_chief())
-      std::clog << fmt::format("Batch {}: the loss is not finite, so training stops\n", batch + 1);
+    const std::string fault =
+        std::isfinite(logs.at("loss")) ? impl_of(model).training.refusal : "the loss is not finite";
+    if (fault.empty()) return;
+    if (is_chief()) std::clog << fmt::format("Batch {}: {}, so training stops\n", batch + 1, fault);
     model.stop_training();
   }
 };

@@ -54,8 +54,7 @@ class Cluster {
 };
 
 // Whether this process prints and saves.
-inline bool is_chief() {
-  const Cluster* cluster = Cluster::current;
+inline bool is_chief(const Cluster* cluster = Cluster::current) {
   return cluster == nullptr || cluster->rank() == 0;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/memory.hpp"
 #include "core/random.hpp"
 #include "feeding/feed.hpp"
 
@@ -46,6 +47,7 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
   columns_.reserve(arrays.size() + 2);
   for (std::size_t i = 0; i < arrays.size(); ++i)
     add_input(*arrays[i], type_of(graph.function.parameters[i]), graph.input_names[i]);
+  input_count_ = columns_.size();
   if (has_free_input_)
     batch_size_ =
         std::clamp<Index>(batch_size.value_or(total_rows_), 1, std::max<Index>(total_rows_, 1));
@@ -129,61 +131,61 @@ void Batches::shuffle(std::uint64_t key) {
   for (std::size_t i = order_.size(); i > 1; --i) std::swap(order_[i - 1], order_[mix(key, i) % i]);
 }
 
-RunOptions Batches::load(Index batch, Executor& executor, Index part, Index parts) {
+BatchRows Batches::rows_of(Index batch, Index part, Index parts) const {
   const bool moves_batches = has_blocks_ || !has_free_input_;
   if (moves_batches && !order_.empty()) batch = order_[batch];
   const Index first = begin_ + batch * batch_size_;
   const Index size = std::min(batch_size_, end_ - first);
-  RunOptions options{.rows = size * (part + 1) / parts - size * part / parts,
-                     .first_row = first + size * part / parts};
-  if (!moves_batches && !order_.empty())
-    options.row_numbers = order_.data() + (options.first_row - begin_);
-
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    Column& column = columns_[i];
-    if (column.cut == Cut::by_rows) {
-      load_rows(column, i, options, executor);
-      continue;
-    }
-    const Array& values = *column.values;
-    const Index elements = column.shape.size();
-    const void* data =
-        as_bytes(values.data()) +
-        (column.cut == Cut::never ? 0 : first / batch_size_ * elements * bytes_of(values.dtype()));
-    if (values.dtype() != column.dtype) {
-      if (!column.buffer) column.buffer = allocate(elements * bytes_of(column.dtype));
-      convert(data, values.dtype(), column.buffer.get(), column.dtype, elements);
-      data = column.buffer.get();
-    }
-    executor.set_input(i, data, column.shape);
-  }
-  if (!has_free_input_) options.rows = fixed_rows_;
-  return options;
+  BatchRows rows{
+      .count = has_free_input_ ? size * (part + 1) / parts - size * part / parts : fixed_rows_,
+      .first = first + size * part / parts,
+      .block = first / batch_size_};
+  if (!moves_batches && !order_.empty()) rows.numbers = order_.data() + (rows.first - begin_);
+  return rows;
 }
 
-void Batches::load_rows(Column& column, std::size_t parameter, const RunOptions& rows,
-                        Executor& executor) const {
+LoadedBatch Batches::load(const BatchRows& rows, Threads& threads) {
+  loaded_.clear();
+  loaded_.reserve(columns_.size());
+  for (Column& column : columns_) {
+    loaded_.push_back(column.cut == Cut::by_rows
+                          ? load_rows(column, rows, threads)
+                          : load_block(column, column.cut == Cut::never ? 0 : rows.block));
+  }
+  return {rows, loaded_};
+}
+
+LoadedBatch::Input Batches::load_block(Column& column, Index block) {
+  const Array& values = *column.values;
+  const Index elements = column.shape.size();
+  const void* data = as_bytes(values.data()) + block * elements * bytes_of(values.dtype());
+  if (values.dtype() == column.dtype) return {data, column.shape};
+  if (!column.buffer) column.buffer = allocate(elements * bytes_of(column.dtype));
+  convert(data, values.dtype(), column.buffer.get(), column.dtype, elements);
+  return {column.buffer.get(), column.shape};
+}
+
+LoadedBatch::Input Batches::load_rows(Column& column, const BatchRows& rows,
+                                      Threads& threads) const {
   const Array& values = *column.values;
   Dims shape = column.shape;
-  shape[0] = rows.rows;
+  shape[0] = rows.count;
   const Index row_size = shape.product(1, shape.rank());
   const auto row = [&](Index number) {
     return as_bytes(values.data()) + number * row_size * bytes_of(values.dtype());
   };
-  if (rows.row_numbers == nullptr && values.dtype() == column.dtype)
-    return executor.set_input(parameter, row(rows.first_row), shape);
+  if (rows.numbers == nullptr && values.dtype() == column.dtype) return {row(rows.first), shape};
 
   const Index row_bytes = row_size * bytes_of(column.dtype);
   if (!column.buffer) column.buffer = allocate(batch_size_ * row_bytes);
   // Shuffled rows come from main memory, so each thread waits for its own.
-  executor.threads().for_ranges(rows.rows, 32 * row_size, [&](Index begin, Index end) {
+  threads.for_ranges(rows.count, 32 * row_size, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      convert(row(rows.row_numbers != nullptr ? rows.row_numbers[i] : rows.first_row + i),
-              values.dtype(), as_bytes(column.buffer.get()) + i * row_bytes, column.dtype,
-              row_size);
+      convert(row(rows.numbers != nullptr ? rows.numbers[i] : rows.first + i), values.dtype(),
+              as_bytes(column.buffer.get()) + i * row_bytes, column.dtype, row_size);
     }
   });
-  executor.set_input(parameter, column.buffer.get(), shape);
+  return {column.buffer.get(), shape};
 }
 
 }  // namespace switchyard::detail

@@ -4,8 +4,8 @@
 #include <optional>
 #include <switchyard/feed.hpp>
 
-#include "model/model_impl.hpp"
-#include "runtime/executor.hpp"
+#include "feeding/loaded_batch.hpp"
+#include "model/model_graph.hpp"
 
 namespace switchyard::detail {
 
@@ -16,6 +16,8 @@ class Batches {
 
   // Adds targets or sample weights, as the next parameter of the plan.
   void add_column(const Array& values, DType dtype, std::string_view kind, std::string_view name);
+  // Forgets those, and keeps the inputs and how they are cut and shuffled.
+  void remove_added_columns() { columns_.resize(input_count_); }
 
   bool has_free_input() const { return has_free_input_; }
   Index count() const { return std::max<Index>(1, ceil_div(end_ - begin_, batch_size_)); }
@@ -24,8 +26,10 @@ class Batches {
   Batches split_off(double share);
   void shuffle(std::uint64_t key);
 
-  // Sets the executor's inputs to a batch, or to part `part` of `parts` of its rows.
-  RunOptions load(Index batch, Executor& executor, Index part = 0, Index parts = 1);
+  // The rows of a batch, or part `part` of `parts` of them.
+  BatchRows rows_of(Index batch, Index part = 0, Index parts = 1) const;
+  // Valid until the next load.
+  LoadedBatch load(const BatchRows& rows, Threads& threads);
 
  private:
   enum class Cut : std::uint8_t {
@@ -44,10 +48,12 @@ class Batches {
 
   void add_input(const Array& values, const Type& type, std::string_view name);
   void count_blocks();
-  void load_rows(Column& column, std::size_t parameter, const RunOptions& rows,
-                 Executor& executor) const;
+  static LoadedBatch::Input load_block(Column& column, Index block);
+  LoadedBatch::Input load_rows(Column& column, const BatchRows& rows, Threads& threads) const;
 
   std::vector<Column> columns_;
+  std::size_t input_count_ = 0;
+  std::vector<LoadedBatch::Input> loaded_;
   bool has_free_input_ = false;
   bool has_blocks_ = false;
   // Without a free input, a "row" here is a whole batch.

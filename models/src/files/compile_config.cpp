@@ -94,8 +94,8 @@ Config write_compile_config(const Model& model, const std::vector<Place>& places
                             Config& extra) {
   ModelImpl& impl = impl_of(model);
   Config config = Config::Dict();
-  if (impl.compiled == nullptr) return config;
-  const Trainer& trainer = *impl.compiled;
+  if (impl.training.trainer == nullptr) return config;
+  const Trainer& trainer = *impl.training.trainer;
   const std::string refusal =
       write_objective(Objective(trainer.options, impl.graph().output_names), config);
   extra["objective_refusal"] = refusal.empty() ? trainer.objective_refusal : refusal;
@@ -128,12 +128,12 @@ void read_compile_config(const Model& model, const Config& root, const Config& e
   });
   const std::string optimizer_error =
       error_of([&] { options.optimizer = read_as<Optimizer>(config.at("optimizer")); });
-  impl.compiled = std::make_shared<Trainer>(options);
+  impl.training.trainer = std::make_shared<Trainer>(options);
   const auto reason = [&](const char* key, const std::string& error) {
     return error.empty() ? read_as(extra.get(key), std::string()) : error;
   };
-  impl.compiled->objective_refusal = reason("objective_refusal", objective_error);
-  impl.compiled->optimizer_refusal = reason("optimizer_refusal", optimizer_error);
+  impl.training.trainer->objective_refusal = reason("objective_refusal", objective_error);
+  impl.training.trainer->optimizer_refusal = reason("optimizer_refusal", optimizer_error);
 }
 
 }  // namespace switchyard::detail

@@ -58,20 +58,20 @@ Config write_extra_state(const ModelImpl& model, const std::vector<Place>& place
   }
   Config extra;
   extra["format_version"] = format_version;
-  extra["seed"] = std::bit_cast<Index>(model.seed);
-  extra["steps"] = model.steps;
-  extra["extra_draws"] = model.extra_draws.load();
-  extra["bookmark"] = write_fields(model.bookmark, bookmark_fields);
+  extra["seed"] = std::bit_cast<Index>(model.training.draws.seed);
+  extra["steps"] = model.training.draws.steps;
+  extra["extra_draws"] = model.training.draws.extra_runs.load();
+  extra["bookmark"] = write_fields(model.training.bookmark, bookmark_fields);
   extra["metadata"] = write_metadata(model.metadata);
   extra["trainable"] = std::move(trainable);
   return extra;
 }
 
 void read_extra_state(ModelImpl& model, const std::vector<Place>& places, const Config& extra) {
-  model.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
-  model.steps = read_as<std::uint64_t>(extra.at("steps"));
-  model.extra_draws = read_as<std::uint64_t>(extra.at("extra_draws"));
-  model.bookmark = read_fields<Bookmark>(extra.get("bookmark"), bookmark_fields);
+  model.training.draws.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
+  model.training.draws.steps = read_as<std::uint64_t>(extra.at("steps"));
+  model.training.draws.extra_runs = read_as<std::uint64_t>(extra.at("extra_draws"));
+  model.training.bookmark = read_fields<Bookmark>(extra.get("bookmark"), bookmark_fields);
   if (!extra.get("metadata").is_null()) model.metadata = read_metadata(extra.at("metadata"));
   std::size_t position = 0;
   for (const Place& place : places) {

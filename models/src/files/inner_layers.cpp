@@ -273,8 +273,7 @@ InnerMatch match_inner_layers(const NamedGroup& group, const Hdf5Reader& file,
   if (!could_be_saved(matcher.match.variables, group.places)) return attempt(false).match;
   // Parallel layers need not stand in the order of their making.
   for (const Place& place : group.places) {
-    const auto* model = layer_as<ModelImpl>(place.layer);
-    if (model != nullptr && !model->is_sequential()) matcher.match.is_guess = true;
+    if (layer_as<FunctionalImpl>(place.layer) != nullptr) matcher.match.is_guess = true;
   }
   return matcher.match;
 }

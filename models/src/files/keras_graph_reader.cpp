@@ -200,9 +200,9 @@ class KerasGraphReader {
 
 Layer read_keras_graph(const Config& config, LayerReader& reader, Children& children) {
   const KerasGraphReader graph(config, reader, children);
-  return Layer(std::make_shared<ModelImpl>(graph.ends(config.at("input_layers")),
-                                           graph.ends(config.at("output_layers")),
-                                           layer_options(config), reader.new_seed()));
+  return Layer(std::make_shared<FunctionalImpl>(graph.ends(config.at("input_layers")),
+                                                graph.ends(config.at("output_layers")),
+                                                layer_options(config), reader.new_seed()));
 }
 
 }  // namespace switchyard::detail

@@ -101,7 +101,8 @@ Survey::Survey(const Model& model, Order order) {
       if (calls.size() > 1) return;
       layers.push_back(call->layer);
       if (auto* nested = layer_as<ModelImpl>(call->layer)) {
-        if (!nested->is_sequential()) pending.push_back(&nested->graph().function);
+        if (layer_as<FunctionalImpl>(call->layer) != nullptr)
+          pending.push_back(&nested->graph().function);
       } else if (const auto* traced = layer_as<TracedLayer>(call->layer)) {
         for (const Trace& recorded : traced->traces()) pending.push_back(&recorded.body);
       }
@@ -112,8 +113,8 @@ Survey::Survey(const Model& model, Order order) {
     // A child that only another model calls would have no weights after loading.
     Children children = state_of(layer).children;
     std::erase_if(children, [&](const auto& child) { return calls_of(child.layer).empty(); });
-    auto* inner = layer_as<ModelImpl>(layer);
-    if (order == Order::of_saved_graph && inner != nullptr && !inner->is_sequential()) {
+    auto* inner = layer_as<FunctionalImpl>(layer);
+    if (order == Order::of_saved_graph && inner != nullptr) {
       Children called;
       for (const Node* node : keras_order(inner->graph().function)) {
         if (const LayerCall* call = layer_call(*node)) called.push_back({"", call->layer});

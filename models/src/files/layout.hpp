@@ -1,7 +1,8 @@
 #pragma once
 // Where each weight of a model stands in a weights file.
 
-#include "model/model_impl.hpp"
+#include "model/functional.hpp"
+#include "model/sequential.hpp"
 
 namespace switchyard::detail {
 

@@ -1,5 +1,6 @@
 #include "files/optimizer_state.hpp"
 
+#include <deque>
 #include <iostream>
 
 #include "files/values.hpp"
@@ -29,13 +30,13 @@ std::vector<Array*> slot_arrays(const OptimizerSettings& settings,
   for (WeightSlots* entry : entries) {
     if (settings.gradient_accumulation_steps) arrays.push_back(&entry->accumulated);
   }
-  const bool interleaves = settings.rule == UpdateRule::adam && !by_kind;
-  for (std::size_t slot = 0; slot < 3; ++slot) {
-    if (!settings.used_slots()[slot] || (interleaves && slot == 1)) continue;
-    for (WeightSlots* entry : entries) {
-      arrays.push_back(&entry->slots[slot]);
-      if (interleaves && slot == 0) arrays.push_back(&entry->slots[1]);
-    }
+  const Slots slots = settings.rule->slots();
+  const int interleaved = by_kind ? 0 : slots.interleaved;
+  for (WeightSlots* entry : entries) {
+    for (int slot = 0; slot < interleaved; ++slot) arrays.push_back(&entry->slots[slot]);
+  }
+  for (int slot = interleaved; slot < slots.count; ++slot) {
+    for (WeightSlots* entry : entries) arrays.push_back(&entry->slots[slot]);
   }
   return arrays;
 }
@@ -55,9 +56,9 @@ void read_variables(const Optimizer& optimizer, const std::vector<Variable>& var
   const std::vector<Array*> arrays = slot_arrays(state.settings, entries, by_kind);
   if (paths.size() != position + arrays.size()) {
     if (paths.size() <= position && exact.is_null()) return;  // Never trained.
-    // The oldest Adam kept a placeholder for each maximum that it did not use.
-    require(by_kind && state.settings.rule == UpdateRule::adam &&
-                paths.size() == position + 3 * entries.size(),
+    const std::size_t placeholders =
+        entries.size() * state.settings.rule->slots().legacy_placeholders;
+    require(by_kind && paths.size() == position + arrays.size() + placeholders,
             "it needs {} variables, but the file has {}", position + arrays.size(), paths.size());
   }
 
@@ -120,7 +121,7 @@ void write_optimizer_state(const Optimizer& optimizer, const std::vector<Place>&
 
 void read_optimizer_state(const Model& model, const std::vector<Place>& places,
                           const OptimizerSource& source) {
-  const std::shared_ptr<Trainer>& trainer = impl_of(model).compiled;
+  const std::shared_ptr<Trainer>& trainer = impl_of(model).training.trainer;
   if (trainer == nullptr || !trainer->optimizer_refusal.empty()) return;
   OptimizerState& state = OptimizerState::of(trainer->options.optimizer);
   const OptimizerSettings settings = state.settings;

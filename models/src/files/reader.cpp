@@ -142,7 +142,7 @@ Layer LayerReader::stand_in_for(const Config& object) {
 
 Layer LayerReader::read_sequential(const Config& object, Children& children) {
   const Config& config = object.at("config");
-  const auto model = std::make_shared<ModelImpl>(layer_options(config), new_seed());
+  const auto model = std::make_shared<SequentialImpl>(layer_options(config), new_seed());
   Layer handle(model);
   const Config::List& entries = config.at("layers").list();
   if (level_ == 1 && (entries.empty() || !is_input_layer(entries[0]))) {

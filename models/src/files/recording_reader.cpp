@@ -139,8 +139,9 @@ Layer read_recorded_graph(const Config& config, LayerReader& reader, Children& c
   const Config& graph = config.at("graph");
   const Function function = FunctionReader(children, reader).read(graph);
   const MaskLayout layout = layout_for(function.results, graph.at("output_masks"));
-  return Layer(std::make_shared<ModelImpl>(function.parameters, layout.restore(function.results),
-                                           layer_options(config), reader.new_seed()));
+  return Layer(std::make_shared<FunctionalImpl>(function.parameters,
+                                                layout.restore(function.results),
+                                                layer_options(config), reader.new_seed()));
 }
 
 Layer read_recorded_layer(const Config& object, LayerReader& reader, Children& children) {

@@ -25,8 +25,8 @@ Config LayerWriter::write(const Layer& layer) {
       return named_object(layer, "switchyard.recorded", write_recorded_layer(layer, *this));
     if (model == nullptr)
       return write_builtin(layer, [this](const Layer& inner) { return write(inner); });
-    if (model->is_sequential())
-      return named_object(layer, model->module(), write_sequential(*model));
+    if (auto* chain = layer_as<SequentialImpl>(layer))
+      return named_object(layer, model->module(), write_sequential(*chain));
     if (std::optional<Config> config = write_keras_graph(model->graph(), *this))
       return named_object(layer, model->module(), std::move(*config));
     return named_object(layer, "switchyard", write_recorded_graph(layer, *this));
@@ -37,7 +37,7 @@ Config LayerWriter::write(const Layer& layer) {
   return object;
 }
 
-Config LayerWriter::write_sequential(ModelImpl& model) {
+Config LayerWriter::write_sequential(SequentialImpl& model) {
   Config::List entries;
   UniqueNames names;
   for (const Layer& layer : model.chain()) names.reserve(layer.name());

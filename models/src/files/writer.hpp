@@ -24,7 +24,7 @@ class LayerWriter {
     std::size_t position;  // Among its weights().
   };
 
-  Config write_sequential(ModelImpl& model);
+  Config write_sequential(SequentialImpl& model);
   void find_makers(const Layer& layer);
 
   Model root_;

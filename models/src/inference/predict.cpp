@@ -1,12 +1,10 @@
-#include <cmath>
 #include <switchyard/settings.hpp>
 
-#include "core/random.hpp"
 #include "feeding/batches.hpp"
-#include "graph/effects.hpp"
-#include "graph/leaves.hpp"
 #include "inference/joining.hpp"
 #include "inference/routes.hpp"
+#include "model/plan_premises.hpp"
+#include "model/updates.hpp"
 #include "passes/passes.hpp"
 
 namespace switchyard {
@@ -21,33 +19,39 @@ class PredictionPlans {
     bool is_stateful = false;
   };
 
-  const std::uint64_t version = trainable_version();
+  explicit PredictionPlans(ModelImpl& model) : premises(model) {}
+
+  PlanPremises premises;
   std::mutex mutex;
   std::array<Program, 2> programs;  // By the training flag.
   std::mutex state_mutex;           // Stateful runs take turns.
 };
 
-std::shared_ptr<PredictionPlans> ModelImpl::prediction_plans() {
-  const std::scoped_lock lock(mutex_);
-  if (!prediction_plans_ || prediction_plans_->version != trainable_version())
-    prediction_plans_ = std::make_shared<PredictionPlans>();
-  return prediction_plans_;
+namespace {
+
+std::shared_ptr<PredictionPlans> current_plans(ModelImpl& model) {
+  const std::scoped_lock lock(model.prediction.mutex);
+  std::shared_ptr<PredictionPlans>& plans = model.prediction.plans;
+  if (!plans || !plans->premises.hold()) plans = std::make_shared<PredictionPlans>(model);
+  return plans;
 }
 
-namespace {
+std::shared_ptr<const Plan> compile_prediction(const Function& lowered) {
+  return std::make_shared<Plan>(optimize(lowered));
+}
 
 // The sole use of an executor, for one call.
 class Lease {
  public:
   Lease(ModelImpl& model, const ModelGraph& graph, bool training)
-      : plans_(model.prediction_plans()), program_(plans_->programs[training ? 1 : 0]) {
+      : plans_(current_plans(model)), program_(plans_->programs[training ? 1 : 0]) {
     {
       const std::scoped_lock lock(plans_->mutex);
       if (!program_.plan) {
         Function lowered = graph.lowered(training);
         lowered.results.resize(graph.layout.values());
         program_.is_stateful = !state_variables(lowered).empty();
-        program_.plan = std::make_shared<Plan>(optimize(lowered));
+        program_.plan = compile_prediction(lowered);
       }
       if (!program_.idle.empty()) {
         executor_ = std::move(program_.idle.back());
@@ -75,17 +79,6 @@ class Lease {
   std::unique_lock<std::mutex> turn_;
 };
 
-void check_finite(const Effects& effects) {
-  for (const auto& [node, variable, value] : effects.updates) {
-    for (Index i = 0; i < value->size; ++i) {
-      require(std::isfinite(element_at(value->data, value->dtype, i)),
-              "\"{}\" would not be finite, so nothing was changed; look for NaN or infinity in the "
-              "data",
-              weight_of(node->inputs[1]).name);
-    }
-  }
-}
-
 Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> batch_size,
                        const PredictOptions& options, bool moves_statistics = false) {
   ModelImpl& model = impl_of(handle);
@@ -108,9 +101,8 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
                            graph.output_names[i]);
   }
   for (Index batch = 0; batch < batches.count(); ++batch) {
-    RunOptions run = batches.load(batch, executor);
-    run.seed = model.seed;
-    run.step = ~model.extra_draws.fetch_add(1, std::memory_order_relaxed);
+    const RunOptions run = batches.load(batches.rows_of(batch), executor.threads())
+                               .bind(executor, model.training.draws.next_for_extra_run());
     const Effects* effects = nullptr;
     if (lease.is_stateful() || moves_statistics) {
       effects = &executor.run_with_effects(run, lowered.results.size());
@@ -124,7 +116,11 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
         joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
       }
     }
-    if (moves_statistics) check_finite(*effects);
+    if (moves_statistics) {
+      const std::string fault = fault_in_updates(*effects);
+      require(fault.empty(), "{}, so nothing was changed; look for NaN or infinity in the data",
+              fault);
+    }
     if (effects != nullptr) apply_updates(*effects, moves_statistics);
   }
   for (const Joiner& joiner : joiners) arrays.push_back(joiner.finish());

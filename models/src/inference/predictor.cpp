@@ -20,8 +20,32 @@ struct Snapshot {
   Tensors state_variables;
   int threads = 1;
   Index reserved_bytes = 0;
-  std::uint64_t seed = 0;
 };
+
+// A Predictor's random numbers, from which those of its copies branch off.
+class RandomStream {
+ public:
+  explicit RandomStream(std::uint64_t seed) { reseed(seed); }
+
+  void reseed(std::uint64_t seed) {
+    key_ = mix(seed, 0);
+    runs_ = 0;
+    copies_ = 0;
+  }
+  // The step holds the key too, for the ops that have a seed of their own.
+  Draw next() { return {key_, key_ + runs_++}; }
+  std::uint64_t seed_for_copy() const { return mix(~key_, copies_++); }
+
+ private:
+  std::uint64_t key_ = 0;
+  std::uint64_t runs_ = 0;
+  mutable std::atomic<std::uint64_t> copies_{0};  // Many threads may copy one Predictor at once.
+};
+
+std::shared_ptr<const Plan> compile_snapshot(const Function& lowered, const Tensors& states) {
+  return std::make_shared<Plan>(
+      optimize(freeze_variables(lowered, {states.begin(), states.end()})));
+}
 
 std::size_t position_of(Predictor::Port port, const std::vector<std::string>& names,
                         const char* kind) {
@@ -42,11 +66,12 @@ struct Predictor::Impl {
   };
 
   Impl(std::shared_ptr<const Snapshot> shared, std::vector<Input> given_inputs,
-       std::vector<Array> given_states)
+       std::vector<Array> given_states, std::uint64_t seed)
       : snapshot(std::move(shared)),
         inputs(std::move(given_inputs)),
         states(std::move(given_states)),
-        executor(snapshot->plan, snapshot->threads) {
+        executor(snapshot->plan, snapshot->threads),
+        random(seed) {
     for (Input& input : inputs) input.buffer = input.buffer.copy();
     for (std::size_t i = 0; i < states.size(); ++i) {
       states[i] = states[i].copy();
@@ -72,7 +97,7 @@ struct Predictor::Impl {
   std::vector<Input> inputs;
   std::vector<Array> states;
   Executor executor;
-  std::uint64_t runs = 0;
+  RandomStream random;
   bool has_results = false;
 };
 
@@ -97,12 +122,10 @@ Predictor Model::predictor(const PredictorOptions& options) const {
 
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->state_variables = state_variables(lowered);
-  const TensorSet live(snapshot->state_variables.begin(), snapshot->state_variables.end());
-  snapshot->plan = std::make_shared<Plan>(optimize(freeze_variables(lowered, live)));
+  snapshot->plan = compile_snapshot(lowered, snapshot->state_variables);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;
   snapshot->threads = options.threads > 0 ? options.threads : num_threads();
-  snapshot->seed = model.seed;
 
   std::vector<Predictor::Impl::Input> inputs;
   for (const Tensor& parameter : lowered.parameters) {
@@ -117,15 +140,18 @@ Predictor Model::predictor(const PredictorOptions& options) const {
   std::vector<Array> states;
   for (const Tensor& variable : snapshot->state_variables)
     states.push_back(weight_of(variable).value);
-  return Predictor(
-      std::make_unique<Predictor::Impl>(std::move(snapshot), std::move(inputs), std::move(states)));
+  return Predictor(std::make_unique<Predictor::Impl>(std::move(snapshot), std::move(inputs),
+                                                     std::move(states),
+                                                     model.training.draws.next_predictor_seed()));
 }
 
 Predictor::Predictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
-Predictor::Predictor(const Predictor& other)
-    : impl_(std::make_unique<Impl>(checked(other.impl_).snapshot, other.impl_->inputs,
-                                   other.impl_->states)) {}
+Predictor::Predictor(const Predictor& other) {
+  const Impl& original = checked(other.impl_);
+  impl_ = std::make_unique<Impl>(original.snapshot, original.inputs, original.states,
+                                 original.random.seed_for_copy());
+}
 
 Predictor& Predictor::operator=(const Predictor& other) {
   if (this != &other) *this = Predictor(other);
@@ -170,7 +196,8 @@ void Predictor::run(std::int64_t rows) {
     }
     impl.executor.set_input(i, input.buffer.data(), shape);
   }
-  const RunOptions options{.seed = impl.snapshot->seed, .step = impl.runs++, .rows = rows};
+  const Draw draw = impl.random.next();
+  const RunOptions options{.seed = draw.seed, .step = draw.step, .rows = rows};
   if (impl.states.empty()) {
     impl.executor.run(options);
   } else {
@@ -189,6 +216,8 @@ Predictor::Buffer Predictor::output_buffer(Port port, DType dtype) const {
 Shape Predictor::output_shape(Port port) const {
   return checked(impl_).result(port).shape.to_shape();
 }
+
+void Predictor::set_random_seed(std::uint64_t seed) { checked(impl_).random.reseed(seed); }
 
 void Predictor::reset_states() {
   for (Array& state : checked(impl_).states)

@@ -1,5 +1,5 @@
 #include "graph/leaves.hpp"
-#include "model/model_impl.hpp"
+#include "model/model_graph.hpp"
 
 namespace switchyard::detail {
 namespace {

@@ -1,13 +1,13 @@
-#include "core/random.hpp"
 #include "graph/leaves.hpp"
-#include "model/model_impl.hpp"
+#include "model/functional.hpp"
+#include "model/sequential.hpp"
 
 namespace switchyard {
 
 using namespace detail;
 
 Model::Model(const TensorList& inputs, const TensorList& outputs, LayerOptions options)
-    : Layer(std::make_shared<ModelImpl>(inputs, outputs, options)) {
+    : Layer(std::make_shared<FunctionalImpl>(inputs, outputs, options, next_seed())) {
   if (!options.trainable) set_trainable(false);
 }
 
@@ -49,8 +49,7 @@ Tensor Model::output_of(const std::string& layer) const {
 }
 
 void Model::set_random_seed(std::uint64_t seed) const {
-  impl_of(*this).seed = mix(seed, 0);
-  impl_of(*this).extra_draws = 0;
+  impl_of(*this).training.draws.reseed(seed);
 }
 
 Metadata& Model::metadata() const { return impl_of(*this).metadata; }
@@ -64,10 +63,14 @@ void Model::reset_states() const {
 Sequential::Sequential() : Sequential({}, {}) {}
 
 Sequential::Sequential(std::initializer_list<Item> items, LayerOptions options)
-    : Model(std::make_shared<ModelImpl>(options)) {
+    : Model(std::make_shared<SequentialImpl>(options, next_seed())) {
   for (const Item& item : items) add(item);
 }
 
-void Sequential::add(const Item& item) const { impl_of(*this).add(item); }
+void Sequential::add(const Item& item) const {
+  auto* impl = layer_as<SequentialImpl>(*this);
+  if (impl == nullptr) fail("{} is not a Sequential", describe(*this));
+  impl->add(item);
+}
 
 }  // namespace switchyard

@@ -3,12 +3,10 @@
 
 #include <switchyard/training.hpp>
 
-#include "config/fields.hpp"
+#include "optimizers/codecs.hpp"
 
 namespace switchyard::detail {
 
-SWITCHYARD_DECLARE_CODEC(LearningRate);
-SWITCHYARD_DECLARE_CODEC(Optimizer);
 // A user's function, like no loss at all, is written as null.
 SWITCHYARD_DECLARE_CODEC(Loss);
 SWITCHYARD_DECLARE_CODEC(Metric);

@@ -12,7 +12,6 @@ namespace switchyard::detail {
 namespace {
 
 using namespace ops;
-using T = const Tensor&;
 
 double ratio(double a, double b) { return b == 0 ? 0 : a / b; }
 
@@ -21,7 +20,8 @@ class Counts {
  public:
   explicit Counts(std::span<const double> totals) : totals_(totals), size_(totals.size() / 2 - 1) {}
 
-  static Tensors sums(T labels, T scores, T factors, const std::vector<float>& thresholds) {
+  static Tensors sums(const Tensor& labels, const Tensor& scores, const Tensor& factors,
+                      const std::vector<float>& thresholds) {
     const Tensor above = cast(
         reshape(scores, {-1, 1}) > constant(Array::from(thresholds, {thresholds.size()})), float32);
     Tensors result;
@@ -50,7 +50,8 @@ class Counts {
 
 MetricSpec at_threshold(const metrics::ConfusionOptions& options,
                         double (Counts::*figure)(std::size_t) const) {
-  const auto sums = [options](T y_true, T y_pred, T mask, T weights) {
+  const auto sums = [options](const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                              const Tensor& weights) {
     constexpr double lowest = std::numeric_limits<float>::lowest();
     Tensor scores = as_real(y_pred);
     Tensor labels = dense_targets(y_true, scores);
@@ -127,8 +128,9 @@ MetricSpec auc_metric(const metrics::AUCOptions& options) {
   for (int i = 0; i < count; ++i) thresholds.push_back(static_cast<float>(i / (count - 1.0)));
   thresholds.front() = -1e-7F;
   thresholds.back() = 1 + 1e-7F;
-  const auto sums = [thresholds, from_logits = options.from_logits](T y_true, T y_pred, T mask,
-                                                                    T weights) {
+  const auto sums = [thresholds, from_logits = options.from_logits](
+                        const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                        const Tensor& weights) {
     const Tensor scores = from_logits ? sigmoid(y_pred) : as_real(y_pred);
     return Counts::sums(dense_targets(y_true, scores), scores,
                         combined(spread_over(mask, scores), spread_over(weights, scores)),

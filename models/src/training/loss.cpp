@@ -3,7 +3,7 @@
 #include <numbers>
 #include <switchyard/ops.hpp>
 
-#include "distributed/exchange.hpp"
+#include "distributed/process_sum.hpp"
 #include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
@@ -27,115 +27,137 @@ struct Settings {
   std::string reduction = "sum_over_batch_size";
 };
 
-using S = const Settings&;
-using T = const Tensor&;
-
-Tensor last_mean(T x) { return mean(x, -1); }
+Tensor last_mean(const Tensor& x) { return mean(x, -1); }
 
 // Labels of 0 and 1 become -1 and 1.
-Tensor margin(T y_true, T y_pred) {
+Tensor margin(const Tensor& y_true, const Tensor& y_pred) {
   return relu(1 - where(all((y_true == 0) | (y_true == 1)), 2 * y_true - 1, y_true) * y_pred);
 }
 
-Tensor huber(S s, T y_true, T y_pred) {
+Tensor huber(const Settings& settings, const Tensor& y_true, const Tensor& y_pred) {
   const Tensor error = ops::abs(y_pred - y_true);
-  return last_mean(where(error <= s.delta, 0.5 * square(error), s.delta * (error - 0.5 * s.delta)));
+  return last_mean(where(error <= settings.delta, 0.5 * square(error),
+                         settings.delta * (error - 0.5 * settings.delta)));
 }
 
-Tensor cosine_similarity(S s, T y_true, T y_pred) {
-  const auto unit = [&](T x) {
-    return x * rsqrt(maximum(sum(square(x), s.axis, true), epsilon * epsilon));
+Tensor cosine_similarity(const Settings& settings, const Tensor& y_true, const Tensor& y_pred) {
+  const auto unit = [&](const Tensor& x) {
+    return x * rsqrt(maximum(sum(square(x), settings.axis, true), epsilon * epsilon));
   };
-  return -sum(unit(y_true) * unit(y_pred), s.axis);
+  return -sum(unit(y_true) * unit(y_pred), settings.axis);
 }
 
-Tensor binary_crossentropy(S s, T y_true, T y_pred) {
-  const Tensor target =
-      s.label_smoothing == 0 ? y_true : y_true * (1 - s.label_smoothing) + s.label_smoothing / 2;
+Tensor binary_crossentropy(const Settings& settings, const Tensor& y_true, const Tensor& y_pred) {
+  const Tensor target = settings.label_smoothing == 0 ? y_true
+                                                      : y_true * (1 - settings.label_smoothing) +
+                                                            settings.label_smoothing / 2;
   const Tensor remembered = logits_of_sigmoid(y_pred);
-  const Tensor logits = remembered.defined() ? remembered : s.from_logits ? y_pred : Tensor();
-  if (logits.defined()) return mean(softplus(logits) - logits * target, s.axis);
-  const Tensor p = clip(y_pred, epsilon, 1 - epsilon);
-  return -mean(target * ops::log(p) + (1 - target) * ops::log(1 - p), s.axis);
+  const Tensor logits = remembered.defined()   ? remembered
+                        : settings.from_logits ? y_pred
+                                               : Tensor();
+  if (logits.defined()) return mean(softplus(logits) - logits * target, settings.axis);
+  const Tensor clipped = clip(y_pred, epsilon, 1 - epsilon);
+  return -mean(target * ops::log(clipped) + (1 - target) * ops::log(1 - clipped), settings.axis);
 }
 
-Tensor class_logits(S s, T y_pred) {
-  const Tensor remembered = s.axis == -1 ? logits_of_softmax(y_pred) : Tensor();
-  return remembered.defined() ? remembered : s.from_logits ? y_pred : Tensor();
+Tensor class_logits(const Settings& settings, const Tensor& y_pred) {
+  const Tensor remembered = settings.axis == -1 ? logits_of_softmax(y_pred) : Tensor();
+  return remembered.defined() ? remembered : settings.from_logits ? y_pred : Tensor();
 }
 
-Tensor categorical_crossentropy(S s, T y_true, T y_pred) {
-  const Tensor classes = cast(dim(y_pred, s.axis), y_pred.dtype());
-  const Tensor target = s.label_smoothing == 0
-                            ? y_true
-                            : y_true * (1 - s.label_smoothing) + s.label_smoothing / classes;
-  const Tensor logits = class_logits(s, y_pred);
-  if (logits.defined()) return -sum(target * log_softmax(logits, s.axis), s.axis);
-  return -sum(target * ops::log(clip(y_pred / sum(y_pred, s.axis, true), epsilon, 1 - epsilon)),
-              s.axis);
+Tensor categorical_crossentropy(const Settings& settings, const Tensor& y_true,
+                                const Tensor& y_pred) {
+  const Tensor classes = cast(dim(y_pred, settings.axis), y_pred.dtype());
+  const Tensor target = settings.label_smoothing == 0 ? y_true
+                                                      : y_true * (1 - settings.label_smoothing) +
+                                                            settings.label_smoothing / classes;
+  const Tensor logits = class_logits(settings, y_pred);
+  if (logits.defined()) return -sum(target * log_softmax(logits, settings.axis), settings.axis);
+  return -sum(
+      target * ops::log(clip(y_pred / sum(y_pred, settings.axis, true), epsilon, 1 - epsilon)),
+      settings.axis);
 }
 
-Terms sparse_crossentropy(S s, T y_true, T y_pred) {
+Terms sparse_crossentropy(const Settings& settings, const Tensor& y_true, const Tensor& y_pred) {
   Tensor labels = sparse_labels(y_true, y_pred);
-  const Tensor valid = s.ignore_class ? labels != *s.ignore_class : Tensor();
+  const Tensor valid = settings.ignore_class ? labels != *settings.ignore_class : Tensor();
   if (valid.defined()) labels = where(valid, labels, 0);
-  const Tensor logits = class_logits(s, y_pred);
+  const Tensor logits = class_logits(settings, y_pred);
   return {sparse_cross_entropy(
               logits.defined() ? logits : ops::log(clip(y_pred, epsilon, 1 - epsilon)), labels),
           valid};
 }
 
-void crossentropy_fields(Fields& f, Settings& s) {
-  f("from_logits", s.from_logits);
-  f("label_smoothing", s.label_smoothing);
-  f("axis", s.axis);
-  require(s.label_smoothing >= 0 && s.label_smoothing <= 1,
-          "label_smoothing must be in [0, 1], got {}", s.label_smoothing);
+void crossentropy_fields(Fields& f, Settings& settings) {
+  f("from_logits", settings.from_logits);
+  f("label_smoothing", settings.label_smoothing);
+  f("axis", settings.axis);
+  require(settings.label_smoothing >= 0 && settings.label_smoothing <= 1,
+          "label_smoothing must be in [0, 1], got {}", settings.label_smoothing);
 }
 
-void sparse_fields(Fields& f, Settings& s) {
-  f("from_logits", s.from_logits);
-  f("ignore_class", s.ignore_class);
+void sparse_fields(Fields& f, Settings& settings) {
+  f("from_logits", settings.from_logits);
+  f("ignore_class", settings.ignore_class);
   f.fixed("axis", -1);
 }
 
 struct Kind {
   const char* name;
   const char* short_name;
-  Tensor (*dense)(S, T y_true, T y_pred);  // Null for the one loss on labels.
+  Tensor (*dense)(const Settings&, const Tensor& y_true,
+                  const Tensor& y_pred);  // Null for the one loss on labels.
   void (*fields)(Fields&, Settings&) = [](Fields&, Settings&) {};
 };
 
 constexpr std::array kinds{
-    Kind{"MeanSquaredError", "mse", [](S, T t, T p) { return last_mean(square(p - t)); }},
-    Kind{"MeanAbsoluteError", "mae", [](S, T t, T p) { return last_mean(ops::abs(p - t)); }},
+    Kind{"MeanSquaredError", "mse",
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(square(y_pred - y_true));
+         }},
+    Kind{"MeanAbsoluteError", "mae",
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(ops::abs(y_pred - y_true));
+         }},
     Kind{"MeanAbsolutePercentageError", "mape",
-         [](S, T t, T p) {
-           return 100 * last_mean(ops::abs(p - t) / maximum(ops::abs(t), epsilon));
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return 100 * last_mean(ops::abs(y_pred - y_true) / maximum(ops::abs(y_true), epsilon));
          }},
     Kind{"MeanSquaredLogarithmicError", "msle",
-         [](S, T t, T p) {
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
            return last_mean(
-               square(ops::log1p(maximum(p, epsilon)) - ops::log1p(maximum(t, epsilon))));
+               square(ops::log1p(maximum(y_pred, epsilon)) - ops::log1p(maximum(y_true, epsilon))));
          }},
     Kind{"Huber", "huberloss", huber,
-         [](Fields& f, Settings& s) { f.unless_default("delta", s.delta, 1.0); }},
+         [](Fields& f, Settings& settings) { f.unless_default("delta", settings.delta, 1.0); }},
     Kind{"LogCosh", "logcosherror",
-         [](S, T t, T p) { return last_mean(p - t + softplus(2 * (t - p)) - std::numbers::ln2); }},
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(y_pred - y_true + softplus(2 * (y_true - y_pred)) - std::numbers::ln2);
+         }},
     Kind{"Poisson", "poisson",
-         [](S, T t, T p) { return last_mean(p - t * ops::log(p + epsilon)); }},
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(y_pred - y_true * ops::log(y_pred + epsilon));
+         }},
     Kind{"CosineSimilarity", "cosinesimilarity", cosine_similarity,
-         [](Fields& f, Settings& s) { f.unless_default("axis", s.axis, -1); }},
+         [](Fields& f, Settings& settings) { f.unless_default("axis", settings.axis, -1); }},
     Kind{"KLDivergence", "kld",
-         [](S, T t, T p) {
-           return sum(clip(t, epsilon, 1) * ops::log(clip(t, epsilon, 1) / clip(p, epsilon, 1)),
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return sum(clip(y_true, epsilon, 1) *
+                          ops::log(clip(y_true, epsilon, 1) / clip(y_pred, epsilon, 1)),
                       -1);
          }},
-    Kind{"Hinge", "hinge", [](S, T t, T p) { return last_mean(margin(t, p)); }},
+    Kind{"Hinge", "hinge",
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(margin(y_true, y_pred));
+         }},
     Kind{"SquaredHinge", "squaredhinge",
-         [](S, T t, T p) { return last_mean(square(margin(t, p))); }},
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return last_mean(square(margin(y_true, y_pred)));
+         }},
     Kind{"CategoricalHinge", "categoricalhinge",
-         [](S, T t, T p) { return relu(max((1 - t) * p, -1) - sum(t * p, -1) + 1); }},
+         [](const Settings&, const Tensor& y_true, const Tensor& y_pred) {
+           return relu(max((1 - y_true) * y_pred, -1) - sum(y_true * y_pred, -1) + 1);
+         }},
     Kind{"BinaryCrossentropy", "bce", binary_crossentropy, crossentropy_fields},
     Kind{"CategoricalCrossentropy", "categoricalcrossentropy", categorical_crossentropy,
          crossentropy_fields},
@@ -162,7 +184,7 @@ LossSpec::Reduction reduction_named(const std::string& name) {
 }
 
 // A loss on predictions of shape (rows,) treats them as one value for each row.
-Tensor with_value_axis(T y) {
+Tensor with_value_axis(const Tensor& y) {
   return dims_of(y).rank() >= 0 && dims_of(y).rank() < 2 ? expand_dims(y, -1) : y;
 }
 
@@ -170,7 +192,8 @@ Loss make(std::string_view name, const Settings& settings) {
   const Kind& kind = kind_named(name);
   Config config = write_fields(settings, kind.fields);
   config["reduction"] = settings.reduction;
-  const auto terms = [dense = kind.dense, settings](T y_true, T y_pred) -> Terms {
+  const auto terms = [dense = kind.dense, settings](const Tensor& y_true,
+                                                    const Tensor& y_pred) -> Terms {
     if (dense == nullptr) return sparse_crossentropy(settings, y_true, y_pred);
     const Tensor predictions = with_value_axis(as_real(y_pred));
     return {dense(settings, dense_targets(y_true, predictions), predictions)};
@@ -190,7 +213,7 @@ Loss LossSpec::wrap(LossSpec spec) {
 bool LossSpec::exists(std::string_view name) { return find_kind(name) != nullptr; }
 
 Tensor LossSpec::reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
-                        const Tensor& weights, bool is_shared) const {
+                        const Tensor& weights, Cluster* cluster) const {
   const Terms found = terms(y_true, y_pred);
   const Tensor values = as_real(found.values);
   const Tensor valid = combined(spread_over(mask, values), spread_over(found.valid, values));
@@ -198,9 +221,9 @@ Tensor LossSpec::reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor
   const Tensor weighted = combined(values, factors);
   if (reduction == Reduction::sum) return ops::sum(weighted);
   const Tensor counts = reduction == Reduction::weighted_mean ? factors : valid;
-  if (!counts.defined() && !is_shared) return ops::mean(weighted);
+  if (!counts.defined() && cluster == nullptr) return ops::mean(weighted);
   const Tensor own_count = counts.defined() ? ops::sum(counts) : ops::size(weighted);
-  const Tensor count = is_shared ? sum_over_processes(own_count) : own_count;
+  const Tensor count = cluster != nullptr ? sum_over_processes(*cluster, own_count) : own_count;
   return ops::sum(weighted) / ops::where(count == 0, 1, count);
 }
 
@@ -214,9 +237,10 @@ Loss Codec<Loss>::read(const Config& config) {
   // Keras writes one of its own loss functions as {"class_name": "function", "config": name}.
   if (config.get("class_name") == "function") return config.at("config").text();
   const Kind& kind = kind_named(keras_class_name(config));
-  return make(kind.name, read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& s) {
-                kind.fields(f, s);
-                f("reduction", s.reduction);
+  return make(kind.name,
+              read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& settings) {
+                kind.fields(f, settings);
+                f("reduction", settings.reduction);
                 for (const char* key : {"name", "dtype", "fn"}) f.ignored(key);
               }));
 }

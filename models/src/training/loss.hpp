@@ -3,6 +3,7 @@
 #include <switchyard/losses.hpp>
 
 #include "config/config.hpp"
+#include "distributed/cluster.hpp"
 
 namespace switchyard::detail {
 
@@ -21,10 +22,10 @@ struct LossSpec {
   // Whether `name` is one of the losses.
   static bool exists(std::string_view name);
 
-  // The loss of a batch. `mask` and `weights` may be undefined. With `is_shared`, it is this
+  // The loss of a batch. `mask` and `weights` may be undefined. With a `cluster`, it is this
   // process's part of the loss of a batch that several hold.
   Tensor reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
-                const Tensor& weights, bool is_shared) const;
+                const Tensor& weights, Cluster* cluster) const;
 
   std::function<Terms(const Tensor& y_true, const Tensor& y_pred)> terms;
   Reduction reduction = Reduction::mean;

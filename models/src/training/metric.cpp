@@ -16,11 +16,12 @@ namespace detail {
 namespace {
 
 using namespace ops;
-using T = const Tensor&;
-using PairFunction = std::function<Tensor(T y_true, T y_pred)>;
+using PairFunction = std::function<Tensor(const Tensor& y_true, const Tensor& y_pred)>;
 
 MetricSpec mean_of(PairFunction function) {
-  const auto sums = [own = std::move(function)](T y_true, T y_pred, T mask, T weights) -> Tensors {
+  const auto sums = [own = std::move(function)](const Tensor& y_true, const Tensor& y_pred,
+                                                const Tensor& mask,
+                                                const Tensor& weights) -> Tensors {
     const Tensor values = as_real(own(y_true, y_pred));
     const Tensor factors = combined(spread_over(mask, values), spread_over(weights, values));
     return {sum(combined(values, factors)), factors.defined() ? sum(factors) : size(values)};
@@ -31,24 +32,25 @@ MetricSpec mean_of(PairFunction function) {
 }
 
 MetricSpec mean_of_loss(const Loss& loss) {
-  return mean_of(
-      [loss](T y_true, T y_pred) { return LossSpec::of(loss)->terms(y_true, y_pred).values; });
+  return mean_of([loss](const Tensor& y_true, const Tensor& y_pred) {
+    return LossSpec::of(loss)->terms(y_true, y_pred).values;
+  });
 }
 
-Tensor binary_matches(T y_true, T y_pred, double threshold) {
+Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
   return dense_targets(y_true, y_pred) == cast(y_pred > threshold, y_pred.dtype());
 }
 
-Tensor labels_of(T one_hot_targets, T y_pred) {
+Tensor labels_of(const Tensor& one_hot_targets, const Tensor& y_pred) {
   return argmax(dense_targets(one_hot_targets, y_pred), -1);
 }
 
-Tensor label_matches(T labels, T y_pred) {
+Tensor label_matches(const Tensor& labels, const Tensor& y_pred) {
   const Tensor chosen = argmax(y_pred, -1);
   return chosen == dense_targets(labels, as_real(chosen));
 }
 
-Tensor in_top_k(T labels, T y_pred, int k) {
+Tensor in_top_k(const Tensor& labels, const Tensor& y_pred, int k) {
   const Tensor score = take_along_axis(y_pred, expand_dims(cast(labels, int32), -1), -1);
   return sum(y_pred > score, -1) < k;
 }
@@ -57,13 +59,15 @@ Tensor in_top_k(T labels, T y_pred, int k) {
 // leave that to each run.
 MetricSpec by_shapes(const std::string& suffix) {
   MetricSpec spec = mean_of({});
-  spec.sums = [suffix](T y_true, T y_pred, T mask, T weights) {
+  spec.sums = [suffix](const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                       const Tensor& weights) {
     const auto family = [&](const char* name) {
       return [&, name] {
         return MetricSpec::of(Metric(name + suffix)).sums(y_true, y_pred, mask, weights);
       };
     };
-    const auto by_last_size = [](T x, const Callable& if_one, const Callable& otherwise) {
+    const auto by_last_size = [](const Tensor& x, const Callable& if_one,
+                                 const Callable& otherwise) {
       return multi::cond(dim(x, -1) == 1, if_one, otherwise, {std::string(hidden_switch)});
     };
     if (y_pred.rank() < 2) return family("binary")();
@@ -83,31 +87,30 @@ struct Settings {
   metrics::ConfusionOptions confusion{};
   metrics::AUCOptions auc{};
 };
-using S = const Settings&;
 
-void top_k_fields(Fields& f, Settings& s) {
-  f("k", s.k);
+void top_k_fields(Fields& f, Settings& settings) {
+  f("k", settings.k);
   f.fixed("from_sorted_ids", false);
-  require(s.k >= 1, "k must be at least 1, got {}", s.k);
+  require(settings.k >= 1, "k must be at least 1, got {}", settings.k);
 }
 
-void confusion_fields(Fields& f, Settings& s) {
-  f("thresholds", s.confusion.thresholds);
-  f("top_k", s.confusion.top_k);
-  f("class_id", s.confusion.class_id);
+void confusion_fields(Fields& f, Settings& settings) {
+  f("thresholds", settings.confusion.thresholds);
+  f("top_k", settings.confusion.top_k);
+  f("class_id", settings.confusion.class_id);
 }
 
-void auc_fields(Fields& f, Settings& s) {
-  f("num_thresholds", s.auc.num_thresholds);
-  f("curve", s.auc.curve);
-  f("summation_method", s.auc.summation_method);
-  f("from_logits", s.auc.from_logits);
+void auc_fields(Fields& f, Settings& settings) {
+  f("num_thresholds", settings.auc.num_thresholds);
+  f("curve", settings.auc.curve);
+  f("summation_method", settings.auc.summation_method);
+  f("from_logits", settings.auc.from_logits);
   f.fixed("multi_label", false);
   for (const char* key : {"thresholds", "label_weights"}) f.fixed(key, {});
   f.ignored("num_labels");
 }
 
-MetricSpec root_mean_squared_error(S /*settings*/) {
+MetricSpec root_mean_squared_error(const Settings& /*settings*/) {
   MetricSpec spec = mean_of_loss("mse");
   spec.result = [mean = spec.result](std::span<const double> totals) {
     return std::sqrt(mean(totals));
@@ -117,32 +120,53 @@ MetricSpec root_mean_squared_error(S /*settings*/) {
 
 struct Kind {
   const char* name;
-  MetricSpec (*make)(S);
+  MetricSpec (*make)(const Settings&);
   void (*fields)(Fields&, Settings&) = [](Fields&, Settings&) {};
 };
 
 constexpr std::array kinds{
-    Kind{"Accuracy", [](S) { return mean_of([](T t, T p) { return dense_targets(t, p) == p; }); }},
+    Kind{"Accuracy",
+         [](const Settings&) {
+           return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
+             return dense_targets(y_true, y_pred) == y_pred;
+           });
+         }},
     Kind{"BinaryAccuracy",
-         [](S s) { return mean_of([s](T t, T p) { return binary_matches(t, p, s.threshold); }); },
-         [](Fields& f, Settings& s) { f("threshold", s.threshold); }},
+         [](const Settings& settings) {
+           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+             return binary_matches(y_true, y_pred, settings.threshold);
+           });
+         },
+         [](Fields& f, Settings& settings) { f("threshold", settings.threshold); }},
     Kind{"CategoricalAccuracy",
-         [](S) { return mean_of([](T t, T p) { return label_matches(labels_of(t, p), p); }); }},
-    Kind{"SparseCategoricalAccuracy", [](S) { return mean_of(label_matches); }},
+         [](const Settings&) {
+           return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
+             return label_matches(labels_of(y_true, y_pred), y_pred);
+           });
+         }},
+    Kind{"SparseCategoricalAccuracy", [](const Settings&) { return mean_of(label_matches); }},
     Kind{"TopKCategoricalAccuracy",
-         [](S s) { return mean_of([s](T t, T p) { return in_top_k(labels_of(t, p), p, s.k); }); },
-         top_k_fields},
-    Kind{"SparseTopKCategoricalAccuracy",
-         [](S s) {
-           return mean_of([s](T t, T p) { return in_top_k(sparse_labels(t, p), p, s.k); });
+         [](const Settings& settings) {
+           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+             return in_top_k(labels_of(y_true, y_pred), y_pred, settings.k);
+           });
          },
          top_k_fields},
-    Kind{"MeanAbsoluteError", [](S) { return mean_of_loss("mae"); }},
-    Kind{"MeanSquaredError", [](S) { return mean_of_loss("mse"); }},
+    Kind{"SparseTopKCategoricalAccuracy",
+         [](const Settings& settings) {
+           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+             return in_top_k(sparse_labels(y_true, y_pred), y_pred, settings.k);
+           });
+         },
+         top_k_fields},
+    Kind{"MeanAbsoluteError", [](const Settings&) { return mean_of_loss("mae"); }},
+    Kind{"MeanSquaredError", [](const Settings&) { return mean_of_loss("mse"); }},
     Kind{"RootMeanSquaredError", root_mean_squared_error},
-    Kind{"Precision", [](S s) { return precision_metric(s.confusion); }, confusion_fields},
-    Kind{"Recall", [](S s) { return recall_metric(s.confusion); }, confusion_fields},
-    Kind{"AUC", [](S s) { return auc_metric(s.auc); }, auc_fields},
+    Kind{"Precision", [](const Settings& settings) { return precision_metric(settings.confusion); },
+         confusion_fields},
+    Kind{"Recall", [](const Settings& settings) { return recall_metric(settings.confusion); },
+         confusion_fields},
+    Kind{"AUC", [](const Settings& settings) { return auc_metric(settings.auc); }, auc_fields},
 };
 
 Metric make(std::string_view class_name, const Settings& settings) {
@@ -161,8 +185,9 @@ MetricSpec spec_named(const std::string& name) {
   if (folded == "crossentropy" || folded == "ce") return by_shapes("_crossentropy");
   // As a metric, Keras does not negate the cosine.
   if (folded == "cosinesimilarity")
-    return mean_of(
-        [](T t, T p) { return -LossSpec::of(losses::CosineSimilarity())->terms(t, p).values; });
+    return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
+      return -LossSpec::of(losses::CosineSimilarity())->terms(y_true, y_pred).values;
+    });
   if (LossSpec::exists(name)) return mean_of_loss(name);
   return find_by_name(kinds, "metric", folded == "rmse" ? "RootMeanSquaredError" : name).make({});
 }
@@ -189,9 +214,10 @@ Metric Codec<Metric>::read(const Config& config) {
     return MetricSpec::wrap(std::move(spec));
   }
   const Kind& kind = find_by_name(kinds, "metric", class_name);
-  return make(kind.name, read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& s) {
-                kind.fields(f, s);
-                f("name", s.name);
+  return make(kind.name,
+              read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& settings) {
+                kind.fields(f, settings);
+                f("name", settings.name);
                 f.ignored("dtype");
               }));
 }

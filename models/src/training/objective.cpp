@@ -58,24 +58,11 @@ Objective::Objective(const CompileOptions& options, const std::vector<std::strin
       }
     }
   }
-  for (const Head& head : heads) {
-    if (head.takes_targets()) target_names.push_back(head.name);
+  for (std::size_t i = 0; i < heads.size(); ++i) {
+    if (!heads[i].takes_targets()) continue;
+    target_names.push_back(heads[i].name);
+    target_outputs.push_back(i);
   }
-}
-
-void Totals::add(const std::shared_ptr<const std::vector<Figure>>& figures,
-                 std::span<const double> sums) {
-  if (!figures_) figures_ = figures;
-  sums_.resize(sums.size());
-  for (std::size_t i = 0; i < sums.size(); ++i) sums_[i] += sums[i];
-}
-
-Logs Totals::logs() const {
-  Logs logs;
-  if (!figures_) return logs;
-  for (const Figure& figure : *figures_)
-    logs[figure.name] = figure.result(std::span(sums_).subspan(figure.first, figure.count));
-  return logs;
 }
 
 }  // namespace switchyard::detail

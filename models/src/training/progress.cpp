@@ -5,8 +5,6 @@
 #include <cmath>
 #include <iostream>
 
-#include "distributed/cluster.hpp"
-
 namespace switchyard::detail {
 namespace {
 
@@ -20,10 +18,9 @@ std::string figure(const std::string& name, double value) {
 
 }  // namespace
 
-Progress::Progress(int verbose, std::string title, Index batches)
-    : is_shown_(verbose > 0 && is_chief()),
-      has_bar_(is_shown_ && verbose == 1 && Cluster::current == nullptr &&
-               isatty(STDERR_FILENO) != 0),
+Progress::Progress(int verbose, const Cluster* cluster, std::string title, Index batches)
+    : is_shown_(verbose > 0 && is_chief(cluster)),
+      has_bar_(is_shown_ && verbose == 1 && cluster == nullptr && isatty(STDERR_FILENO) != 0),
       title_(std::move(title)),
       batches_(batches) {}
 

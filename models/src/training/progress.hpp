@@ -2,15 +2,16 @@
 
 #include <chrono>
 
-#include "training/objective.hpp"
+#include "distributed/cluster.hpp"
+#include "training/totals.hpp"
 
 namespace switchyard::detail {
 
-// Reports one pass over the data to std::clog: a bar on a terminal, and a line at the end.
+// Reports one epoch to std::clog: a bar on a terminal, and a line at the end.
 class Progress {
  public:
-  // `batches` is 0 if it is not known.
-  Progress(int verbose, std::string title, Index batches);
+  // `batches` is 0 if it is not known. Of a `cluster`, rank 0 alone reports, and draws no bar.
+  Progress(int verbose, const Cluster* cluster, std::string title, Index batches);
 
   void update(Index done, const Totals& totals);
   void finish(Index done, const Logs& logs) const;

@@ -1,11 +1,12 @@
-// The graph that scores a batch: the model, its losses and the sums of its metrics.
+#include "training/scoring_graph.hpp"
+
 #include <set>
 #include <switchyard/ops.hpp>
 
+#include "graph/leaves.hpp"
 #include "passes/passes.hpp"
 #include "training/loss.hpp"
 #include "training/metric.hpp"
-#include "training/step.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -62,20 +63,21 @@ class LoweredModel {
 
 }  // namespace
 
-Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& objective) {
-  const LoweredModel model(graph.function, signature_.training);
+ScoringGraph scoring_graph(const ModelGraph& graph, const Objective& objective,
+                           const Signature& signature, PlanPremises& premises) {
+  const LoweredModel model(graph.function, signature.purpose.training);
   Function scoring{graph.function.parameters, {}};
   const Tensors outputs = graph.layout.restore(model.tensors());
   const auto add_parameter = [&](const Signature::Column& column) {
     return scoring.parameters.emplace_back(make_placeholder({column.dtype, column.shape}));
   };
   Tensors targets, weights;
-  for (const auto& column : signature_.targets) targets.push_back(add_parameter(column));
-  for (const auto& column : signature_.weights)
+  for (const auto& column : signature.targets) targets.push_back(add_parameter(column));
+  for (const auto& column : signature.weights)
     weights.push_back(column ? add_parameter(*column) : Tensor());
 
-  std::vector<Totals::Figure> loss_figures{{"loss", 0, 2, mean_per_row}};
-  std::vector<Totals::Figure> metric_figures;
+  std::vector<Figure> loss_figures{{"loss", 0, 2, mean_per_row}};
+  std::vector<Figure> metric_figures;
   std::set<std::string> taken{"loss"};
   Tensor total;
   Tensors losses, sums, unscored;
@@ -89,9 +91,8 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
     if (loss == nullptr) unscored.push_back(y_pred);
     in_context(fmt::format("output \"{}\"", head.name), [&] {
       if (loss != nullptr) {
-        const Tensor value =
-            loss->reduce(targets[target], y_pred, mask_of(outputs[i]), weights[target],
-                         signature_.reader == Signature::Reader::processes);
+        const Tensor value = loss->reduce(targets[target], y_pred, mask_of(outputs[i]),
+                                          weights[target], signature.purpose.cluster);
         const Tensor weighted = head.weight == 1 ? value : value * head.weight;
         total = total.defined() ? total + weighted : weighted;
         if (outputs.size() > 1) {
@@ -105,8 +106,7 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
         if (is_weighted && taken.contains(name)) name = prefix + "weighted_" + spec.name;
         for (int number = 1; !taken.insert(name).second; ++number)
           name = fmt::format("{}{}_{}", prefix, spec.name, number);
-        Totals::Figure& figure =
-            metric_figures.emplace_back(Totals::Figure{name, 0, 0, spec.result});
+        Figure& figure = metric_figures.emplace_back(Figure{name, 0, 0, spec.result});
         for (const Tensor& sum : spec.sums(targets[target], y_pred, mask_of(outputs[i]),
                                            is_weighted ? weights[target] : Tensor())) {
           figure.count += sums.emplace_back(sum).shape().size();
@@ -117,18 +117,16 @@ Function BatchStep::scoring_graph(const ModelGraph& graph, const Objective& obje
   }
 
   std::size_t next = 2 * loss_figures.size();
-  for (Totals::Figure& figure : metric_figures) {
+  for (Figure& figure : metric_figures) {
     figure.first = std::exchange(next, next + figure.count);
     loss_figures.push_back(std::move(figure));
   }
-  sums_.resize(next);
-  figures_ = std::make_shared<const std::vector<Totals::Figure>>(std::move(loss_figures));
-  head_losses_ = losses.size();
-  sum_results_ = sums.size();
   scoring.results = {total.defined() ? total : scalar(0, float32)};
   for (const Tensors* part : {&losses, &sums, &unscored})
     scoring.results.insert(scoring.results.end(), part->begin(), part->end());
-  return model.complete(scoring);
+  premises.add_layers_of_objective(scoring);
+  return {model.complete(scoring), std::make_shared<const ScoreLayout>(ScoreLayout{
+                                       std::move(loss_figures), losses.size(), sums.size(), next})};
 }
 
 }  // namespace switchyard::detail

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "training/codecs.hpp"
+#include "optimizers/codecs.hpp"
 
 namespace switchyard {
 namespace {
@@ -27,66 +27,70 @@ struct Settings {
   }
 };
 
-void period_fields(Fields& f, Settings& s, const char* key = "decay_steps") {
-  f.required("initial_learning_rate", s.initial);
-  f.required(key, s.decay_steps);
-  require(s.decay_steps > 0, "{} must be positive, got {}", key, s.decay_steps);
+void period_fields(Fields& f, Settings& settings, const char* key = "decay_steps") {
+  f.required("initial_learning_rate", settings.initial);
+  f.required(key, settings.decay_steps);
+  require(settings.decay_steps > 0, "{} must be positive, got {}", key, settings.decay_steps);
 }
 
-void decay_fields(Fields& f, Settings& s) {
-  period_fields(f, s);
-  f.required("decay_rate", s.decay_rate);
-  f("staircase", s.staircase);
+void decay_fields(Fields& f, Settings& settings) {
+  period_fields(f, settings);
+  f.required("decay_rate", settings.decay_rate);
+  f("staircase", settings.staircase);
 }
 
-void polynomial_fields(Fields& f, Settings& s) {
-  period_fields(f, s);
-  f("end_learning_rate", s.end);
-  f("power", s.power);
-  f("cycle", s.cycle);
+void polynomial_fields(Fields& f, Settings& settings) {
+  period_fields(f, settings);
+  f("end_learning_rate", settings.end);
+  f("power", settings.power);
+  f("cycle", settings.cycle);
 }
 
-double polynomial(const Settings& s, double step) {
-  const double periods = s.periods(step);
+double polynomial(const Settings& settings, double step) {
+  const double periods = settings.periods(step);
   const double fraction =
-      s.cycle ? periods / std::max(1.0, std::ceil(periods)) : std::min(periods, 1.0);
-  return (s.initial - s.end) * std::pow(1 - fraction, s.power) + s.end;
+      settings.cycle ? periods / std::max(1.0, std::ceil(periods)) : std::min(periods, 1.0);
+  return (settings.initial - settings.end) * std::pow(1 - fraction, settings.power) + settings.end;
 }
 
-void cosine_fields(Fields& f, Settings& s) {
-  period_fields(f, s);
-  f("alpha", s.alpha);
-  f("warmup_target", s.warmup_target);
-  f("warmup_steps", s.warmup_steps);
+void cosine_fields(Fields& f, Settings& settings) {
+  period_fields(f, settings);
+  f("alpha", settings.alpha);
+  f("warmup_target", settings.warmup_target);
+  f("warmup_steps", settings.warmup_steps);
 }
 
-double cosine(const Settings& s, double step) {
-  const double warmup = s.warmup_target ? static_cast<double>(s.warmup_steps) : 0;
-  const double peak = s.warmup_target.value_or(s.initial);
-  if (step < warmup) return s.initial + (peak - s.initial) * step / warmup;
-  return peak * s.cosine(std::min(s.periods(step - warmup), 1.0));
+double cosine(const Settings& settings, double step) {
+  const double warmup = settings.warmup_target ? static_cast<double>(settings.warmup_steps) : 0;
+  const double peak = settings.warmup_target.value_or(settings.initial);
+  if (step < warmup) return settings.initial + (peak - settings.initial) * step / warmup;
+  return peak * settings.cosine(std::min(settings.periods(step - warmup), 1.0));
 }
 
-void restart_fields(Fields& f, Settings& s) {
-  period_fields(f, s, "first_decay_steps");
-  f("t_mul", s.t_mul);
-  f("m_mul", s.m_mul);
-  f("alpha", s.alpha);
+void restart_fields(Fields& f, Settings& settings) {
+  period_fields(f, settings, "first_decay_steps");
+  f("t_mul", settings.t_mul);
+  f("m_mul", settings.m_mul);
+  f("alpha", settings.alpha);
 }
 
-double cosine_restarts(const Settings& s, double step) {
-  const double periods = s.periods(step);
-  const double restarts = std::floor(
-      s.t_mul == 1 ? periods : std::log(1 - periods * (1 - s.t_mul)) / std::log(s.t_mul));
-  const double length = std::pow(s.t_mul, restarts);
-  const double start = s.t_mul == 1 ? restarts : (1 - length) / (1 - s.t_mul);
-  return s.initial * s.cosine((periods - start) / length, std::pow(s.m_mul, restarts));
+double cosine_restarts(const Settings& settings, double step) {
+  const double periods = settings.periods(step);
+  const double restarts =
+      std::floor(settings.t_mul == 1
+                     ? periods
+                     : std::log(1 - periods * (1 - settings.t_mul)) / std::log(settings.t_mul));
+  const double length = std::pow(settings.t_mul, restarts);
+  const double start = settings.t_mul == 1 ? restarts : (1 - length) / (1 - settings.t_mul);
+  return settings.initial *
+         settings.cosine((periods - start) / length, std::pow(settings.m_mul, restarts));
 }
 
-void piecewise_fields(Fields& f, Settings& s) {
-  f.required("boundaries", s.boundaries);
-  f.required("values", s.values);
-  require(s.values.size() == s.boundaries.size() + 1 && std::ranges::is_sorted(s.boundaries),
+void piecewise_fields(Fields& f, Settings& settings) {
+  f.required("boundaries", settings.boundaries);
+  f.required("values", settings.values);
+  require(settings.values.size() == settings.boundaries.size() + 1 &&
+              std::ranges::is_sorted(settings.boundaries),
           "needs rising boundaries, and one more value than boundaries");
 }
 
@@ -96,18 +100,22 @@ struct Kind {
   double (*rate)(const Settings&, double step);
 };
 
-using S = const Settings&;
 constexpr std::array kinds{
     Kind{"ExponentialDecay", decay_fields,
-         [](S s, double step) { return s.initial * std::pow(s.decay_rate, s.periods(step)); }},
+         [](const Settings& settings, double step) {
+           return settings.initial * std::pow(settings.decay_rate, settings.periods(step));
+         }},
     Kind{"InverseTimeDecay", decay_fields,
-         [](S s, double step) { return s.initial / (1 + s.decay_rate * s.periods(step)); }},
+         [](const Settings& settings, double step) {
+           return settings.initial / (1 + settings.decay_rate * settings.periods(step));
+         }},
     Kind{"PolynomialDecay", polynomial_fields, polynomial},
     Kind{"CosineDecay", cosine_fields, cosine},
     Kind{"CosineDecayRestarts", restart_fields, cosine_restarts},
     Kind{"PiecewiseConstantDecay", piecewise_fields,
-         [](S s, double step) {
-           return s.values[std::ranges::lower_bound(s.boundaries, step) - s.boundaries.begin()];
+         [](const Settings& settings, double step) {
+           return settings.values[std::ranges::lower_bound(settings.boundaries, step) -
+                                  settings.boundaries.begin()];
          }},
 };
 
@@ -145,8 +153,8 @@ Config detail::Codec<LearningRate>::write(const LearningRate& value) {
 LearningRate detail::Codec<LearningRate>::read(const Config& config) {
   if (config.is_number()) return config.real();
   const Kind& kind = find_by_name(kinds, "schedule", keras_class_name(config));
-  const auto settings = read_fields<Settings>(config.at("config"), [&](Fields& f, Settings& s) {
-    kind.fields(f, s);
+  const auto settings = read_fields<Settings>(config.at("config"), [&](Fields& f, Settings& read) {
+    kind.fields(f, read);
     f.ignored("name");
   });
   LearningRate result(0);

@@ -1,13 +1,10 @@
 // One step of an optimizer.
-#include "training/optimizer.hpp"
+#include "optimizers/optimizer.hpp"
 
 #include <cmath>
-#include <switchyard/settings.hpp>
 
-#include "core/memory.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/denormals.hpp"
-#include "kernels/factored.hpp"
 #include "runtime/options.hpp"
 #include "runtime/profile.hpp"
 
@@ -34,12 +31,6 @@ Index bytes_in(const Array& array) { return array.size() * bytes_of(array.dtype(
 
 }  // namespace
 
-std::array<bool, 3> OptimizerSettings::used_slots() const {
-  if (rule == UpdateRule::sgd) return {momentum != 0, false, false};
-  if (rule == UpdateRule::adagrad) return {true, false, false};
-  return {true, rule == UpdateRule::adam || momentum != 0, variant};
-}
-
 WeightSlots& OptimizerState::slots_for(const Variable& variable) {
   Weight& weight = weight_of(variable);
   const auto [place, is_new] = slots_.try_emplace(&weight, WeightSlots{variable, &weight});
@@ -50,13 +41,12 @@ WeightSlots& OptimizerState::slots_for(const Variable& variable) {
 void OptimizerState::allocate_slots(WeightSlots& entry) const {
   if (entry.is_allocated) return;
   const Array& value = entry.weight->value;
-  for (std::size_t i = 0; i < entry.slots.size(); ++i) {
-    if (settings.used_slots()[i]) entry.slots[i] = Array::zeros(value.shape(), value.dtype());
-  }
-  if (settings.rule == UpdateRule::adagrad) {
+  const Slots slots = settings.rule->slots();
+  for (int i = 0; i < slots.count; ++i) {
+    Array& slot = entry.slots.at(i) = Array::zeros(value.shape(), value.dtype());
+    if (slots.initial_value == 0) continue;
     visit_real(value.dtype(), [&]<class T>(T) {
-      std::ranges::fill(entry.slots[0].mutable_values<T>(),
-                        static_cast<T>(settings.initial_accumulator_value));
+      std::ranges::fill(slot.mutable_values<T>(), static_cast<T>(slots.initial_value));
     });
   }
   if (settings.use_ema) entry.average = value.copy();
@@ -76,92 +66,100 @@ bool OptimizerState::accumulate(std::span<const WeightGradient> gradients) {
 
 void OptimizerState::clip_by_norm() {
   const auto squares = [](const Job& job) {
-    const Array& value = job.entry->weight->value;
-    return sum_of_squares(job.span.gradients, value.dtype(), value.size()) *
-           std::pow(job.settings.gradient_scale, 2);
+    return sum_of_squares(job.update.gradients, job.update.dtype, job.update.count) *
+           std::pow(job.update.gradient_scale, 2);
   };
   const auto factor = [](double limit, double sum) {
     return limit / std::max(std::sqrt(sum), limit);
   };
   double total = 0;
   for (Job& job : jobs_) {
-    if (settings.clipnorm) job.settings.gradient_scale *= factor(*settings.clipnorm, squares(job));
+    if (settings.clipnorm) job.update.gradient_scale *= factor(*settings.clipnorm, squares(job));
     if (settings.global_clipnorm) total += squares(job);
   }
   for (Job& job : jobs_) {
     if (settings.global_clipnorm)
-      job.settings.gradient_scale *= factor(*settings.global_clipnorm, total);
+      job.update.gradient_scale *= factor(*settings.global_clipnorm, total);
   }
 }
 
-void OptimizerState::apply(std::span<const WeightGradient> gradients, Threads& threads,
-                           bool tuned) {
+GradientLimit OptimizerState::limit_at(double rate) const {
+  if (settings.clipnorm || settings.global_clipnorm || settings.clipvalue) return {};
+  return {.factor = rate, .is_squared = settings.rule->squares_gradients()};
+}
+
+std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients, Threads& threads) {
   const StepTimer timer(nullptr, "optimizer");
   const FlushDenormals flush;
+  const double rate = settings.learning_rate(iterations());
+  const Index accumulation = settings.gradient_accumulation_steps.value_or(1);
+  std::string fault = fault_in_gradients(gradients, limit_at(rate), accumulation, threads);
+  if (!fault.empty()) return fault;
+
   for (const WeightGradient& gradient : gradients) allocate_slots(*gradient.slots);
   jobs_.clear();
   jobs_.reserve(entries_.size());
-
-  const double rate = settings.learning_rate(iterations());
-  const UpdateSettings common{
-      .rule = settings.rule,
-      .rate = rate,
-      .gradient_scale = 1 / static_cast<double>(settings.gradient_accumulation_steps.value_or(1)),
-      .clip_value = settings.clipvalue.value_or(0),
-      .decay = rate * settings.weight_decay.value_or(0),
-      .momentum = settings.momentum,
-      .square_decay = settings.square_decay,
-      .epsilon = settings.epsilon,
-      .variant = settings.variant};
-  Index elements = 0;
-  const auto add_job = [&](WeightSlots& entry, const void* values) {
-    Job& job = jobs_.emplace_back(
-        Job{&entry, {entry.weight->value.mutable_data(), values, {}}, common, elements});
-    for (std::size_t i = 0; i < entry.slots.size(); ++i)
-      job.span.slots[i] = entry.slots[i].mutable_data();
-    elements += round_up(entry.weight->value.size(), cache_line);
-    const auto step = static_cast<double>(++entry.steps);
-    if (settings.rule != UpdateRule::adam) return;
-    const bool repeats = jobs_.size() > 1 && jobs_[jobs_.size() - 2].entry->steps == entry.steps;
-    job.settings.rate = repeats ? jobs_[jobs_.size() - 2].settings.rate
-                                : rate * std::sqrt(1 - std::pow(settings.square_decay, step)) /
-                                      (1 - std::pow(settings.momentum, step));
-  };
   if (!settings.gradient_accumulation_steps) {
-    for (const auto& [entry, values, factor_rows] : gradients) {
-      add_job(*entry, values);
-      jobs_.back().factor_rows = factor_rows;
-    }
+    for (const WeightGradient& gradient : gradients) add_job(gradient, rate);
   } else if (accumulate(gradients)) {
     for (WeightSlots* entry : entries_) {
-      if (entry->has_accumulated) add_job(*entry, entry->accumulated.data());
+      if (entry->has_accumulated) add_job({entry, entry->accumulated.data()}, rate);
     }
   }
   clip_by_norm();
 
   // Several parts for each thread, since those in factors cost more.
+  const Index elements = jobs_.empty() ? 0 : jobs_.back().end();
   const Index lanes = threads.count_for(64 * elements);
   const Index parts = lanes == 1 ? 1 : 8 * lanes;
   const Index part_size = round_up(ceil_div(elements, parts), cache_line);
+  const bool tuned = engine_options().tuned;
   threads.for_each(parts, [&](Index part, int lane) {
     update_range(part * part_size, (part + 1) * part_size, tuned, threads.lane(lane));
   });
-  for (const Job& job : jobs_) finish_update(*job.entry);
+  for (const Job& job : jobs_) finish_update(*job.gradient.slots);
   ++calls;
+  return {};
+}
+
+void OptimizerState::add_job(const WeightGradient& gradient, double rate) {
+  WeightSlots& entry = *gradient.slots;
+  Array& value = entry.weight->value;
+  ++entry.steps;
+  const Job* last = jobs_.empty() ? nullptr : &jobs_.back();
+  const bool has_same_rate = last != nullptr && last->gradient.slots->steps == entry.steps;
+  Update update{
+      .dtype = value.dtype(),
+      .count = value.size(),
+      .weights = value.mutable_data(),
+      .gradients = gradient.factor_rows > 0 ? nullptr : gradient.values,
+      .rate = has_same_rate ? last->update.rate : settings.rule->rate_at(rate, entry.steps),
+      .gradient_scale = 1 / static_cast<double>(settings.gradient_accumulation_steps.value_or(1)),
+      .clip_value = settings.clipvalue.value_or(0),
+      .decay = rate * settings.weight_decay.value_or(0)};
+  for (int i = 0; i < most_slots; ++i)
+    update.slots[i] = entry.slots[i].size() > 0 ? entry.slots[i].mutable_data() : nullptr;
+  jobs_.push_back({gradient, update, last != nullptr ? last->end() : 0});
 }
 
 void OptimizerState::update_range(Index begin, Index end, bool tuned, Threads& lane) const {
+  const UpdateRule& rule = *settings.rule;
   for (const Job& job : jobs_) {
     if (job.first >= end) break;
-    const Array& value = job.entry->weight->value;
     const Index from = std::max<Index>(begin - job.first, 0);
-    const Index to = std::min(end - job.first, value.size());
+    const Index to = std::min(end - job.first, job.update.count);
     if (from >= to) continue;
-    if (job.factor_rows > 0) {
-      update_from_factors(job.settings, job.span, job.factor_rows, value.shape()[0],
-                          value.shape()[1], from, to, lane);
+    if (job.gradient.factor_rows > 0) {
+      for_gradient_tiles(job.gradient.factors(), from, to, lane,
+                         [&](const float* tile, Index tile_begin, Index tile_end) {
+                           Update part = job.update.part(tile_begin, tile_end);
+                           part.gradients = tile;
+                           rule.update_vectors(part);
+                         });
+    } else if (tuned && job.update.dtype == float32) {
+      rule.update_vectors(job.update.part(from, to));
     } else {
-      update_weights(job.settings, value.dtype(), job.span, from, to, tuned);
+      rule.update_scalars(job.update.part(from, to));
     }
   }
 }
@@ -199,7 +197,8 @@ void Optimizer::apply(const Gradients& gradients) const {
   std::vector<WeightGradient> list;
   for (const auto& [weight, values] : gradients)
     list.push_back({&state_->slots_for(weight), values.data()});
-  state_->apply(list, Threads::serial(), engine_options().tuned);
+  const std::string fault = state_->try_apply(list, Threads::serial());
+  require(fault.empty(), "{}, so the step was not applied", fault);
 }
 
 std::int64_t Optimizer::iterations() const { return state_->iterations(); }

@@ -1,0 +1,33 @@
+#include "model/functional.hpp"
+
+#include "graph/leaves.hpp"
+
+namespace switchyard::detail {
+
+FunctionalImpl::FunctionalImpl(const Tensors& inputs, const Tensors& outputs,
+                               const LayerOptions& options, std::uint64_t seed)
+    : ModelImpl(options, seed), graph_(inputs, outputs) {
+  for (const Node* node : keras_order(graph_.function)) {
+    if (const LayerCall* call = layer_call(*node)) state().add_child(call->layer);
+  }
+  track_uses(state(), graph_.function);
+  state().built = true;
+}
+
+Tensors FunctionalImpl::call(const Tensors& inputs) {
+  const Tensors& parameters = graph_.function.parameters;
+  require(inputs.size() == parameters.size(), "takes {} inputs, got {}", parameters.size(),
+          inputs.size());
+  Tensors arguments;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    require(compatible(dims_of(inputs[i]), dims_of(parameters[i])),
+            "input \"{}\" needs shape {}, got {}", graph_.input_names[i], dims_of(parameters[i]),
+            dims_of(inputs[i]));
+    arguments.push_back(with_mask(cast_to(inputs[i], parameters[i].dtype()), mask_of(inputs[i])));
+  }
+  Tensors outputs = call_again(graph_.function, arguments);
+  outputs.resize(graph_.layout.values());
+  return outputs;
+}
+
+}  // namespace switchyard::detail

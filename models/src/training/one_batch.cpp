@@ -1,0 +1,52 @@
+// The calls of a model that take their arrays as one batch.
+#include "training/step.hpp"
+
+namespace switchyard {
+
+using namespace detail;
+
+namespace {
+
+Logs step_on_batch(const Model& model, const Feed& x, const Feed& y, const Feed& sample_weight,
+                   bool training) {
+  Examples examples(model, x, y, sample_weight, std::nullopt, {.training = training});
+  const Share share{&examples, examples.batches().rows_of(0)};
+  Exchange alone;
+  Totals totals;
+  const std::string refusal =
+      take_step(impl_of(model), share, share.rows.count, training, alone, totals);
+  if (!refusal.empty()) fail_step(refusal, "in train_on_batch");
+  return totals.logs();
+}
+
+}  // namespace
+
+Logs Model::train_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight) const {
+  return step_on_batch(*this, x, y, sample_weight, true);
+}
+
+Logs Model::test_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight) const {
+  return step_on_batch(*this, x, y, sample_weight, false);
+}
+
+Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weight) const {
+  ModelImpl& model = impl_of(*this);
+  Examples examples(*this, x, y, sample_weight, std::nullopt,
+                    {.training = true, .gradients_go_to_user = true});
+  Scorer& scorer = *examples.scorer();
+  Batches& batches = examples.batches();
+  Outcome outcome;
+  scorer.run(batches.load(batches.rows_of(0), scorer.executor().threads()),
+             model.training.draws.next_for_extra_run(), outcome);
+  trainer_of(model).penalties.add_to(outcome, true);
+  Gradients result;
+  for (const WeightGradient& gradient : outcome.gradients) {
+    const Array& value = gradient.slots->weight->value;
+    result.entries_.emplace_back(
+        gradient.slots->variable,
+        Array::borrow(gradient.values, value.shape(), value.dtype()).copy());
+  }
+  return result;
+}
+
+}  // namespace switchyard

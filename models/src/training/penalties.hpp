@@ -1,0 +1,22 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "training/outcome.hpp"
+
+namespace switchyard::detail {
+
+inline bool has_penalty(const Weight& weight) { return weight.l1 != 0 || weight.l2 != 0; }
+
+// The L1 and L2 penalties on weights.
+class Penalties {
+ public:
+  // Adds those that are owed to the loss, and in training to the gradients, which then stay valid
+  // until the next call.
+  void add_to(Outcome& outcome, bool training);
+
+ private:
+  std::unordered_map<const Weight*, Array> gradient_buffers_;
+};
+
+}  // namespace switchyard::detail

@@ -1,0 +1,11 @@
+#pragma once
+// Tells of parts of a model that cannot learn, once for each compile.
+
+#include "training/trainer.hpp"
+
+namespace switchyard::detail {
+
+void warn_of_weights(Trainer& trainer, const Scorer& scorer);
+void warn_of_branches(Trainer& trainer, const RouteCounts& counts);
+
+}  // namespace switchyard::detail
