@@ -16,7 +16,7 @@ inline constexpr int most_slots = 3;
 struct Update {
   // Elements [begin, end) of these.
   Update part(Index begin, Index end) const {
-    const Index offset = begin * (dtype == float32 ? 4 : 8);
+    const Index offset = begin * bytes_of(dtype);
     Update result = *this;
     result.count = end - begin;
     result.weights = as_bytes(weights) + offset;

@@ -12,14 +12,16 @@ namespace switchyard::detail::HWY_NAMESPACE {
 
 template <class AnyUpdate>
 void sgd(const optimizers::SGDOptions& options, const AnyUpdate& update) {
-  constexpr int velocity = 0;
   const auto rate = update.rate();
+  if (options.momentum == 0) {
+    return update.descend([=](auto gradient, auto /*at*/) HWY_ATTR
+                          __attribute__((always_inline)) { return rate * gradient; });
+  }
+  constexpr int velocity = 0;
   const auto momentum = update.constant(options.momentum);
-  const bool has_momentum = options.momentum != 0;
   const bool nesterov = options.nesterov;
   update.descend([=](auto gradient, auto at) HWY_ATTR __attribute__((always_inline)) {
     const auto step = rate * gradient;
-    if (!has_momentum) return step;
     const auto moved =
         at.keep(velocity, at.plus_product(at.negative(step), momentum, at.slot(velocity)));
     return nesterov ? at.minus_product(step, momentum, moved) : at.negative(moved);
