@@ -13,8 +13,8 @@
 #include <switchyard/settings.hpp>
 #include <thread>
 
+#include "compiler/compile.hpp"
 #include "model/model_impl.hpp"
-#include "passes/passes.hpp"
 #include "runtime/executor.hpp"
 #include "workloads.hpp"
 
@@ -55,7 +55,7 @@ double heap_of(const Make& make) {
 // The most activation memory in use at once while predicting.
 double peak_bytes(const Net& net, std::int64_t rows) {
   using namespace sy::detail;
-  Executor executor(std::make_shared<Plan>(optimize(impl_of(net.model).graph().lowered(false))), 1);
+  Executor executor(compile(impl_of(net.model).graph().function), 1);
   const sy::Array x = net.features(rows);
   const sy::Array route = integers(rows, net.branches);
   executor.set_input(0, x.data(), Dims(x.shape()));

@@ -1,3 +1,6 @@
+# Only system headers are precompiled: ccache would share one of ours between checkouts.
+set(standard_headers ${CMAKE_CURRENT_LIST_DIR}/standard_headers.hpp)
+
 # Options for the project's own code. None reaches a user's targets.
 function(switchyard_options target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
@@ -35,7 +38,7 @@ function(switchyard_library name)
   switchyard_options(${target})
   list(LENGTH sources count)
   if(count GREATER 1)
-    target_precompile_headers(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/standard_headers.hpp)
+    target_precompile_headers(${target} PRIVATE ${standard_headers})
   endif()
 
   add_library(${target}_private INTERFACE)

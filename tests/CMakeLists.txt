@@ -18,7 +18,7 @@ foreach(folder framework layers models)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   switchyard_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support)
-  target_precompile_headers(${folder}_tests PRIVATE support/support.hpp)
+  target_precompile_headers(${folder}_tests PRIVATE ${standard_headers} <gtest/gtest.h>)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
 endforeach()
 

@@ -6,7 +6,7 @@
 #include <switchyard/switchyard.hpp>
 
 #include "catalog/catalog.hpp"
-#include "runtime/kernel.hpp"
+#include "kernels/kernel.hpp"
 
 namespace sy = switchyard;
 namespace ops = sy::ops;

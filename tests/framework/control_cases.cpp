@@ -1,5 +1,6 @@
 #include "framework/op_cases.hpp"
-#include "graph/effects.hpp"
+#include "ops/effects.hpp"
+#include "ops/internal.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -68,6 +69,37 @@ const AddOpCases cases([] {
        1,
        false},
       {"second order", second_order, {noise({3, 2}), noise({3}, 2)}},
+      {"second order through conditionals",
+       [](In in) {
+         const Tensors slopes = gradients(ops::sin(by_size(in) * in[1]), in);
+         return slopes[0] * slopes[1];
+       },
+       {column(), floats({5})},
+       {},
+       1},
+      {"a tensor that a layer passes on",
+       [](In in) { return Lambda([](const Tensor& x) { return x; })(in[0]); },
+       {column()},
+       column(),
+       1},
+      {"a draw for each row",
+       [](In in) { return in[0] * random_uniform(shape(in[0]), in[0].dtype()); },
+       {noise({5, 3})},
+       {},
+       1},
+      {"repeated rows",
+       [](In in) { return detail::repeat_rows(in[1], in[0]); },
+       {column(), floats({1, 2})},
+       floats({1, 2, 1, 2, 1, 2}, {3, 2}),
+       1},
+      {"the position of each row's least, across transposed axes",
+       [](In in) {
+         return argmin(transpose(in[0], {0, 2, 1}), 2);
+       },
+       {floats({1, 4, 3, 2, 8, 5, 7, 6}, {2, 2, 2})},
+       ints({0, 1, 1, 0}, {2, 2}),
+       1,
+       false},
       {"effects pass their carrier on", with_effects, {column()}, column(), 1},
       {"dropout", [](In in) { return dropout(in[0], 0.3, 7); }, {noise({5, 11})}, {}, 1},
       {"draws",

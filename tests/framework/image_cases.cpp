@@ -163,6 +163,25 @@ const AddOpCases tuned_paths([] {
        {noise({2, 4, 3, 4}), random_kernel({2, 2, 2, 6})},
        {},
        1},
+      {"transposed convolution, twice differentiated",
+       [](In in) {
+         const Tensor y = transposed_convolution(in[0], in[1], {same, {2, 1}});
+         const Tensors slopes = ops::gradients(ops::sum(ops::sin(y)), in);
+         return slopes[0] + ops::sum(ops::square(slopes[1]));
+       },
+       {noise({2, 3, 3, 2}), random_kernel({3, 2, 4, 2})},
+       {},
+       1},
+      {"pooling, three times differentiated",
+       [](In in) {
+         const Tensor y = max_pooling(in[0], {3, 2}, {same, {2, 1}}) *
+                          average_pooling(in[0], {2, 2}, {same, {2, 1}});
+         const Tensor first = ops::gradients(ops::sin(y), in)[0];
+         return ops::gradients(ops::square(first), in)[0];
+       },
+       {noise({2, 5, 3, 2})},
+       {},
+       1},
       transposed("transposed 3x3", {2, 5, 4, 16}, {3, 3, 18, 16}, {}),
       transposed("transposed and padded", {2, 14, 9, 19}, {3, 4, 17, 19}, {same, {2, 2}}),
       transposed("transposed with gaps", {2, 3, 4, 5}, {2, 1, 3, 5}, {valid, {3, 2}},

@@ -24,8 +24,6 @@ struct OpCase {
   int probes = 24;
 };
 
-std::vector<OpCase>& op_cases();
-
 // At namespace scope: `const AddOpCases cases([] { return std::vector<OpCase>{...}; });`
 struct AddOpCases {
   explicit AddOpCases(std::vector<OpCase> (*make)());

@@ -1,115 +1,60 @@
 #include <set>
 
-#include "autodiff/autodiff.hpp"
-#include "framework/op_cases.hpp"
+#include "compiler/compile.hpp"
+#include "framework/planned_case.hpp"
+#include "graph/edit.hpp"
 #include "ops/registry.hpp"
-#include "passes/passes.hpp"
-#include "runtime/executor.hpp"
+#include "passes/lowering.hpp"
 
 namespace switchyard::tests {
 namespace {
 
 using namespace detail;
-
-std::vector<std::vector<OpCase> (*)()>& case_makers() {
-  static std::vector<std::vector<OpCase> (*)()> makers;
-  return makers;
-}
-
-std::set<std::string_view> seen_ops;
-
-void note_ops(const Function& graph) {
-  visit_nested(graph, [](const Node& node) { seen_ops.insert(node.op->name); });
-}
-
-std::vector<Array> inputs_as(const OpCase& c, DType dtype) {
-  std::vector<Array> arrays;
-  for (const Array& input : c.inputs)
-    arrays.push_back(is_real(input.dtype()) ? input.astype(dtype) : input);
-  return arrays;
-}
-
-// A case planned as training plans it: passes, then autodiff. The results are the value, a
-// weighted sum of it, and the gradients of that sum.
-class Planned {
- public:
-  Planned(const OpCase& c, const std::vector<Array>& arrays, bool with_gradients,
-          bool freezes = false) {
-    Tensors parameters, arguments, reals;
-    for (const Array& array : arrays) {
-      Dims shape(array.shape());
-      const bool is_batched = std::ssize(parameters) < c.batched;
-      if (is_batched) shape[0] = unknown_size;
-      parameters.push_back(Input({.batch_shape = shape.to_shape(), .dtype = array.dtype()}));
-      arguments.push_back(freezes && !is_batched && !arguments.empty() ? ops::constant(array)
-                                                                       : parameters.back());
-      if (is_real(array.dtype())) reals.push_back(parameters.back());
-    }
-    Function graph{parameters, {c.build(arguments)}};
-    note_ops(graph);
-    if (with_gradients) {
-      const Tensor y = ops::reshape(graph.results[0], {-1});
-      graph.results.push_back(
-          ops::sum(y * ops::cos(ops::cast(ops::arange(ops::size(y)), y.dtype()))));
-    }
-    graph = optimize({parameters, inline_calls(graph, parameters, true)});
-    if (with_gradients) {
-      const Tensors gradients = differentiate(graph.results[1], reals, AddedLosses::ignored);
-      for (std::size_t i = 0; i < reals.size(); ++i)
-        graph.results.push_back(gradients[i].defined() ? gradients[i] : ops::zeros_like(reals[i]));
-    }
-    const auto plan = std::make_shared<Plan>(graph);
-    for (const OpDef* op : plan->ops) seen_ops.insert(op->name);
-    executor_.emplace(plan, 2);
-  }
-
-  std::vector<Array> run(const std::vector<Array>& arrays) {
-    for (std::size_t i = 0; i < arrays.size(); ++i)
-      executor_->set_input(i, arrays[i].data(), Dims(arrays[i].shape()));
-    executor_->run({});
-    std::vector<Array> results;
-    for (std::size_t i = 0; i < executor_->plan().graph.results.size(); ++i) {
-      const Value& result = executor_->result(i);
-      results.push_back(result.present ? borrow_array(result).copy() : Array());
-    }
-    return results;
-  }
-
- private:
-  std::optional<Executor> executor_;
-};
+using Mode = PlannedCase::Mode;
 
 void check_values(const OpCase& c) {
   for (const DType dtype : {float32, float64}) {
     const std::vector<Array> arrays = inputs_as(c, dtype);
     on_reference_path([&] {
-      EXPECT_TRUE(near(Planned(c, arrays, false).run(arrays)[0], *c.expected)) << to_string(dtype);
+      EXPECT_TRUE(near(PlannedCase(c, arrays, Mode::value).run(arrays).value, *c.expected))
+          << to_string(dtype);
     });
   }
+}
+
+// Gradients that all but cancel are compared on the scale of the case's largest.
+double least_gradient_scale(const std::vector<Array>& gradients) {
+  double largest = 0;
+  for (const Array& gradient : gradients) largest = std::max(largest, largest_magnitude(gradient));
+  return largest / 100;
 }
 
 void check_gradients(const OpCase& c) {
   constexpr double step = 1e-6;
   std::vector<Array> arrays = inputs_as(c, float64);
-  Planned planned(c, arrays, true);
-  const std::vector<Array> results = planned.run(arrays);
-  std::size_t next = 2;
+  PlannedCase planned(c, arrays, Mode::gradients);
+  const PlannedCase::Results results = planned.run(arrays);
+  // What rounding the sum leaves of a difference over that step.
+  const double noise = 1e-15 * (1 + std::abs(results.sum.item<double>())) / step;
+  auto gradient = results.gradients.begin();
   for (Array& array : arrays) {
     if (!is_real(array.dtype())) continue;
-    const Array& gradient = results[next++];
-    const bool is_absent = gradient.size() == 0;
-    ASSERT_TRUE(is_absent || gradient.shape() == array.shape())
-        << "gradient " << next - 3 << " has shape " << gradient.shape();
+    SCOPED_TRACE("gradient " + std::to_string(gradient - results.gradients.begin()));
+    ASSERT_EQ(gradient->shape(), array.shape());
+    const double scale =
+        std::max(largest_magnitude(*gradient), least_gradient_scale(results.gradients));
     for (Index i = 0; i < array.size(); i += (array.size() / c.probes) | 1) {
       double& value = array.mutable_values<double>()[i];
       const double original = std::exchange(value, value + step);
-      const auto above = planned.run(arrays)[1].item<double>();
+      const auto above = planned.run(arrays).sum.item<double>();
       value = original - step;
-      const double slope = (above - planned.run(arrays)[1].item<double>()) / (2 * step);
+      const double slope = (above - planned.run(arrays).sum.item<double>()) / (2 * step);
       value = original;
-      ASSERT_NEAR(is_absent ? 0 : gradient.values<double>()[i], slope, 1e-5 * (1 + std::abs(slope)))
-          << "gradient " << next - 3 << ", element " << i;
+      ASSERT_NEAR(gradient->values<double>()[i], slope,
+                  std::min(1e-6 * scale + noise, 1e-5 * (1 + std::abs(slope))))
+          << "element " << i;
     }
+    ++gradient;
   }
 }
 
@@ -121,33 +66,29 @@ void check_tuned(const OpCase& c) {
     feeds.push_back(feeds[0]);
     for (int i = 0; i < c.batched; ++i) feeds.back()[i] = feeds[0][i].rows(0, rows);
   }
-  std::vector<std::vector<Array>> references;
+  std::vector<PlannedCase::Results> references;
   on_reference_path([&] {
-    Planned reference(c, feeds[0], c.differentiable);
+    PlannedCase reference(c, feeds[0], PlannedCase::fullest_mode(c));
     for (const auto& feed : feeds) references.push_back(reference.run(feed));
   });
   for_each_simd_target([&] {
-    Planned tuned(c, feeds[0], c.differentiable);
-    Planned frozen(c, feeds[0], false, true);
+    PlannedCase tuned(c, feeds[0], PlannedCase::fullest_mode(c));
+    PlannedCase frozen(c, feeds[0], Mode::value_with_constant_weights);
     for (std::size_t f = 0; f < feeds.size(); ++f) {
-      const std::vector<Array> results = tuned.run(feeds[f]);
-      for (std::size_t i = 0; i < results.size(); ++i) {
-        if (i != 1) {
-          EXPECT_TRUE(near(results[i], references[f][i], tolerance))
-              << "feed " << f << ", result " << i;
-        }
+      SCOPED_TRACE("feed " + std::to_string(f));
+      const PlannedCase::Results& want = references[f];
+      const PlannedCase::Results got = tuned.run(feeds[f]);
+      EXPECT_TRUE(near(got.value, want.value, tolerance));
+      for (std::size_t i = 0; i < got.gradients.size(); ++i) {
+        EXPECT_TRUE(near(got.gradients[i], want.gradients[i], tolerance)) << "gradient " << i;
+        EXPECT_TRUE(near_gradient(got.gradients[i], want.gradients[i], tolerance,
+                                  least_gradient_scale(want.gradients)))
+            << "gradient " << i;
       }
-      EXPECT_TRUE(near(frozen.run(feeds[f])[0], references[f][0], tolerance))
-          << "feed " << f << ", with constant weights";
+      EXPECT_TRUE(near(frozen.run(feeds[f]).value, want.value, tolerance))
+          << "with constant weights";
     }
   });
-}
-
-void for_each_case(const std::function<void(const OpCase&)>& check) {
-  for (const OpCase& c : op_cases()) {
-    SCOPED_TRACE(c.name);
-    EXPECT_NO_THROW(check(c));
-  }
 }
 
 TEST(OpTable, Values) {
@@ -166,34 +107,66 @@ TEST(OpTable, GradientsMatchFiniteDifferences) {
 
 TEST(OpTable, TunedMatchesGeneralOnEveryTarget) { for_each_case(check_tuned); }
 
+TEST(OpTable, FusedOpsEqualTheirPrimitives) {
+  std::set<const OpDef*> seen;
+  const Edit decompose = [&](const Node& node, const Tensors& inputs) {
+    if (node.op->decompose == nullptr) return Tensors();
+    Tensors primitives = node.op->decompose(inputs, node.attributes);
+    if (!primitives.empty()) seen.insert(node.op);
+    return primitives;
+  };
+  for_each_case([&](const OpCase& c) {
+    const std::vector<Array> arrays = inputs_as(c, float64);
+    for (const Mode mode : {PlannedCase::fullest_mode(c), Mode::value_with_constant_weights}) {
+      const Function fused = PlannedCase(c, arrays, mode).plan().graph;
+      const Function plain = edited_throughout(fused, decompose);
+      if (std::ranges::equal(plain.results, fused.results, TensorIdentity())) continue;
+      const std::vector<Array> want = run_lowered(fused, arrays);
+      const std::vector<Array> got = run_lowered(plain, arrays);
+      for (std::size_t i = 0; i < want.size(); ++i)
+        EXPECT_TRUE(near(got[i], want[i], 1e-9)) << "result " << i;
+    }
+  });
+  for (const OpDef* op : all_ops())
+    EXPECT_EQ(seen.contains(op), op->decompose != nullptr) << op->name;
+}
+
+TEST(OpTable, SavedAttributesReadBackAsTheyWere) {
+  for_each_case([](const OpCase& c) {
+    const Function written = inline_calls(PlannedCase(c, c.inputs, Mode::value).written(), true);
+    const Function restored =
+        edited_throughout(written, [](const Node& node, const Tensors& inputs) {
+          if (node.op->saved == nullptr || !node.bodies.empty()) return Tensors();
+          return apply_multi(*node.op, inputs,
+                             node.op->saved->read(node.op->saved->write(node.attributes)));
+        });
+    const auto value_of = [&](const Function& graph) {
+      Executor executor(compile(graph, {.training = true}), 1);
+      return run_plan(executor, c.inputs)[0];
+    };
+    EXPECT_TRUE(near(value_of(restored), value_of(written), 0));
+  });
+}
+
 TEST(OpTable, NamesAreUnique) {
   std::set<std::string_view> names;
   for (const OpDef* op : all_ops()) EXPECT_TRUE(names.insert(op->name).second) << op->name;
 }
 
 TEST(OpTable, EveryOpHasACase) {
-  for_each_case([](const OpCase& c) {
-    const Planned tuned(c, c.inputs, c.differentiable);
-    const Planned frozen(c, c.inputs, false, true);
-    on_reference_path([&] { const Planned reference(c, c.inputs, c.differentiable); });
+  std::set<const OpDef*> seen;
+  const auto note_ops = [&](const OpCase& c, Mode mode) {
+    const PlannedCase planned(c, c.inputs, mode);
+    visit_nested(planned.written(), [&](const Node& node) { seen.insert(node.op); });
+    seen.insert(planned.plan().ops.begin(), planned.plan().ops.end());
+  };
+  for_each_case([&](const OpCase& c) {
+    note_ops(c, PlannedCase::fullest_mode(c));
+    note_ops(c, Mode::value_with_constant_weights);
+    on_reference_path([&] { note_ops(c, PlannedCase::fullest_mode(c)); });
   });
-  for (const OpDef* op : all_ops())
-    EXPECT_TRUE(seen_ops.contains(op->name)) << op->name << " has no case";
+  for (const OpDef* op : all_ops()) EXPECT_TRUE(seen.contains(op)) << op->name << " has no case";
 }
 
 }  // namespace
-
-AddOpCases::AddOpCases(std::vector<OpCase> (*make)()) { case_makers().push_back(make); }
-
-std::vector<OpCase>& op_cases() {
-  static std::vector<OpCase> cases = [] {
-    std::vector<OpCase> all;
-    for (const auto make : case_makers()) {
-      for (OpCase& c : make()) all.push_back(std::move(c));
-    }
-    return all;
-  }();
-  return cases;
-}
-
 }  // namespace switchyard::tests

@@ -44,6 +44,19 @@ TEST(Format, VersionOneResumesWithTheSameDraws) {
   }
 }
 
+// The first release saved this model untrained, and reached the weights in the .npy file after two
+// steps. One of its conditionals holds a Dropout, and only one branch of the next uses its result.
+TEST(Format, VersionOneKeepsTheDrawsOfAConditionalThatCouldMove) {
+  const Array reached = read_npy(fixture("format1-chained.keras.weights.npy"));
+  for (const bool is_saved_again : {false, true}) {
+    Model model = load_model(fixture("format1-chained.keras"));
+    if (is_saved_again) model = reloaded(model);
+    for (int step = 0; step < 2; ++step)
+      model.train_on_batch({wave({8, 4}), ints({0, 1, 2, 3, 3, 2, 1, 3})}, wave({8, 4}));
+    EXPECT_TRUE(near(model.get_weights()[0], reached)) << is_saved_again;
+  }
+}
+
 // A constant in a graph, in a branch, in a recorded layer and among a layer's settings.
 Model version_two_model() {
   const Tensor x = Input({4}), id = row_index();

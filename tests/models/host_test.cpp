@@ -108,6 +108,8 @@ void expect_work_in(const char* moment, bool also_in_main) {
   unsetenv(StaticUser::variable);
 }
 
+TEST(HostDeathTest, LoadsInAStaticInitializer) { expect_work_in("initializer", true); }
+
 TEST(HostDeathTest, LoadsInAStaticDestructor) { expect_work_in("destructor", true); }
 
 TEST(HostDeathTest, LoadsFirstInAStaticDestructor) { expect_work_in("destructor", false); }

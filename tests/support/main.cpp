@@ -2,7 +2,7 @@
 
 #include <switchyard/settings.hpp>
 
-#include "runtime/options.hpp"
+#include "runtime/engine_options.hpp"
 
 namespace {
 

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "core/random.hpp"
-#include "runtime/options.hpp"
+#include "runtime/engine_options.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -125,7 +125,7 @@ std::string logged(const std::function<void()>& action) {
 
 void on_reference_path(const std::function<void()>& action) {
   const Finally restore([old = detail::engine_options()] { detail::engine_options() = old; });
-  detail::engine_options() = {.passes = false, .tuned = false, .poison = true};
+  detail::engine_options() = {.optimizes = false, .tuned = false, .poison = true};
   action();
 }
 

@@ -48,8 +48,8 @@ testing::AssertionResult refuses(const std::function<void()>& action,
                                  const std::vector<std::string>& words);
 // What `action` writes to std::clog.
 std::string logged(const std::function<void()>& action);
-// Runs `action` with passes and tuned kernels off: the reference. Plans are made when a model first
-// runs.
+// Runs `action` with optimising and tuned kernels off: the reference. Plans are made when a model
+// first runs.
 void on_reference_path(const std::function<void()>& action);
 // Runs `action` once for each SIMD target that the CPU has.
 void for_each_simd_target(const std::function<void()>& action);

@@ -1,177 +1,63 @@
 #include "autodiff/autodiff.hpp"
 
-#include <switchyard/ops.hpp>
+#include <switchyard/ops/arrays.hpp>
 
-#include "autodiff/presence.hpp"
-#include "graph/effects.hpp"
-#include "graph/leaves.hpp"
-#include "graph/switch.hpp"
+#include "autodiff/backward_sweep.hpp"
+#include "ops/gradients.hpp"
+#include "ops/presence.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-// One backward sweep over one function.
-class Sweep {
- public:
-  // `wanted` holds the tensors to differentiate for. A sweep over a branch inherits its variables,
-  // and its captures that depend on them, through `outer`.
-  Sweep(const Function& function, const TensorSet& wanted, AddedLosses losses, const Sweep* outer)
-      : nodes_(sorted_nodes(function)), wanted_(wanted), losses_(losses) {
-    if (outer == nullptr) {
-      active_ = wanted;
-    } else {
-      for (const Tensor& captured : function.parameters) {
-        if (outer->active_.contains(captured)) active_.insert(captured);
-      }
-    }
-    for (const Node* node : nodes_) {
-      if (!depends_on_wanted(*node)) continue;
-      for (const Tensor& output : node->outputs()) {
-        if (is_real(output.dtype())) active_.insert(output);
-      }
-    }
-  }
-
-  void add(const Tensor& tensor, const Tensor& gradient) {
-    if (gradient.defined() && is_active(tensor)) terms_[tensor].push_back(gradient);
-  }
-
-  Tensor total(const Tensor& tensor) {
-    const auto found = terms_.find(tensor);
-    if (found == terms_.end()) return {};
-    found->second = {add_present(std::move(found->second))};
-    return found->second[0];
-  }
-
-  void run() {
-    for (auto it = nodes_.rbegin(); it != nodes_.rend(); ++it) {
-      const Node& node = **it;
-      const OriginScope scope(node.origin);
-      Tensors gradients;
-      for (const Tensor& output : node.outputs()) gradients.push_back(total(output));
-      if (node.is(add_loss_op) && losses_ == AddedLosses::included) seed_loss(node);
-      if (node.is(switch_op)) {
-        through_switch(node, gradients);
-      } else if (std::ranges::any_of(gradients, &Tensor::defined)) {
-        through_op(node, std::move(gradients));
-      }
-    }
-  }
-
- private:
-  // A variable may be used only in branches deep inside, which this sweep never visits.
-  bool is_active(const Tensor& tensor) const {
-    return active_.contains(tensor) || (is_global(node_of(tensor)) && wanted_.contains(tensor));
-  }
-
-  // The variables and constants in a branch that gradients are wanted for.
-  Tensors wanted_globals(const Function& body) const {
-    Tensors globals;
-    TensorSet seen;
-    visit_nested(body, [&](const Node& node) {
-      if (is_global(node) && wanted_.contains(node.output()) && seen.insert(node.output()).second)
-        globals.push_back(node.output());
-    });
-    return globals;
-  }
-
-  bool depends_on_wanted(const Node& node) const {
-    if (std::ranges::any_of(node.inputs, [&](const Tensor& x) { return is_active(x); }))
-      return true;
-    return node.is(switch_op) && std::ranges::any_of(node.bodies, [&](const Function& body) {
-             return !wanted_globals(body).empty();
-           });
-  }
-
-  // The carrier's own gradient cannot tell whether the loss counts: an argmax uses it and gives
-  // none.
-  void seed_loss(const Node& node) {
-    const Tensor& loss = node.inputs[1];
-    add(loss, one_if_used(node.output(), loss.dtype()));
-  }
-
-  void through_op(const Node& node, Tensors gradients) {
-    std::vector<bool> needed;
-    for (const Tensor& input : node.inputs) needed.push_back(is_active(input));
-    if (std::ranges::find(needed, true) == needed.end()) return;
-    require(node.op->gradient != nullptr, "{} cannot be differentiated again", node.op->name);
-
-    // A rule needs all of its gradients once any is present.
-    Tensors given;
-    std::ranges::copy_if(gradients, std::back_inserter(given), &Tensor::defined);
-    const Tensors outputs = node.outputs();
-    for (std::size_t i = 0; given.size() > 1 && i < outputs.size(); ++i) {
-      if (gradients[i].defined()) gradients[i] = or_zeros(gradients[i], outputs[i], given);
-    }
-    const Tensors results = in_context(fmt::format("the gradient of {}", node.op->name), [&] {
-      return node.op->gradient({node.inputs, outputs, gradients, needed, node.attributes});
-    });
-    for (std::size_t i = 0; i < results.size(); ++i) add(node.inputs[i], results[i]);
-  }
-
-  void through_switch(const Node& node, const Tensors& gradients) {
-    const bool per_row = SwitchSpec::from(node.attributes).per_row;
-    Tensors inputs{node.output(0)};
-    std::ranges::copy_if(gradients, std::back_inserter(inputs), &Tensor::defined);
-    if (inputs.size() == 1 && losses_ == AddedLosses::ignored) return;
-
-    auto routes = std::make_shared<GradientRoutes>();
-    std::vector<Function> bodies;
-    Tensors targets;
-    TensorMap<int> output_for;
-    for (const Function& forward : node.bodies) {
-      Function& body = bodies.emplace_back();
-      std::vector<int>& reads = routes->inputs.emplace_back();
-      std::vector<int>& writes = routes->outputs.emplace_back();
-      Sweep sweep(forward, wanted_, losses_, this);
-      for (std::size_t i = 0; i < forward.results.size(); ++i) {
-        if (!gradients[i].defined()) continue;
-        body.parameters.push_back(make_placeholder(type_of(forward.results[i])));
-        reads.push_back(static_cast<int>(body.parameters.size()));
-        sweep.add(forward.results[i], body.parameters.back());
-      }
-      sweep.run();
-      Tensors sources = wanted_globals(forward);
-      sources.insert(sources.end(), forward.parameters.begin(), forward.parameters.end());
-      for (const Tensor& source : sources) {
-        const Tensor gradient = sweep.total(source);
-        if (!gradient.defined()) continue;
-        const auto [place, is_new] = output_for.emplace(source, static_cast<int>(targets.size()));
-        if (is_new) targets.push_back(source);
-        body.results.push_back(gradient);
-        writes.push_back(place->second);
-      }
-    }
-    if (targets.empty()) return;
-
-    const auto backward = new_node(switch_gradient_op, std::move(inputs));
-    for (const Tensor& target : targets) {
-      backward->types.push_back(type_of(target));
-      routes->has_rows.push_back(per_row && is_gathered(dims_of(target), dims_of(node.inputs[0])));
-    }
-    backward->bodies = std::move(bodies);
-    backward->payload = std::move(routes);
-    for (const auto& [target, output] : output_for) add(target, backward->output(output));
-  }
-
-  Nodes nodes_;
-  const TensorSet& wanted_;
-  AddedLosses losses_;
-  TensorSet active_;
-  TensorMap<Tensors> terms_;
-};
-
-}  // namespace
-
-Tensors differentiate(const Tensor& y, const Tensors& xs, AddedLosses losses, Tensors others) {
-  const TensorSet wanted(xs.begin(), xs.end());
-  others.push_back(y);
-  Sweep sweep({{}, others}, wanted, losses, nullptr);
-  sweep.add(y, ops::ones_like(y));
+// Undefined where no route leads from the first result to that tensor.
+Tensors gradients_of(const Function& function, const Tensors& xs, AddedLosses losses,
+                     Tapings& tapings) {
+  const BackwardSweep::Wanted wanted(xs);
+  BackwardSweep sweep(function, wanted, losses);
+  sweep.add(function.results[0], ops::ones_like(function.results[0]));
   sweep.run();
+  tapings = sweep.tapings();
   Tensors gradients;
   for (const Tensor& x : xs) gradients.push_back(sweep.total(x));
   return gradients;
+}
+
+Tensors expanded(const Tensors& inputs, Tapings& tapings) {
+  const Tensors xs(inputs.begin() + 1, inputs.end());
+  Tensors results = gradients_of({{}, {inputs[0]}}, xs, AddedLosses::ignored, tapings);
+  for (std::size_t i = 0; i < xs.size(); ++i)
+    results[i] = results[i].defined() ? or_zeros(results[i], xs[i]) : ops::zeros_like(xs[i]);
+  return results;
+}
+
+}  // namespace
+
+Differentiated differentiate(const Function& function, const Tensors& xs) {
+  Tapings tapings;
+  Differentiated result{function, {}};
+  for (const Tensor& gradient : gradients_of(function, xs, AddedLosses::included, tapings)) {
+    result.places.emplace_back();
+    if (!gradient.defined()) continue;
+    result.places.back() = result.function.results.size();
+    result.function.results.push_back(gradient);
+  }
+  result.function = with_tapes(result.function, tapings);
+  return result;
+}
+
+Function expand_gradients(const Function& function) {
+  Function graph = function;
+  for (;;) {
+    // Once a gradient has taped a node, the later ones wait until that is in place.
+    Tapings tapings;
+    const Function next = edited(Ordering(graph), [&](const Node& node, const Tensors& inputs) {
+      if (!tapings.empty()) return Tensors();
+      if (node.is(gradient_op)) return expanded(inputs, tapings);
+      return node.bodies.empty() ? Tensors() : with_bodies(node, inputs, expand_gradients);
+    });
+    if (tapings.empty()) return next;
+    graph = with_tapes(next, tapings);
+  }
 }
 
 }  // namespace switchyard::detail

@@ -1,22 +1,22 @@
 #pragma once
-// Reverse-mode differentiation, from a lowered graph to more graph.
+// Reverse-mode differentiation, from a lowered graph to more graph. What it gives is a lowered
+// graph like any other: passes may rewrite it, and it can be differentiated again.
 
-#include "graph/function.hpp"
+#include "graph/edit.hpp"
 
 namespace switchyard::detail {
 
-enum class AddedLosses : bool { ignored, included };
+struct Differentiated {
+  // The results, then the gradients that exist. Any of those may still be absent in a run.
+  Function function;
+  // For each tensor that was asked about: its gradient's place among the results, if it has one.
+  std::vector<std::optional<std::size_t>> places;
+};
 
-// The gradient of sum(y) for each of `xs`; undefined where no route leads to it. The others may
-// still be absent in a run. The graph must hold no calls, and must not be rewritten afterwards,
-// since the gradient of a switch refers to the forward bodies.
-// Losses that were added behind `others` are included too.
-Tensors differentiate(const Tensor& y, const Tensors& xs, AddedLosses losses, Tensors others = {});
+// Differentiates the sum of the first result, together with the losses that were added behind any.
+Differentiated differentiate(const Function& function, const Tensors& xs);
 
-// ops::gradients leaves this node, with inputs (y, xs...), until the graph is lowered.
-extern const OpDef gradient_op;
+// Replaces each ops::gradients by the graph that computes it.
 Function expand_gradients(const Function& function);
-
-OpList autodiff_ops();
 
 }  // namespace switchyard::detail

@@ -1,6 +1,13 @@
 #include "core/dims.hpp"
 
+#include <atomic>
+
 namespace switchyard::detail {
+
+Index new_row_symbol() {
+  static constinit std::atomic<Index> last{batch_rows};
+  return last -= 2;
+}
 
 Dims::Dims(const Shape& shape) {
   if (!shape.has_rank()) {

@@ -13,13 +13,21 @@ namespace switchyard::detail {
 
 using Index = std::int64_t;
 
-// A size that is unknown while building is one of these. The last two say where it comes from,
-// which decides what a per-row branch gathers.
+// A size that is unknown while building is negative. Below unknown_size it is a symbol that says
+// where the size comes from, which decides what a per-row branch gathers. Even symbols count rows:
+// those of the batch, or of one switch's branches. The odd one below each stands for those rows
+// reshaped together with other axes.
 inline constexpr Index unknown_size = -1;
 inline constexpr Index batch_rows = -2;
-inline constexpr Index merged_rows = -3;  // The batch axis, reshaped together with others.
+inline constexpr Index merged_rows = -3;
 
 constexpr bool is_rows(Index size) { return size <= batch_rows; }
+constexpr bool is_merged(Index size) { return is_rows(size) && size % 2 != 0; }
+// Whether two axes with this symbol are sure to have one size. Merged ones are not.
+constexpr bool counts_rows(Index size) { return is_rows(size) && !is_merged(size); }
+constexpr Index merged(Index rows) { return is_merged(rows) ? rows : rows - 1; }
+Index new_row_symbol();
+
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
@@ -93,6 +101,7 @@ constexpr bool compatible(Index a, Index b) { return a < 0 || b < 0 || a == b; }
 bool compatible(const Dims& a, const Dims& b);
 // The more telling of two sizes that must be equal.
 constexpr Index unify(Index a, Index b) {
+  if (is_merged(a) && counts_rows(b)) return b;
   if (is_rows(a) || b == unknown_size) return a;
   return is_rows(b) || a == unknown_size ? b : a;
 }

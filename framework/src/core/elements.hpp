@@ -14,6 +14,14 @@ constexpr bool is_real(DType dtype) { return dtype == float32 || dtype == float6
 constexpr bool is_integer(DType dtype) { return !is_real(dtype) && dtype != boolean; }
 constexpr Index bytes_of(DType dtype) { return static_cast<Index>(size_of(dtype)); }
 
+// The dtype in which values of two dtypes meet. An integer that meets a real takes its dtype.
+constexpr DType promote(DType a, DType b) {
+  for (const DType widest : {float64, float32, int64, int32, uint8}) {
+    if (a == widest || b == widest) return widest;
+  }
+  return boolean;
+}
+
 DType parse_dtype(std::string_view name);
 
 // Calls `action` with a zero of the dtype's C++ type.
@@ -25,8 +33,9 @@ decltype(auto) visit_dtype(DType dtype, Action&& action) {
     case int32: return action(std::int32_t{});
     case int64: return action(std::int64_t{});
     case float32: return action(float{});
-    default: return action(double{});
+    case float64: return action(double{});
   }
+  fail("unknown dtype {}", static_cast<int>(dtype));
 }
 
 template <class Action>

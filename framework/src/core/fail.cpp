@@ -25,6 +25,12 @@ void throw_formatted(fmt::string_view format, fmt::format_args arguments) {
   throw Error(fmt::vformat(format, arguments));
 }
 
+void throw_in_context(std::string_view context, const Error& error) {
+  const std::string message = fmt::format("{}: {}", context, error.what());
+  if (dynamic_cast<const ShapeError*>(&error) != nullptr) throw ShapeError(message);
+  throw Error(message);
+}
+
 std::string join(const std::vector<std::string>& words, std::string_view separator) {
   std::string text;
   for (const std::string& word : words) {

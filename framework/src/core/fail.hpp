@@ -13,6 +13,12 @@
 
 namespace switchyard::detail {
 
+// The inputs do not suit an op. It is the only error that may wait until a branch is taken.
+class ShapeError : public Error {
+ public:
+  using Error::Error;
+};
+
 [[noreturn]] void throw_formatted(fmt::string_view format, fmt::format_args arguments);
 
 // Throws an Error.
@@ -29,13 +35,26 @@ void require(bool holds, fmt::string_view format, const Args&... arguments) {
   }
 }
 
+// Throws an error of the same kind, with `context` in front of its message.
+[[noreturn]] void throw_in_context(std::string_view context, const Error& error);
+
 // Runs `action`, and puts `context` in front of any Error's message.
 template <class Action>
 decltype(auto) in_context(std::string_view context, Action&& action) {
   try {
     return action();
   } catch (const Error& error) {
-    fail("{}: {}", context, error.what());
+    throw_in_context(context, error);
+  }
+}
+
+// Runs a check of shapes and dtypes, so that any Error is a ShapeError.
+template <class Check>
+decltype(auto) checking_shapes(Check&& check) {
+  try {
+    return check();
+  } catch (const Error& error) {
+    throw ShapeError(error.what());
   }
 }
 

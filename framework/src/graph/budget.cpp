@@ -18,12 +18,8 @@ NodeBudget::~NodeBudget() { current_budget = outer_; }
 
 void NodeBudget::spend() {
   if (current_budget == nullptr) return;
-  ++current_budget->spent_;
-  current_budget->check();
-}
-
-void NodeBudget::check() const {
-  require(spent_ <= limit_, "the model has more ops than the limit max_ops = {}", limit_);
+  require(++current_budget->spent_ <= current_budget->limit_,
+          "the model has more ops than the limit max_ops = {}", current_budget->limit_);
 }
 
 }  // namespace switchyard::detail

@@ -14,8 +14,6 @@ class NodeBudget {
   NodeBudget& operator=(const NodeBudget&) = delete;
 
   static void spend();
-  // Throws if the budget ran out, even where a branch swallowed that error.
-  void check() const;
 
  private:
   std::int64_t limit_;

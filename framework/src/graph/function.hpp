@@ -1,22 +1,13 @@
 #pragma once
-// Walking, tracing and copying sub-graphs. Nothing here recurses on the length of a chain.
+// Tracing and copying sub-graphs, where types may change. See graph/edit.hpp for where they do not.
 
 #include <functional>
 #include <optional>
 
-#include "graph/node.hpp"
+#include "graph/ordering.hpp"
 
 namespace switchyard::detail {
 
-using Nodes = std::vector<const Node*>;
-
-// The nodes behind `results`, inputs first, in an order that depends only on the structure. Tensors
-// for which `is_boundary` holds are not entered, and neither are bodies.
-Nodes sorted_nodes(const Tensors& results, const std::function<bool(const Tensor&)>& is_boundary);
-Nodes sorted_nodes(const Function& function);
-// Visits every node, and those in bodies before the node that holds them.
-void visit_nested(const Function& function, const std::function<void(const Node&)>& visit);
-bool contains_op(const Function& function, const OpDef& op);
 // Runs `build` and wraps what it made. Older tensors that it used follow `parameters` as captures.
 Function trace(Tensors parameters, const std::function<Tensors()>& build);
 
@@ -37,6 +28,8 @@ extern const OpDef call_op;
 struct CallSite : Payload {
   // What ops::training() is fixed to inside the call, if anything.
   virtual std::optional<bool> fixed_training() const = 0;
+
+  std::size_t arguments = 0;  // The inputs that are not captures.
 };
 
 // The first parameters of `body` take `arguments`; the rest are its captures.

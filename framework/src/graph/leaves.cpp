@@ -1,36 +1,51 @@
 #include "graph/leaves.hpp"
 
 #include <switchyard/ops/control_flow.hpp>
-#include <switchyard/ops/math.hpp>
+
+#include "graph/rows.hpp"
 
 namespace switchyard {
 namespace detail {
 
-const OpDef placeholder_op{.name = "placeholder", .min_inputs = 0};
-const OpDef constant_op{.name = "constant", .min_inputs = 0};
-const OpDef variable_op{.name = "variable", .min_inputs = 0};
-const OpDef training_op{
-    .name = "training", .min_inputs = 0, .flags = is_unfoldable, .infer = [](Inference& in) {
-      in.outputs[0] = {boolean, {}};
-    }};
+namespace {
 
-const OpDef in_row_branch_op{.name = "in_row_branch",
-                             .min_inputs = 0,
-                             .flags = is_unfoldable | is_internal,
-                             .infer = training_op.infer};
+struct PlaceholderName {
+  std::string name;
+};
+
+constexpr OpDef leaf(std::string_view name) {
+  return {.name = name, .min_inputs = 0, .row_wise = never_row_wise};
+}
+
+// A boolean scalar that lowering replaces by a constant.
+constexpr OpDef question(std::string_view name, unsigned flags) {
+  OpDef op = leaf(name);
+  op.flags = is_unfoldable | flags;
+  op.infer = [](Inference& in) { in.outputs[0] = {boolean, {}}; };
+  return op;
+}
+
+}  // namespace
+
+constinit const OpDef placeholder_op = leaf("placeholder");
+constinit const OpDef constant_op = leaf("constant");
+constinit const OpDef variable_op = leaf("variable");
+constinit const OpDef training_op = question("training", 0);
+constinit const OpDef in_row_branch_op = question("in_row_branch", is_internal);
 
 Tensor in_row_branch() { return apply(in_row_branch_op, {}); }
 
 Tensor make_placeholder(const Type& type, std::string name) {
   const auto node = new_node(placeholder_op, {});
   node->types = {type};
-  node->attributes.text = std::move(name);
+  node->attributes = PlaceholderName{std::move(name)};
   return node->output();
 }
 
 Tensor placeholder_like(const Tensor& argument) {
   const auto node = new_node(placeholder_op, {});
   node->types = {type_of(argument)};
+  node->attributes = PlaceholderName{};
   if (!is_real(argument.dtype())) node->known = node_of(argument).known;
   return node->output();
 }
@@ -44,11 +59,15 @@ Tensor make_constant(Array value) {
 
 Tensor scalar(double value, DType dtype) { return make_constant(Array(value).astype(dtype)); }
 
-Tensor cast_to(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : ops::cast(x, dtype);
+Tensor left_out() {
+  const auto node = new_node(constant_op, {});
+  node->types = {Type::left_out(float32)};
+  return node->output();
 }
 
-Tensor as_real(const Tensor& x) { return cast_to(x, std::max(x.dtype(), float32)); }
+std::string input_name(const Node& node) {
+  return node.is(placeholder_op) ? node.attributes.as<PlaceholderName>().name : "";
+}
 
 Weight& weight_of(const Tensor& variable) {
   const Node& node = node_of(variable);

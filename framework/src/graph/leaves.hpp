@@ -8,9 +8,9 @@
 
 namespace switchyard::detail {
 
-extern const OpDef placeholder_op;  // Its name, if it is a model's input, is in `text`.
-extern const OpDef constant_op;     // Its values are in Node::known.
-extern const OpDef variable_op;     // Its payload is a Weight.
+extern const OpDef placeholder_op;
+extern const OpDef constant_op;  // Its values are in Node::known, unless it is left out.
+extern const OpDef variable_op;  // Its payload is a Weight.
 extern const OpDef training_op;
 extern const OpDef in_row_branch_op;
 
@@ -33,9 +33,10 @@ Tensor make_constant(Array value);
 // A boolean scalar, fixed when the graph is lowered: whether a per-row branch encloses it.
 Tensor in_row_branch();
 Tensor scalar(double value, DType dtype);
-Tensor cast_to(const Tensor& x, DType dtype);
-// `x` if it is real, and otherwise `x` as float32.
-Tensor as_real(const Tensor& x);
+// Stands for an optional input that is not given.
+Tensor left_out();
+// The name of a model's input; empty for any other node.
+std::string input_name(const Node& node);
 
 // Whether a node is visible in every function without being captured.
 inline bool is_global(const Node& node) { return node.is(constant_op) || node.is(variable_op); }

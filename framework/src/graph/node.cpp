@@ -1,9 +1,10 @@
 #include "graph/node.hpp"
 
 #include <atomic>
+#include <utility>
 
 #include "graph/budget.hpp"
-#include "runtime/evaluate.hpp"
+#include "graph/evaluate.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -11,8 +12,10 @@ namespace {
 // Enough for indices, predicates and sizes. Larger constants are folded when a plan is made.
 constexpr Index largest_known_value = 64;
 
-std::atomic<std::uint64_t> node_count{0};
-thread_local std::shared_ptr<const std::string> current_origin;
+// None of these has a destructor, so graphs can still be made while the program exits.
+constinit std::atomic<std::uint64_t> trace_count{0};
+constinit thread_local std::uint64_t current_trace = 0;
+constinit thread_local const std::shared_ptr<const std::string>* current_origin = nullptr;
 
 // Deleting a node releases its inputs. A list instead of recursion keeps long chains off the stack.
 void delete_node(Node* node) {
@@ -81,38 +84,49 @@ std::shared_ptr<Node> new_node(const OpDef& op, Tensors inputs) {
   node->op = &op;
   node->inputs = std::move(inputs);
   for (Tensor& input : node->inputs) TensorAccess::set_mask(input, nullptr);
-  node->origin = current_origin;
-  node->id = node_count++;
+  if (current_origin != nullptr) node->origin = *current_origin;
+  node->trace = current_trace;
   return node;
 }
 
-std::uint64_t next_node_id() { return node_count; }
-
-Tensors apply_multi(const OpDef& op, Tensors inputs, Attributes attributes,
-                    std::shared_ptr<Payload> payload) {
+Tensors apply_multi(const OpDef& op, Tensors inputs, Attributes attributes) {
   const std::shared_ptr<Node> node = new_node(op, std::move(inputs));
   node->attributes = std::move(attributes);
-  node->payload = std::move(payload);
   in_context(op.name, [&] {
     const Index count = std::ssize(node->inputs);
     require(op.infer != nullptr, "is not an op that takes only inputs and attributes");
     require(count >= op.min_inputs && count <= op.max_inputs, "cannot take {} inputs", count);
-    infer_types(*node);
+    checking_shapes([&] { infer_types(*node); });
   });
   node->known = evaluate_if_known(*node, largest_known_value);
   return node->outputs();
 }
 
-Tensor apply(const OpDef& op, Tensors inputs, Attributes attributes,
-             std::shared_ptr<Payload> payload) {
-  return apply_multi(op, std::move(inputs), std::move(attributes), std::move(payload))[0];
+Tensor apply(const OpDef& op, Tensors inputs, Attributes attributes) {
+  return apply_multi(op, std::move(inputs), std::move(attributes))[0];
 }
 
-OriginScope::OriginScope(std::shared_ptr<const std::string> origin) : outer_(current_origin) {
-  if (origin) current_origin = std::move(origin);
+Tensors pick(const Tensors& tensors, std::span<const int> positions) {
+  Tensors picked;
+  picked.reserve(positions.size());
+  for (const int position : positions) picked.push_back(tensors[position]);
+  return picked;
 }
 
-OriginScope::~OriginScope() { current_origin = std::move(outer_); }
+TraceScope::TraceScope() : outer_(std::exchange(current_trace, ++trace_count)) {}
+
+TraceScope::TraceScope(const Node& node) : outer_(std::exchange(current_trace, node.trace)) {}
+
+TraceScope::~TraceScope() { current_trace = outer_; }
+
+bool TraceScope::holds(const Node& node) { return node.trace >= current_trace; }
+
+OriginScope::OriginScope(std::shared_ptr<const std::string> origin)
+    : origin_(std::move(origin)), outer_(current_origin) {
+  if (origin_) current_origin = &origin_;
+}
+
+OriginScope::~OriginScope() { current_origin = outer_; }
 
 StaticReads& static_reads() {
   thread_local StaticReads reads;

@@ -22,6 +22,25 @@ struct Function {
   Tensors results;
 };
 
+// Joins a body's parameter to an input of its node, or a result to an output.
+struct Link {
+  static constexpr int whole = -1;
+
+  int place = 0;
+  bool by_rows = false;     // The body has only its own rows of that tensor.
+  int entry = whole;        // If that tensor is a tape: which of the body's entries.
+  bool shape_only = false;  // For a result on a tape: its memory is not kept.
+};
+
+// The parameters of a traced body are the very tensors that it captured. Lowering closes it: then
+// they are placeholders, and the links are all that joins it to the graph outside.
+struct Body : Function {
+  std::vector<Link> sources{}, targets{};  // For each parameter and result. A call needs none.
+  // If not empty, the shapes no longer suit this body. It has no results, and throws this if it
+  // runs.
+  std::string fault{};
+};
+
 // What a node refers to outside the graph: a weight, or the layer that was called.
 struct Payload {
   Payload() = default;
@@ -34,14 +53,14 @@ struct Node : std::enable_shared_from_this<Node> {
   const OpDef* op = nullptr;
   Attributes attributes;
   Tensors inputs;
-  std::vector<Type> types;       // Of the outputs.
-  std::vector<Function> bodies;  // Of a call or a switch.
+  std::vector<Type> types;  // Of the outputs.
+  std::vector<Body> bodies;
   std::shared_ptr<Payload> payload;
   // The values of a single output, if they are known while building. The node stays what it is, so
   // that gradients still pass through it.
   std::optional<Array> known;
   std::shared_ptr<const std::string> origin;  // The name of the layer that made it.
-  std::uint64_t id = 0;                       // Grows with time.
+  std::uint64_t trace = 0;                    // The number of the TraceScope that it was made in.
 
   bool is(const OpDef& def) const { return op == &def; }
   Tensor output(int index = 0) const;
@@ -88,14 +107,29 @@ using TensorMap = std::unordered_map<Tensor, T, TensorIdentity, TensorIdentity>;
 using TensorSet = std::unordered_set<Tensor, TensorIdentity, TensorIdentity>;
 
 // Adds an op to the graph, checking its inputs and working out its types.
-Tensors apply_multi(const OpDef& op, Tensors inputs, Attributes attributes = {},
-                    std::shared_ptr<Payload> payload = nullptr);
-Tensor apply(const OpDef& op, Tensors inputs, Attributes attributes = {},
-             std::shared_ptr<Payload> payload = nullptr);
+Tensors apply_multi(const OpDef& op, Tensors inputs, Attributes attributes = {});
+Tensor apply(const OpDef& op, Tensors inputs, Attributes attributes = {});
 // A blank node, for the few ops that set their own types.
 std::shared_ptr<Node> new_node(const OpDef& op, Tensors inputs);
-// The id that the next node will get.
-std::uint64_t next_node_id();
+// The tensors at some positions of a list.
+Tensors pick(const Tensors& tensors, std::span<const int> positions);
+
+// While one exists on this thread, new nodes belong to one function that is being traced.
+class TraceScope {
+ public:
+  TraceScope();
+  // For nodes that belong wherever `node` does.
+  explicit TraceScope(const Node& node);
+  ~TraceScope();
+  TraceScope(const TraceScope&) = delete;
+  TraceScope& operator=(const TraceScope&) = delete;
+
+  // Whether a node was made in the innermost scope, or in one that has opened since.
+  static bool holds(const Node& node);
+
+ private:
+  std::uint64_t outer_;
+};
 
 // Names the layer that new nodes belong to, while it exists.
 class OriginScope {
@@ -106,7 +140,8 @@ class OriginScope {
   OriginScope& operator=(const OriginScope&) = delete;
 
  private:
-  std::shared_ptr<const std::string> outer_;
+  std::shared_ptr<const std::string> origin_;
+  const std::shared_ptr<const std::string>* outer_;
 };
 
 // Counts, for this thread, the reads of static facts that C++ code may have baked into a graph.

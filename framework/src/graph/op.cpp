@@ -1,7 +1,5 @@
 #include "graph/op.hpp"
 
-#include "graph/node.hpp"
-
 namespace switchyard::detail {
 
 const Dims& Inference::shape_of_rank_at_least(int i, int rank) const {
@@ -31,24 +29,14 @@ void Inference::need_reals(int begin, int end) const {
   need_same_dtype(begin, end);
 }
 
+void Inference::set_if_wanted(int output, bool is_wanted, const Dims& shape) const {
+  outputs[output] = is_wanted ? Type{dtype(0), shape} : Type::left_out(dtype(0));
+}
+
 void same_shape(Inference& in) { in.outputs[0].shape = in.shape(0); }
 
 Tensors no_gradient(const Backward& /*b*/) { return {}; }
 
 Tensors pass_gradient(const Backward& b) { return {b.dy()}; }
-
-bool always_row_wise(const Node& /*node*/) { return true; }
-
-bool row_wise_if_broadcast(const Node& node) {
-  return std::ranges::all_of(node.inputs, [&](const Tensor& input) {
-    const Dims& shape = dims_of(input);
-    if (shape.rank() < node.types[0].shape.rank()) return shape.rank() == 0 || !is_rows(shape[0]);
-    return shape[0] == 1 || is_rows(shape[0]);
-  });
-}
-
-bool row_wise_off_axis(const Node& node) {
-  return dims_of(node.inputs[0]).axis(node.attributes.integer(0)) != 0;
-}
 
 }  // namespace switchyard::detail

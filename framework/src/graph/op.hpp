@@ -1,68 +1,22 @@
 #pragma once
 // What a primitive op is: a shape rule, a general kernel and a gradient, in one OpDef.
 
-#include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
 #include <switchyard/tensor.hpp>
+#include <utility>
 #include <vector>
 
-#include "core/elements.hpp"
+#include "core/attributes.hpp"
+#include "kernels/value.hpp"
 
 namespace switchyard::detail {
 
-struct Block;
+struct BodyRules;
+struct Epilogue;
 class Kernel;
-
-struct Type {
-  DType dtype = float32;
-  Dims shape;
-  // For an integer scalar that holds a size: which unknown size it is.
-  Index symbol = unknown_size;
-};
-
-// A tensor at run time. While building, `data` is set only where the values are known.
-struct Value : Type {
-  void* data = nullptr;
-  Block* block = nullptr;  // Null for memory that the run does not own.
-  Index size = 1;
-  std::uint64_t shape_version = 0;
-  bool present = false;  // False for a gradient that does not exist.
-
-  template <class T>
-  T* as() const {
-    return static_cast<T*>(data);
-  }
-  Index bytes() const { return size * bytes_of(dtype); }
-  void set_shape(const Dims& dims) {
-    if (shape == dims) return;
-    size = dims.size();
-    shape = dims;
-    ++shape_version;
-  }
-};
-
-// An op's settings. They may come from a file, so a shape rule checks all that its kernels use.
-struct Attributes {
-  std::vector<Index> ints{};
-  std::vector<double> reals{};
-  std::string text{};
-
-  Index integer(std::size_t i) const {
-    require(i < ints.size(), "an integer attribute is missing");
-    return ints[i];
-  }
-  double real(std::size_t i) const {
-    require(i < reals.size(), "a real attribute is missing");
-    return reals[i];
-  }
-  DType dtype(std::size_t i) const {
-    require(integer(i) >= 0 && ints[i] <= static_cast<Index>(float64), "unknown dtype {}", ints[i]);
-    return static_cast<DType>(ints[i]);
-  }
-};
+struct OpDef;
 
 // Thrown by Inference::shape. The outputs then keep their dtypes and have no known rank.
 struct UnknownRank {};
@@ -72,8 +26,13 @@ struct UnknownRank {};
 struct Inference {
   std::span<Value* const> inputs;
   std::span<Type> outputs;
-  const Attributes& attributes;
+  const Attributes& settings;
 
+  // They may come from a file, so a shape rule checks all that its kernels rely on.
+  template <class Settings>
+  const Settings& attributes() const {
+    return settings.as<Settings>();
+  }
   int count() const { return static_cast<int>(inputs.size()); }
   DType dtype(int i) const { return inputs[i]->dtype; }
   const Dims& shape(int i) const {
@@ -87,16 +46,23 @@ struct Inference {
   // Throws unless inputs `begin` up to `end` are all float32 or all float64.
   void need_reals(int begin, int end) const;
   void need_same_dtype(int begin, int end) const;
+  // Gives an output its shape, or leaves it out.
+  void set_if_wanted(int output, bool is_wanted, const Dims& shape) const;
 };
 
 // What a gradient rule sees. It returns one tensor for each input, undefined where there is none.
 struct Backward {
+  const OpDef& op;
+  const Attributes& settings;
   const Tensors& inputs;
   const Tensors& outputs;
   const Tensors& gradients;  // Of the outputs. With several, some may be undefined.
   const std::vector<bool>& needed;
-  const Attributes& attributes;
 
+  template <class Settings>
+  const Settings& attributes() const {
+    return settings.as<Settings>();
+  }
   const Tensor& x() const { return inputs[0]; }
   const Tensor& y() const { return outputs[0]; }
   const Tensor& dy() const { return gradients[0]; }
@@ -107,19 +73,18 @@ enum OpFlags : unsigned {
   is_view = 1U << 0,
   // Output 0 may overwrite an input of the same shape and dtype.
   works_in_place = 1U << 1,
-  // The shape rule reads Inference::extent, so it runs at every step.
-  reads_extents = 1U << 2,
   // Runs even if some inputs are absent, and calls Kernel::allocate or Kernel::alias itself.
-  manages_outputs = 1U << 3,
+  manages_outputs = 1U << 2,
   // Never evaluated ahead of time.
-  is_unfoldable = 1U << 4,
+  is_unfoldable = 1U << 3,
   // Never moved into a branch.
-  is_pinned = 1U << 5,
-  // ints are {has_seed, seed, stream}; the stream is numbered when a graph is lowered.
+  is_pinned = 1U << 4,
+  // Means something else in a per-row branch, so it is never moved into one.
+  speaks_for_all_rows = 1U << 5,
+  // Its attributes are a RandomSpec.
   is_random = 1U << 6,
-  // Inputs are (x, weights[, bias]), with the output's last axis last in the weights, and ints[0]
-  // is a FusedActivation. Passes fold a following bias, scale or activation into such an op.
-  takes_epilogue = 1U << 7,
+  // Passes input 0 on, and does something besides, which a copy of it would do again.
+  has_effect = 1U << 7,
   // Made only by passes, gradients and built-in layers, so never in a file, and free to change.
   is_internal = 1U << 8,
 };
@@ -136,27 +101,44 @@ struct OpDef {
   unsigned flags = 0;
   // From this input on, only shapes are read, so the values need not stay in memory.
   int first_shape_only = any_count;
+  // From this input on, each is a size that Inference::extent reads, so the rule runs at every
+  // step.
+  int first_extent = any_count;
+  // How a file holds its attributes. Null if it has none, or is internal.
+  const AttributeCodec* saved = nullptr;
   void (*infer)(Inference&) = nullptr;
   // Uses tuned code only if Kernel::tuned(). Not called when every output is empty.
   void (*kernel)(Kernel&) = nullptr;
-  // Null if the op cannot be differentiated; no_gradient if it passes none back.
+  // no_gradient if it passes none back. If null, the gradient is that of `decompose`, if any.
   Tensors (*gradient)(const Backward&) = nullptr;
-  // Whether each output row depends on that row of the inputs alone. Null means no.
-  bool (*row_wise)(const Node&) = nullptr;
+  // Whether the op, run on some of the rows of the inputs that have rows and on the whole of the
+  // others, gives those rows of its outputs. It is asked only if all rows are on first axes, and
+  // the outputs have them too. Every op states it: see graph/rows.hpp for the usual answers.
+  bool (*row_wise)(const Node&);
+  // For a fused op: the primitives that it stands for. An empty result means that it is one itself.
+  Tensors (*decompose)(const Tensors& inputs, const Attributes&) = nullptr;
   // Work on constant inputs that is done once for each tuned plan, such as packing weights.
   std::shared_ptr<const void> (*prepare)(const Node&) = nullptr;
+  // For a product that can take in the ops after it; see ops/epilogue.hpp.
+  const Epilogue* epilogue = nullptr;
+  // For an op with bodies, in place of the shape rule, the kernel and the gradient.
+  const BodyRules* bodies = nullptr;
 
   bool has(unsigned flag) const { return (flags & flag) != 0; }
 };
 
 using OpList = std::vector<const OpDef*>;
 
+// The attributes of an op along one axis.
+struct AlongAxis {
+  Index axis = 0;
+
+  void fields(AttributeFields& f) { f(axis); }
+};
+
 // Rules that many ops share.
 void same_shape(Inference& in);
 Tensors no_gradient(const Backward& b);
 Tensors pass_gradient(const Backward& b);
-bool always_row_wise(const Node& node);
-bool row_wise_if_broadcast(const Node& node);  // For element-wise ops.
-bool row_wise_off_axis(const Node& node);      // For ops along the axis in ints[0].
 
 }  // namespace switchyard::detail

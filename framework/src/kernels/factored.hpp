@@ -7,9 +7,7 @@
 
 namespace switchyard::detail {
 
-// In factors, a gradient has shape (1, rows, features + units) and holds all of x, then all of dz.
-inline constexpr int factored_rank = 3;
-
+// A value of Form::factors has shape (rows, features + units), and holds all of x, then all of dz.
 bool is_worth_factoring(Index rows, Index features, Index units);
 
 struct Factors {

@@ -12,19 +12,28 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-// The gradient for one side, before broadcasting is undone.
-using SideGradient = Tensor (*)(const Tensor& dy, const Tensor& a, const Tensor& b,
-                                const Tensor& y);
+// What the gradient for one side sees: y = op(a, b). Broadcasting is undone afterwards.
+struct Sides {
+  const Tensor &dy, &a, &b, &y;
+};
+using SideGradient = Tensor (*)(const Sides&);
+
+enum class Domain : std::uint8_t {
+  reals,      // Integers are taken as float32.
+  numbers,    // Booleans are taken as int32.
+  predicate,  // Takes any dtype, and gives booleans.
+};
 
 struct BinaryRule {
   std::string_view name;
+  Domain domain = Domain::numbers;
   BinaryFunction<double> real;
-  BinaryFunction<Index> integer = nullptr;  // Without it, integers are taken as float32.
+  BinaryFunction<Index> integer = nullptr;
   BinaryMath tuned = BinaryMath::none;
-  SideGradient left = nullptr;
-  SideGradient right = nullptr;
-  // Set only for a predicate. False if it leaves this dtype to the general kernel.
+  // For a predicate. False if it leaves this dtype to the general kernel.
   bool (*tuned_predicate)(Kernel&) = nullptr;
+  SideGradient a_gradient = nullptr;
+  SideGradient b_gradient = nullptr;
   unsigned flags = 0;
 };
 
@@ -82,18 +91,18 @@ struct BinaryOp : OpDef {
       : OpDef{.name = given.name,
               .min_inputs = 2,
               .flags = works_in_place | given.flags,
-              .infer = given.tuned_predicate != nullptr ? infer_predicate
-                       : given.integer != nullptr       ? infer_any
-                                                        : infer_real,
+              .infer = given.domain == Domain::predicate ? infer_predicate
+                       : given.domain == Domain::numbers ? infer_any
+                                                         : infer_real,
               .kernel = run,
               .gradient = differentiate,
               .row_wise = row_wise_if_broadcast},
         rule(given) {}
 
   Tensor operator()(const Operand& a, const Operand& b) const {
-    const DType floor = rule.tuned_predicate != nullptr ? boolean
-                        : rule.integer != nullptr       ? int32
-                                                        : float32;
+    const DType floor = rule.domain == Domain::predicate ? boolean
+                        : rule.domain == Domain::numbers ? int32
+                                                         : float32;
     auto [left, right] = TensorAccess::promote(a, b, floor);
     return apply(*this, {std::move(left), std::move(right)});
   }
@@ -127,13 +136,13 @@ struct BinaryOp : OpDef {
   }
 
   static Tensors differentiate(const Backward& b) {
-    const BinaryRule& own = static_cast<const BinaryOp&>(*node_of(b.y()).op).rule;
+    const BinaryRule& own = static_cast<const BinaryOp&>(b.op).rule;
     Tensors gradients(2);
     for (const int side : {0, 1}) {
-      const SideGradient rule_for_side = side == 0 ? own.left : own.right;
+      const SideGradient rule_for_side = side == 0 ? own.a_gradient : own.b_gradient;
       if (!b.needed[side] || rule_for_side == nullptr) continue;
       gradients[side] =
-          sum_like(rule_for_side(b.dy(), b.inputs[0], b.inputs[1], b.y()), b.inputs[side]);
+          sum_like(rule_for_side({b.dy(), b.inputs[0], b.inputs[1], b.y()}), b.inputs[side]);
     }
     return gradients;
   }
@@ -161,82 +170,119 @@ double real_mod(double a, double b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-using T = const Tensor&;
-constexpr SideGradient unchanged = [](T dy, T, T, T) { return dy; };
+Index wrapping_subtract(Index a, Index b) { return wrapping_add(a, wrapping_multiply(b, -1)); }
 
-const BinaryOp add_op({"add", [](double a, double b) { return a + b; }, wrapping_add,
-                       BinaryMath::add, unchanged, unchanged});
-const BinaryOp subtract_op({"subtract", [](double a, double b) { return a - b; },
-                            [](Index a, Index b) {
-                              return wrapping_add(a, wrapping_multiply(b, -1));
-                            },
-                            BinaryMath::subtract, unchanged, [](T dy, T, T, T) { return -dy; }});
-const BinaryOp multiply_op({"multiply", [](double a, double b) { return a * b; }, wrapping_multiply,
-                            BinaryMath::multiply, [](T dy, T, T b, T) { return dy * b; },
-                            [](T dy, T a, T, T) { return dy * a; }});
-const BinaryOp divide_op({"divide", [](double a, double b) { return a / b; }, nullptr,
-                          BinaryMath::divide, [](T dy, T, T b, T) { return dy / b; },
-                          [](T dy, T, T b, T y) { return -dy * y / b; }});
-const BinaryOp floor_divide_op({"floor_divide",
-                                [](double a, double b) { return std::floor(a / b); },
-                                floor_quotient});
-const BinaryOp mod_op({"mod", real_mod,
-                       [](Index a, Index b) {
-                         return wrapping_add(
-                             a, wrapping_multiply(wrapping_multiply(floor_quotient(a, b), b), -1));
-                       },
-                       BinaryMath::none, unchanged,
-                       [](T dy, T a, T b, T) { return -dy * ops::floor_divide(a, b); }});
-const BinaryOp power_op(
-    {"power", [](double a, double b) { return std::pow(a, b); }, integer_power, BinaryMath::none,
-     [](T dy, T a, T b, T) { return dy * b * ops::power(a, ops::where(b == 0, 1, b - 1)); },
-     [](T dy, T a, T, T y) { return dy * y * ops::log(ops::where(a > 0, a, 1)); }});
-const BinaryOp maximum_op({"maximum", larger<double>, larger<Index>, BinaryMath::maximum,
-                           [](T dy, T a, T b, T) { return ops::where(a >= b, dy, 0); },
-                           [](T dy, T a, T b, T) { return ops::where(a >= b, 0, dy); }});
-const BinaryOp minimum_op({"minimum", smaller<double>, smaller<Index>, BinaryMath::minimum,
-                           [](T dy, T a, T b, T) { return ops::where(a <= b, dy, 0); },
-                           [](T dy, T a, T b, T) { return ops::where(a <= b, 0, dy); }});
+Index integer_mod(Index a, Index b) {
+  return wrapping_subtract(a, wrapping_multiply(floor_quotient(a, b), b));
+}
+
+Tensor unchanged(const Sides& s) { return s.dy; }
+
+constinit const BinaryOp add_op({.name = "add",
+                                 .real = [](double a, double b) { return a + b; },
+                                 .integer = wrapping_add,
+                                 .tuned = BinaryMath::add,
+                                 .a_gradient = unchanged,
+                                 .b_gradient = unchanged});
+constinit const BinaryOp subtract_op({.name = "subtract",
+                                      .real = [](double a, double b) { return a - b; },
+                                      .integer = wrapping_subtract,
+                                      .tuned = BinaryMath::subtract,
+                                      .a_gradient = unchanged,
+                                      .b_gradient = [](const Sides& s) { return -s.dy; }});
+constinit const BinaryOp multiply_op({.name = "multiply",
+                                      .real = [](double a, double b) { return a * b; },
+                                      .integer = wrapping_multiply,
+                                      .tuned = BinaryMath::multiply,
+                                      .a_gradient = [](const Sides& s) { return s.dy * s.b; },
+                                      .b_gradient = [](const Sides& s) { return s.dy * s.a; }});
+constinit const BinaryOp divide_op({.name = "divide",
+                                    .domain = Domain::reals,
+                                    .real = [](double a, double b) { return a / b; },
+                                    .tuned = BinaryMath::divide,
+                                    .a_gradient = [](const Sides& s) { return s.dy / s.b; },
+                                    .b_gradient =
+                                        [](const Sides& s) { return -s.dy * s.y / s.b; }});
+constinit const BinaryOp floor_divide_op({.name = "floor_divide",
+                                          .real = [](double a,
+                                                     double b) { return std::floor(a / b); },
+                                          .integer = floor_quotient});
+constinit const BinaryOp mod_op({.name = "mod",
+                                 .real = real_mod,
+                                 .integer = integer_mod,
+                                 .a_gradient = unchanged,
+                                 .b_gradient = [](const Sides& s) {
+                                   return -s.dy * ops::floor_divide(s.a, s.b);
+                                 }});
+constinit const BinaryOp power_op({.name = "power",
+                                   .real = [](double a, double b) { return std::pow(a, b); },
+                                   .integer = integer_power,
+                                   .a_gradient =
+                                       [](const Sides& s) {
+                                         return s.dy * s.b *
+                                                ops::power(s.a, ops::where(s.b == 0, 1, s.b - 1));
+                                       },
+                                   .b_gradient =
+                                       [](const Sides& s) {
+                                         return s.dy * s.y * ops::log(ops::where(s.a > 0, s.a, 1));
+                                       }});
+constinit const BinaryOp maximum_op(
+    {.name = "maximum",
+     .real = larger<double>,
+     .integer = larger<Index>,
+     .tuned = BinaryMath::maximum,
+     .a_gradient = [](const Sides& s) { return ops::where(s.a >= s.b, s.dy, 0); },
+     .b_gradient = [](const Sides& s) { return ops::where(s.a >= s.b, 0, s.dy); }});
+constinit const BinaryOp minimum_op(
+    {.name = "minimum",
+     .real = smaller<double>,
+     .integer = smaller<Index>,
+     .tuned = BinaryMath::minimum,
+     .a_gradient = [](const Sides& s) { return ops::where(s.a <= s.b, s.dy, 0); },
+     .b_gradient = [](const Sides& s) { return ops::where(s.a <= s.b, 0, s.dy); }});
 
 template <class Test>
 constexpr BinaryRule predicate(std::string_view name, Test /*test*/) {
   return {.name = name,
+          .domain = Domain::predicate,
           .real = [](double a, double b) -> double { return Test()(a, b); },
           .integer = [](Index a, Index b) -> Index { return Test()(a, b); },
           .tuned_predicate = run_predicate<Test>};
 }
-const BinaryOp equal_op(predicate("equal", std::equal_to()));
-const BinaryOp not_equal_op(predicate("not_equal", std::not_equal_to()));
-const BinaryOp less_op(predicate("less", std::less()));
-const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
-const BinaryOp greater_op(predicate("greater", std::greater()));
-const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
+constinit const BinaryOp equal_op(predicate("equal", std::equal_to()));
+constinit const BinaryOp not_equal_op(predicate("not_equal", std::not_equal_to()));
+constinit const BinaryOp less_op(predicate("less", std::less()));
+constinit const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
+constinit const BinaryOp greater_op(predicate("greater", std::greater()));
+constinit const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
 // min and max stand for && and ||, which would branch inside the loop.
-const BinaryOp logical_and_op(predicate("logical_and",
-                                        [](auto a, auto b) { return std::min(a != 0, b != 0); }));
-const BinaryOp logical_or_op(predicate("logical_or",
-                                       [](auto a, auto b) { return std::max(a != 0, b != 0); }));
-const BinaryOp logical_xor_op(predicate("logical_xor",
-                                        [](auto a, auto b) { return (a != 0) != (b != 0); }));
+constinit const BinaryOp logical_and_op(predicate("logical_and", [](auto a, auto b) {
+  return std::min(a != 0, b != 0);
+}));
+constinit const BinaryOp logical_or_op(predicate("logical_or", [](auto a, auto b) {
+  return std::max(a != 0, b != 0);
+}));
+constinit const BinaryOp logical_xor_op(predicate("logical_xor", [](auto a, auto b) {
+  return (a != 0) != (b != 0);
+}));
 
+// These take the gradient at an activation's output, and that output.
 template <FusedActivation activation>
 constexpr BinaryRule gradient_rule(std::string_view name, SideGradient for_output) {
-  return {name,
-          [](double dy, double y) { return activation_gradient(activation, dy, y); },
-          nullptr,
-          gradient_math_of(activation),
-          [](T dy, T, T b, T) { return activation_gradient(activation, dy, b); },
-          for_output,
-          nullptr,
-          is_internal};
+  return {.name = name,
+          .domain = Domain::reals,
+          .real = [](double dy, double y) { return activation_gradient(activation, dy, y); },
+          .tuned = gradient_math_of(activation),
+          .a_gradient = [](const Sides& s) { return activation_gradient(activation, s.dy, s.b); },
+          .b_gradient = for_output,
+          .flags = is_internal};
 }
-const BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient", nullptr));
-const BinaryOp tanh_gradient_op(gradient_rule<FusedActivation::tanh>("tanh_gradient",
-                                                                     [](T dy, T a, T b, T) {
-                                                                       return dy * a * b * -2;
-                                                                     }));
-const BinaryOp sigmoid_gradient_op(gradient_rule<FusedActivation::sigmoid>(
-    "sigmoid_gradient", [](T dy, T a, T b, T) { return dy * a * (1 - 2 * b); }));
+constinit const BinaryOp relu_gradient_op(gradient_rule<FusedActivation::relu>("relu_gradient",
+                                                                               nullptr));
+constinit const BinaryOp tanh_gradient_op(gradient_rule<FusedActivation::tanh>(
+    "tanh_gradient", [](const Sides& s) { return s.dy * s.a * s.b * -2; }));
+constinit const BinaryOp sigmoid_gradient_op(gradient_rule<FusedActivation::sigmoid>(
+    "sigmoid_gradient", [](const Sides& s) { return s.dy * s.a * (1 - 2 * s.b); }));
 
 }  // namespace
 

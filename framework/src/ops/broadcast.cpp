@@ -28,31 +28,30 @@ void broadcast_kernel(Kernel& k) {
                k.tuned());
 }
 
+// A source that has rows must have them where the output does.
+bool broadcasts_rows_apart(const Node& node) {
+  const Dims& source = dims_of(node.inputs[0]);
+  if (source.rank() < node.types[0].shape.rank()) return !has_rows(node.inputs[0]);
+  return source[0] == 1 || has_rows(node.inputs[0]);
+}
+
 Tensors broadcast_gradient(const Backward& b) { return {sum_like(b.dy(), b.x())}; }
 
-const OpDef broadcast_to_op{.name = "broadcast_to",
-                            .max_inputs = any_count,
-                            .flags = reads_extents,
-                            .infer =
-                                [](Inference& in) {
-                                  in.outputs[0].shape = read_extents(in, 0, 1);
-                                  check_broadcast(in.inputs[0]->shape, in.outputs[0].shape);
-                                },
-                            .kernel = broadcast_kernel,
-                            .gradient = broadcast_gradient};
+constinit const OpDef broadcast_to_op{
+    .name = "broadcast_to",
+    .max_inputs = any_count,
+    .first_extent = 1,
+    .saved = &saved_as<ExtentList>,
+    .infer =
+        [](Inference& in) {
+          in.outputs[0].shape = read_extents(in, in.attributes<ExtentList>(), 1);
+          check_broadcast(in.inputs[0]->shape, in.outputs[0].shape);
+        },
+    .kernel = broadcast_kernel,
+    .gradient = broadcast_gradient,
+    .row_wise = broadcasts_rows_apart};
 
-const OpDef broadcast_like_op{.name = "broadcast_like",
-                              .min_inputs = 2,
-                              .first_shape_only = 1,
-                              .infer =
-                                  [](Inference& in) {
-                                    in.outputs[0].shape = in.shape(1);
-                                    check_broadcast(in.inputs[0]->shape, in.shape(1));
-                                  },
-                              .kernel = broadcast_kernel,
-                              .gradient = broadcast_gradient};
-
-const OpDef repeat_rows_op{
+constinit const OpDef repeat_rows_op{
     .name = "repeat_rows",
     .min_inputs = 2,
     .first_shape_only = 1,
@@ -61,7 +60,8 @@ const OpDef repeat_rows_op{
           in.outputs[0].shape = in.shape(0).with_inserted(0, in.shape_of_rank_at_least(1, 1)[0]);
         },
     .kernel = broadcast_kernel,
-    .gradient = [](const Backward& b) { return Tensors{ops::sum(b.dy(), 0)}; }};
+    .gradient = [](const Backward& b) { return Tensors{ops::sum(b.dy(), 0)}; },
+    .row_wise = always_row_wise};
 
 void sum_like_kernel(Kernel& k) {
   const Value& x = k.in(0);
@@ -78,23 +78,37 @@ void sum_like_kernel(Kernel& k) {
   reduce(k, Fold::sum, x, axes, k.out(0));
 }
 
-const OpDef sum_like_op{
+constinit const OpDef sum_like_op{
     .name = "sum_like",
     .min_inputs = 2,
     .flags = manages_outputs | is_unfoldable | is_internal,
     .first_shape_only = 1,
     .infer = [](Inference& in) { in.outputs[0].shape = in.shape(1); },
     .kernel = sum_like_kernel,
-    .gradient = [](const Backward& b) { return Tensors{broadcast_like(b.dy(), b.x())}; }};
+    .gradient = [](const Backward& b) { return Tensors{broadcast_like(b.dy(), b.x())}; },
+    .row_wise =
+        [](const Node& node) { return has_rows(node.inputs[0]) && row_wise_if_broadcast(node); }};
 
 // Whether two tensors are sure to have the same shape in every run.
 bool same_run_time_shape(const Tensor& a, const Tensor& b) {
   const Dims& shape = dims_of(a);
   return shape.ranked() && shape == dims_of(b) &&
-         std::ranges::all_of(shape, [](Index size) { return size >= 0 || size == batch_rows; });
+         std::ranges::all_of(shape, [](Index size) { return size >= 0 || counts_rows(size); });
 }
 
 }  // namespace
+
+constinit const OpDef broadcast_like_op{.name = "broadcast_like",
+                                        .min_inputs = 2,
+                                        .first_shape_only = 1,
+                                        .infer =
+                                            [](Inference& in) {
+                                              in.outputs[0].shape = in.shape(1);
+                                              check_broadcast(in.inputs[0]->shape, in.shape(1));
+                                            },
+                                        .kernel = broadcast_kernel,
+                                        .gradient = broadcast_gradient,
+                                        .row_wise = broadcasts_rows_apart};
 
 Tensor broadcast_like(const Tensor& x, const Tensor& like) {
   return same_run_time_shape(x, like) ? x : apply(broadcast_like_op, {x, like});
@@ -116,9 +130,8 @@ using namespace detail;
 
 Tensor ops::broadcast_to(const Tensor& x, const Extents& shape) {
   Tensors inputs{x};
-  Attributes attributes;
-  write_extents(shape, inputs, attributes.ints);
-  return apply(broadcast_to_op, std::move(inputs), std::move(attributes));
+  const ExtentList extents = write_extents(shape, inputs);
+  return apply(broadcast_to_op, std::move(inputs), extents);
 }
 
 Tensor ops::constant(const Array& value) { return make_constant(value.copy()); }

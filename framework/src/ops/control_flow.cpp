@@ -4,18 +4,28 @@
 
 #include "core/access.hpp"
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
+#include "kernels/kernel.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
 
-// The position of the first true predicate, or -1. ints are {exclusive, each predicate's
-// number...}.
+// The op gives the number of the first true predicate, or -1.
+struct FirstTrueSpec {
+  bool is_exclusive = false;
+  std::vector<int> numbers{};
+
+  void fields(AttributeFields& f) {
+    f(is_exclusive);
+    f.rest(numbers);
+  }
+};
+
 void infer_first_true(Inference& in) {
-  require(std::ssize(in.attributes.ints) == in.count() + 1, "needs a number for each predicate");
+  require(std::ssize(in.attributes<FirstTrueSpec>().numbers) == in.count(),
+          "needs a number for each predicate");
   in.outputs[0] = {int32, {}};
   for (int i = 0; i < in.count(); ++i) {
     const Dims& shape = in.shape(i);
@@ -29,23 +39,25 @@ void infer_first_true(Inference& in) {
 }
 
 void first_true_kernel(Kernel& k) {
-  const std::vector<Index>& ints = k.attributes().ints;
+  const auto& [is_exclusive, numbers] = k.attributes<FirstTrueSpec>();
   for (Index row = 0; row < k.out(0).size; ++row) {
     int& chosen = k.out(0).as<int>()[row] = -1;
-    for (int i = 0; i < k.count() && (chosen < 0 || ints[0] != 0); ++i) {
+    for (int i = 0; i < k.count() && (chosen < 0 || is_exclusive); ++i) {
       if (!k.in(i).as<bool>()[k.in(i).size == 1 ? 0 : row]) continue;
       require(chosen < 0, "the cases are exclusive, but predicates {} and {} are both true", chosen,
-              ints[i + 1]);
-      chosen = static_cast<int>(ints[i + 1]);
+              numbers[i]);
+      chosen = numbers[i];
     }
   }
 }
 
-const OpDef first_true_op{.name = "first_true",
-                          .max_inputs = any_count,
-                          .infer = infer_first_true,
-                          .kernel = first_true_kernel,
-                          .gradient = no_gradient};
+constinit const OpDef first_true_op{.name = "first_true",
+                                    .max_inputs = any_count,
+                                    .saved = &saved_as<FirstTrueSpec>,
+                                    .infer = infer_first_true,
+                                    .kernel = first_true_kernel,
+                                    .gradient = no_gradient,
+                                    .row_wise = always_row_wise};
 
 std::string context_for(const char* kind, const std::string& name) {
   return name.empty() ? kind : fmt::format("{} \"{}\"", kind, name);
@@ -81,8 +93,7 @@ Tensors choose_case(const std::vector<ops::Case>& cases, const Callable& otherwi
     predicates.push_back(predicate);
     spec.keys.push_back(i);
   }
-  Attributes attributes{.ints = {options.exclusive}};
-  attributes.ints.insert(attributes.ints.end(), spec.keys.begin(), spec.keys.end());
+  const FirstTrueSpec attributes{options.exclusive, spec.keys};
   if (surely_true >= 0) spec.has_default = false;
   if (surely_true >= 0 && options.exclusive) spec.keys = {surely_true};
   if (spec.branch_count() == 0) spec.refuse(-1, -1);

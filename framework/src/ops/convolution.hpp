@@ -3,8 +3,8 @@
 
 #include "graph/leaves.hpp"
 #include "kernels/images/convolution.hpp"
+#include "kernels/kernel.hpp"
 #include "ops/sliding.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 
@@ -21,12 +21,31 @@ void convolve(const Convolution& c, const Data<T>& data, Kernel& k) {
   general_convolution(c, data);
 }
 
-template <auto geometry_of, auto pack>
+// Whether a convolution's gradient gives that of x, of the kernel and of the bias.
+using WantedGradients = std::array<bool, 3>;
+
+// The gradient of a gradient op with inputs (dy, x, kernel, ...). The product is linear in x and in
+// the kernel. `gradient(operands, side)` is that op's result for operand `side`.
+template <class Product, class Gradient>
+Tensors second_product_gradient(const Backward& b, const Product& product,
+                                const Gradient& gradient) {
+  Tensors results(3);
+  for (int side = 0; side < 2; ++side) {
+    if (!b.gradients[side].defined()) continue;
+    Tensors operands{b.inputs[1], b.inputs[2]};
+    operands[side] = b.gradients[side];
+    results[0] = results[0].defined() ? results[0] + product(operands) : product(operands);
+    results[2 - side] = gradient(operands, 1 - side);
+  }
+  return results;
+}
+
+template <class Settings, auto geometry_of, auto pack>
 std::shared_ptr<const void> pack_constant_kernel(const Node& node) {
   const Node& kernel = node_of(node.inputs[1]);
   const Dims& x = dims_of(node.inputs[0]);
   if (!kernel.is(constant_op) || kernel.known->dtype() != float32 || !x.ranked()) return nullptr;
-  return pack(geometry_of(x, kernel.types[0].shape, node.attributes),
+  return pack(geometry_of(x, kernel.types[0].shape, node.attributes.as<Settings>()),
               kernel.known->values<float>().data());
 }
 

@@ -1,15 +1,27 @@
 // activation(x w + bias) as one op, which the passes make out of matmul, add and an activation.
 #include "ops/dense.hpp"
 
+#include <switchyard/ops/linalg.hpp>
+
 #include "graph/leaves.hpp"
 #include "kernels/factored.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/product.hpp"
+#include "ops/epilogue.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 namespace {
+
+struct DenseSpec {
+  FusedActivation activation = FusedActivation::none;
+};
+
+struct DenseGradientSpec {
+  bool wants_x, wants_weights, wants_bias;
+  bool allows_factors = false;
+};
 
 Index rows_of(const Value& x) { return x.shape.product(0, x.shape.rank() - 1); }
 
@@ -32,7 +44,7 @@ void dense_forward(Kernel& k) {
                .c = k.out(0).as<T>(),
                .c_stride = w.shape[1],
                .bias = k.count() == 3 ? k.in(2).as<T>() : nullptr,
-               .activation = static_cast<FusedActivation>(k.attributes().ints[0]),
+               .activation = k.attributes<DenseSpec>().activation,
                .packed_b = static_cast<const T*>(k.prepared()),
                .may_skip_zeros = true},
               k.tuned(), k.threads());
@@ -50,20 +62,19 @@ std::shared_ptr<const void> pack_weights(const Node& node) {
 }
 
 // Inputs are (dz, x, w), where dz is the gradient before the activation. Outputs are the gradients
-// of x, w and the bias; ints say which are wanted, and the others are empty; ints[3] allows
-// factors for w's.
+// of x, w and the bias.
 void infer_dense_gradient(Inference& in) {
   const Dims& x = in.shape(1);
   const Dims& w = in.shape(2);
   require(compatible(in.shape(0), x.slice(0, x.rank() - 1).followed_by({w[1]})),
           "shape {} is not that of the product", in.shape(0));
-  std::array shapes{x, w, Dims{w[1]}};
-  if (in.attributes.ints[3] != 0 && x.known() &&
-      is_worth_factoring(x.product(0, x.rank() - 1), w[0], w[1])) {
-    shapes[1] = {1, x.product(0, x.rank() - 1), w[0] + w[1]};
-  }
-  for (int i = 0; i < 3; ++i)
-    in.outputs[i].shape = in.attributes.ints[i] != 0 ? shapes[i] : Dims{0};
+  const auto& spec = in.attributes<DenseGradientSpec>();
+  in.set_if_wanted(0, spec.wants_x, x);
+  in.set_if_wanted(1, spec.wants_weights, w);
+  in.set_if_wanted(2, spec.wants_bias, {w[1]});
+  const Index rows = x.known() ? x.product(0, x.rank() - 1) : 0;
+  if (spec.allows_factors && is_worth_factoring(rows, w[0], w[1]))
+    in.outputs[1] = {float32, {rows, w[0] + w[1]}, unknown_size, Form::factors};
 }
 
 template <class T>
@@ -72,7 +83,7 @@ void dense_backward(Kernel& k) {
   const Index rows = rows_of(k.in(1));
   const Index features = k.in(2).shape[0];
   const Index units = k.in(2).shape[1];
-  if (k.out(0).size > 0) {
+  if (k.wants(0)) {
     multiply<T>({.m = rows,
                  .n = features,
                  .k = units,
@@ -82,9 +93,9 @@ void dense_backward(Kernel& k) {
                  .c_stride = features},
                 k.tuned(), k.threads());
   }
-  if (k.out(1).shape.rank() == factored_rank) {
+  if (k.out(1).form == Form::factors) {
     std::copy_n(dz, rows * units, std::copy_n(k.in(1).as<T>(), rows * features, k.out(1).as<T>()));
-  } else if (k.out(1).size > 0) {
+  } else if (k.wants(1)) {
     multiply<T>({.m = features,
                  .n = units,
                  .k = rows,
@@ -94,7 +105,7 @@ void dense_backward(Kernel& k) {
                  .c_stride = units},
                 k.tuned(), k.threads());
   }
-  if (k.out(2).size == 0) return;
+  if (!k.wants(2)) return;
   T* sums = k.out(2).as<T>();
   if constexpr (std::same_as<T, float>) {
     if (k.tuned()) return sum_columns(dz, rows, units, units, sums);
@@ -103,50 +114,65 @@ void dense_backward(Kernel& k) {
   for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];
 }
 
-const OpDef dense_gradient_op{.name = "dense_gradient",
-                              .min_inputs = 3,
-                              .outputs = 3,
-                              .flags = is_internal,
-                              .infer = infer_dense_gradient,
-                              .kernel = [](Kernel& k) {
-                                visit_real(k.in(0).dtype,
-                                           [&]<class T>(T) { dense_backward<T>(k); });
-                              }};
+constinit const OpDef dense_gradient_op{
+    .name = "dense_gradient",
+    .min_inputs = 3,
+    .outputs = 3,
+    .flags = is_internal,
+    .infer = infer_dense_gradient,
+    .kernel =
+        [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { dense_backward<T>(k); }); },
+    .row_wise = never_row_wise};
 
 Tensors dense_gradient(const Backward& b) {
-  const Tensor dz = activation_gradient(fused_activation(b.attributes), b.dy(), b.y());
-  const bool has_bias = b.inputs.size() == 3;
-  Tensors gradients = apply_multi(
-      dense_gradient_op, {dz, b.x(), b.inputs[1]},
-      {.ints = {b.needed[0], b.needed[1], has_bias && b.needed[2], b.attributes.ints[1]}});
+  const Tensor dz = activation_gradient(b.attributes<DenseSpec>().activation, b.dy(), b.y());
+  Tensors gradients =
+      apply_multi(dense_gradient_op, {dz, b.x(), b.inputs[1]},
+                  DenseGradientSpec{b.needed[0], b.needed[1], b.inputs.size() == 3 && b.needed[2]});
   gradients.resize(b.inputs.size());
   return gradients;
 }
 
-}  // namespace
+Tensors decompose_dense(const Tensors& inputs, const Attributes& attributes) {
+  return {finish_product(ops::matmul(inputs[0], inputs[1]), inputs,
+                         attributes.as<DenseSpec>().activation)};
+}
 
-const OpDef dense_op{
+constinit const OpDef dense_op{
     .name = "dense",
     .min_inputs = 2,
     .max_inputs = 3,
-    .flags = takes_epilogue | is_internal,
+    .flags = is_internal,
     .infer = infer_dense,
     .kernel =
         [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { dense_forward<T>(k); }); },
     .gradient = dense_gradient,
-    .prepare = pack_weights};
+    .row_wise = row_wise_in_first_input,
+    .decompose = decompose_dense,
+    .prepare = pack_weights,
+    .epilogue = &epilogue_in<DenseSpec>};
 
-FusedActivation fused_activation(const Attributes& attributes) {
-  const Index code = attributes.integer(0);
-  require(code >= 0 && code <= static_cast<Index>(FusedActivation::sigmoid),
-          "unknown activation {}", code);
-  return static_cast<FusedActivation>(code);
-}
+}  // namespace
 
 Tensor as_dense(const Node& node, const Tensors& inputs) {
   if (!is_plain_matmul(node) || !dims_of(inputs[0]).ranked() || dims_of(inputs[1]).rank() != 2)
     return {};
-  return apply(dense_op, inputs, {.ints = {static_cast<Index>(FusedActivation::none), 0}});
+  return apply(dense_op, inputs, DenseSpec{});
+}
+
+bool is_worth_factoring(const Type& weight) {
+  const Dims& shape = weight.shape;
+  return weight.dtype == float32 && shape.rank() == 2 && is_worth_factoring(1, shape[0], shape[1]);
+}
+
+bool can_stay_in_factors(const Tensor& gradient) {
+  return node_of(gradient).is(dense_gradient_op) && output_of(gradient) == 1;
+}
+
+Attributes allowing_factors(const Node& node) {
+  DenseGradientSpec spec = node.attributes.as<DenseGradientSpec>();
+  spec.allows_factors = true;
+  return spec;
 }
 
 OpList dense_ops() { return {&dense_op, &dense_gradient_op}; }

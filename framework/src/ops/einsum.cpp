@@ -4,6 +4,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "graph/rows.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {
@@ -88,6 +89,7 @@ Tensor as_matrices(const Term& term, const std::string& batch, const std::string
 }
 
 Term contracted(Term a, Term b, const std::string& needed) {
+  if (has_rows(b.tensor) && !has_rows(a.tensor)) std::swap(a, b);
   a = simplified(a, needed + b.letters);
   b = simplified(b, needed + a.letters);
   const std::string shared = filtered(a.letters, [&](char c) { return has(b.letters, c); });
@@ -106,9 +108,12 @@ Term contracted(Term a, Term b, const std::string& needed) {
       b.tensor = ops::reshape(b.tensor, shape);
     }
   }
+  // Against one matrix, the leading axes need not merge, so rows stay known as such.
+  const std::size_t unmerged = batch.empty() && !left.empty() ? left.size() - 1 : 0;
   Tensor product =
-      ops::matmul(as_matrices(a, batch, left, summed), as_matrices(b, batch, summed, right));
-  if (left.size() != 1 || right.size() != 1) {
+      ops::matmul(as_matrices(a, batch + left.substr(0, unmerged), left.substr(unmerged), summed),
+                  as_matrices(b, batch, summed, right));
+  if (left.size() != unmerged + 1 || right.size() != 1) {
     ops::Extents shape;
     for (int axis = 0; axis < std::ssize(batch); ++axis) shape.emplace_back(dim(product, axis));
     for (const char letter : left) shape.emplace_back(dim(a.tensor, a.axis(letter)));

@@ -15,10 +15,10 @@ void need_integers(const Inference& in, int input) {
   require(is_integer(in.dtype(input)), "indices must be integers, got {}", in.dtype(input));
 }
 
-// The indices in input 1 as positions on an axis. ints are {axis, whether negative ones wrap}.
+// The indices in input 1 as positions on an axis.
 const Index* positions(Kernel& k, Index length) {
   auto* values = widened<Index>(k, k.in(1));
-  const Index lowest = k.attributes().ints[1] != 0 ? -length : 0;
+  const Index lowest = k.attributes<TakeSpec>().wraps ? -length : 0;
   for (Index i = 0; i < k.in(1).size; ++i) {
     require(values[i] >= lowest && values[i] < length, "index {} is outside [0, {})", values[i],
             length);
@@ -30,7 +30,7 @@ const Index* positions(Kernel& k, Index length) {
 // Calls visit(offset in the source, offset in the result, count) for each run that is moved.
 template <bool along_axis, class Visit>
 void for_each_run(Kernel& k, const Dims& source, const Visit& visit) {
-  const int axis = source.axis(k.attributes().ints[0]);
+  const int axis = source.axis(k.attributes<TakeSpec>().axis);
   const auto [outer, length, inner] = split_at(source, axis);
   const Index* position = positions(k, length);
   const Index taken = along_axis ? k.in(1).shape[axis] : k.in(1).size;
@@ -49,10 +49,9 @@ void for_each_run(Kernel& k, const Dims& source, const Visit& visit) {
 template <bool along_axis>
 Dims taken_shape(const Inference& in, int source_input) {
   need_integers(in, 1);
-  (void)in.attributes.integer(1);
   const Dims& source = in.shape(source_input);
   const Dims& indices = in.shape(1);
-  const int axis = source.axis(in.attributes.ints[0]);
+  const int axis = source.axis(in.attributes<TakeSpec>().axis);
   if constexpr (along_axis) {
     require(
         indices.rank() == source.rank() && compatible(indices.without(axis), source.without(axis)),
@@ -68,6 +67,13 @@ struct Take {
   static const OpDef forward;
   // Inputs are the gradient, the indices and the source.
   static const OpDef backward;
+
+  // Along the first axis, any row of the source may be read.
+  template <int source_input>
+  static bool treats_rows_apart(const Node& node) {
+    const Tensor& source = node.inputs[source_input];
+    return has_rows(source) == (dims_of(source).axis(node.attributes.as<TakeSpec>().axis) != 0);
+  }
 
   static void gather(Kernel& k) {
     const Index bytes = bytes_of(k.in(0).dtype);
@@ -89,22 +95,20 @@ struct Take {
 };
 
 template <bool along_axis>
-const OpDef Take<along_axis>::forward{
+constinit const OpDef Take<along_axis>::forward{
     .name = along_axis ? "take_along_axis" : "take",
     .min_inputs = 2,
+    .saved = &saved_as<TakeSpec>,
     .infer = [](Inference& in) { in.outputs[0].shape = taken_shape<along_axis>(in, 0); },
     .kernel = gather,
     .gradient =
         [](const Backward& b) {
-          return Tensors{apply(backward, {b.dy(), b.inputs[1], b.x()}, b.attributes)};
+          return Tensors{apply(backward, {b.dy(), b.inputs[1], b.x()}, b.settings)};
         },
-    .row_wise =
-        [](const Node& node) {
-          return row_wise_off_axis(node) || dims_of(node.inputs[0]).known();
-        }};
+    .row_wise = treats_rows_apart<0>};
 
 template <bool along_axis>
-const OpDef Take<along_axis>::backward{
+constinit const OpDef Take<along_axis>::backward{
     .name = along_axis ? "take_along_axis_gradient" : "take_gradient",
     .min_inputs = 3,
     .flags = is_internal,
@@ -118,8 +122,10 @@ const OpDef Take<along_axis>::backward{
     .kernel = scatter,
     .gradient =
         [](const Backward& b) {
-          return Tensors{apply(forward, {b.dy(), b.inputs[1]}, b.attributes)};
-        }};
+          return Tensors{apply(forward, {b.dy(), b.inputs[1]}, b.settings)};
+        },
+    .row_wise =
+        [](const Node& node) { return has_rows(node.inputs[0]) && treats_rows_apart<2>(node); }};
 
 void infer_reverse_sequence(Inference& in) {
   need_integers(in, 1);
@@ -143,19 +149,19 @@ void reverse_sequence_kernel(Kernel& k) {
   }
 }
 
-const OpDef reverse_sequence_op{
+constinit const OpDef reverse_sequence_op{
     .name = "reverse_sequence",
     .min_inputs = 2,
     .infer = infer_reverse_sequence,
     .kernel = reverse_sequence_kernel,
     .gradient =
         [](const Backward& b) { return Tensors{ops::reverse_sequence(b.dy(), b.inputs[1])}; },
-    .row_wise = [](const Node& node) { return is_rows(dims_of(node.inputs[1])[0]); }};
+    .row_wise = [](const Node& node) { return has_rows(node.inputs[1]); }};
 
 }  // namespace
 
 Tensor look_up(const Tensor& table, const Tensor& ids) {
-  return apply(Take<false>::forward, {table, ids}, {.ints = {0, 0}});
+  return apply(Take<false>::forward, {table, ids}, TakeSpec{0, false});
 }
 
 OpList gather_ops() {
@@ -168,7 +174,7 @@ OpList gather_ops() {
 using namespace detail;
 
 Tensor ops::take(const Tensor& x, const Tensor& indices, int axis) {
-  return apply(Take<false>::forward, {x, indices}, {.ints = {axis, 1}});
+  return apply(Take<false>::forward, {x, indices}, TakeSpec{axis});
 }
 
 Tensor ops::take(const Tensor& x, std::int64_t index, int axis) {
@@ -180,7 +186,7 @@ Tensor ops::take(const Tensor& x, std::int64_t index, int axis) {
 }
 
 Tensor ops::take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
-  return apply(Take<true>::forward, {x, indices}, {.ints = {axis, 1}});
+  return apply(Take<true>::forward, {x, indices}, TakeSpec{axis});
 }
 
 Tensor ops::one_hot(const Tensor& indices, std::int64_t num_classes, DType dtype) {

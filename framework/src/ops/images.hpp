@@ -19,6 +19,12 @@ struct Sliding {
   Padding padding = Padding::valid;
   AxisPair strides{1, 1};
   AxisPair dilations{1, 1};
+
+  void fields(AttributeFields& f) {
+    f.choice(padding, Padding::causal);
+    for (Index& stride : strides) f(stride);
+    for (Index& dilation : dilations) f(dilation);
+  }
 };
 
 // `kernel` is (*size, channels / groups, filters).

@@ -6,6 +6,8 @@
 
 #include "graph/node.hpp"
 #include "kernels/vector_math.hpp"
+#include "ops/attributes.hpp"
+#include "ops/promotion.hpp"
 
 namespace switchyard::detail {
 
@@ -13,13 +15,15 @@ namespace switchyard::detail {
 Tensor dim(const Tensor& x, int axis);
 // The sizes of `x`, for ops that take a shape.
 ops::Extents extents_of(const Tensor& x);
-// Appends `shape` to `ints`, and its run-time sizes to `inputs`; read_extents is the reverse.
-void write_extents(const ops::Extents& shape, Tensors& inputs, std::vector<Index>& ints);
+extern const OpDef dim_op;
+// Appends the run-time sizes of `shape` to `inputs`; read_extents is the reverse.
+ExtentList write_extents(const ops::Extents& shape, Tensors& inputs);
 // A -1 in the shape is allowed only with `free_axis`, which gets its position; the size there is 1.
-Dims read_extents(const Inference& in, std::size_t first_int, int first_input,
+Dims read_extents(const Inference& in, const ExtentList& list, int first_input,
                   int* free_axis = nullptr);
 
 Tensor reshape_like(const Tensor& x, const Tensor& like);
+extern const OpDef broadcast_like_op;
 Tensor broadcast_like(const Tensor& x, const Tensor& like);
 // Sums away the axes along which `like` was broadcast.
 Tensor sum_like(const Tensor& x, const Tensor& like);
@@ -41,11 +45,7 @@ bool is_add(const OpDef& op);
 bool is_subtract(const OpDef& op);
 bool is_multiply(const OpDef& op);
 std::optional<FusedActivation> fused_activation_of(const OpDef& op);
-// For a matmul by a matrix, the same product as an op that takes an epilogue; otherwise undefined.
-Tensor as_dense(const Node& node, const Tensors& inputs);
 // Whether this is a matmul with neither side transposed.
 bool is_plain_matmul(const Node& node);
-// Reads and checks ints[0] of an op that takes an epilogue.
-FusedActivation fused_activation(const Attributes& attributes);
 
 }  // namespace switchyard::detail

@@ -1,11 +1,11 @@
-// Batched matrix products. ints say whether each side is read transposed.
+// Batched matrix products.
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/product.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -22,8 +22,8 @@ struct Side {
 
 void infer_matmul(Inference& in) {
   in.need_reals(0, 2);
-  const Side a(in.shape_of_rank_at_least(0, 2), in.attributes.integer(0) != 0);
-  const Side b(in.shape_of_rank_at_least(1, 2), in.attributes.integer(1) != 0);
+  const Side a(in.shape_of_rank_at_least(0, 2), in.attributes<MatmulSpec>().transposes_a);
+  const Side b(in.shape_of_rank_at_least(1, 2), in.attributes<MatmulSpec>().transposes_b);
   require(compatible(a.columns, b.rows), "shapes {} and {} do not multiply", in.shape(0),
           in.shape(1));
   in.outputs[0].shape = broadcast(a.batch, b.batch).followed_by({a.rows, b.columns});
@@ -31,8 +31,8 @@ void infer_matmul(Inference& in) {
 
 template <class T>
 void multiply_batches(Kernel& k) {
-  const bool flip_a = k.attributes().ints[0] != 0;
-  const bool flip_b = k.attributes().ints[1] != 0;
+  const bool flip_a = k.attributes<MatmulSpec>().transposes_a;
+  const bool flip_b = k.attributes<MatmulSpec>().transposes_b;
   const Side a(k.in(0).shape, flip_a);
   const Side b(k.in(1).shape, flip_b);
   const Dims batch = k.out(0).shape.slice(0, k.out(0).shape.rank() - 2);
@@ -73,8 +73,7 @@ Tensor product(const Tensor& a, bool flip_a, const Tensor& b, bool flip_b);
 Tensors matmul_gradient(const Backward& back) {
   const Tensor& a = back.inputs[0];
   const Tensor& b = back.inputs[1];
-  const bool flip_a = back.attributes.ints[0] != 0;
-  const bool flip_b = back.attributes.ints[1] != 0;
+  const auto [flip_a, flip_b] = back.attributes<MatmulSpec>();
   return {
       sum_like(flip_a ? product(b, flip_b, back.dy(), true) : product(back.dy(), false, b, !flip_b),
                a),
@@ -82,28 +81,32 @@ Tensors matmul_gradient(const Backward& back) {
                b)};
 }
 
-const OpDef matmul_op{
+// The first axis is that of a batch of products, or else the rows of the left matrix.
+bool multiplies_rows_apart(const Node& node) {
+  if (node.types[0].shape.rank() > 2) return row_wise_if_broadcast(node);
+  return !node.attributes.as<MatmulSpec>().transposes_a && !has_rows(node.inputs[1]);
+}
+
+constinit const OpDef matmul_op{
     .name = "matmul",
     .min_inputs = 2,
+    .saved = &saved_as<MatmulSpec>,
     .infer = infer_matmul,
     .kernel =
         [](Kernel& k) { visit_real(k.out(0).dtype, [&]<class T>(T) { multiply_batches<T>(k); }); },
     .gradient = matmul_gradient,
-    .row_wise =
-        [](const Node& node) {
-          const Dims& right = dims_of(node.inputs[1]);
-          return right.rank() == 2 ? right.known() && is_plain_matmul(node)
-                                   : row_wise_if_broadcast(node);
-        }};
+    .row_wise = multiplies_rows_apart};
 
 Tensor product(const Tensor& a, bool flip_a, const Tensor& b, bool flip_b) {
-  return apply(matmul_op, {a, b}, {.ints = {flip_a, flip_b}});
+  return apply(matmul_op, {a, b}, MatmulSpec{flip_a, flip_b});
 }
 
 }  // namespace
 
 bool is_plain_matmul(const Node& node) {
-  return node.is(matmul_op) && node.attributes.ints[0] == 0 && node.attributes.ints[1] == 0;
+  if (!node.is(matmul_op)) return false;
+  const auto& spec = node.attributes.as<MatmulSpec>();
+  return !spec.transposes_a && !spec.transposes_b;
 }
 
 OpList matmul_ops() { return {&matmul_op}; }
@@ -113,7 +116,7 @@ OpList matmul_ops() { return {&matmul_op}; }
 using namespace detail;
 
 Tensor ops::matmul(const Tensor& a, const Tensor& b) {
-  const DType dtype = std::max({a.dtype(), b.dtype(), int32});
+  const DType dtype = promote(promote(a.dtype(), b.dtype()), int32);
   if (!is_real(dtype)) return cast(matmul(cast(a, float64), cast(b, float64)), dtype);
   // Tensor::rank makes a trace depend on the rank, which only the case of a vector does.
   if (dims_of(b).rank() == 1 && b.rank() == 1) return squeeze(matmul(a, expand_dims(b, 1)), -1);

@@ -1,23 +1,28 @@
-// Batch and layer normalization, each as one op. Inputs are (x, gamma, beta); reals[0] is epsilon.
+// Batch and layer normalization, each as one op. Inputs are (x, gamma, beta).
 #include "ops/normalization.hpp"
 
 #include <numeric>
 #include <switchyard/ops.hpp>
 
-#include "autodiff/autodiff.hpp"
-#include "graph/function.hpp"
 #include "graph/leaves.hpp"
 #include "kernels/accumulate.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/normalization.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 namespace {
 
 constexpr Index work_per_element = 24;
+
+struct NormalizationSpec {
+  double epsilon = 0;
+  bool by_column = false;  // For the gradient: whether it is that of a batch normalization.
+
+  void fields(AttributeFields& f) { f(epsilon); }
+};
 
 // A tensor as a matrix.
 struct Table {
@@ -56,7 +61,7 @@ template <class T>
 void general_normalization(Kernel& k, bool by_column) {
   const Index channels = k.in(1).size;
   for_each_line<T>(k.in(0), by_column, [&](const Line& line) {
-    const double deviation = std::sqrt(line.variance + k.attributes().reals[0]);
+    const double deviation = std::sqrt(line.variance + k.attributes<NormalizationSpec>().epsilon);
     for (Index i = 0; i < line.count; ++i) {
       const double standard = (k.in(0).as<T>()[line[i]] - line.mean) / deviation;
       const Index channel = line[i] % channels;
@@ -79,7 +84,7 @@ void general_gradient(Kernel& k, bool by_column) {
   double* dbeta = dgamma + channels;
   std::fill_n(dgamma, 2 * channels, 0);
   for_each_line<T>(k.in(0), by_column, [&](const Line& line) {
-    const double deviation = std::sqrt(line.variance + k.attributes().reals[0]);
+    const double deviation = std::sqrt(line.variance + k.attributes<NormalizationSpec>().epsilon);
     const auto standard = [&](Index at) { return (k.in(0).as<T>()[at] - line.mean) / deviation; };
     const auto scaled = [&](Index at) { return dy[at] * k.in(1).as<T>()[at % channels]; };
     const double shift = line.average(scaled);
@@ -133,7 +138,9 @@ const double* column_moments(Kernel& k, const Table& t, Centered a, Centered b) 
   });
 }
 
-float epsilon_of(const Kernel& k) { return static_cast<float>(k.attributes().reals[0]); }
+float epsilon_of(const Kernel& k) {
+  return static_cast<float>(k.attributes<NormalizationSpec>().epsilon);
+}
 
 void tuned_batch_normalization(Kernel& k) {
   const Table t(k.in(0));
@@ -208,14 +215,15 @@ void normalization_kernel(Kernel& k) {
 }
 
 void gradient_kernel(Kernel& k) {
-  const bool by_column = k.count() == 5;
+  const bool by_column = k.attributes<NormalizationSpec>().by_column;
   if (k.tuned_float()) return (by_column ? tuned_batch_gradient : tuned_layer_gradient)(k);
   visit_real(k.in(0).dtype, [&]<class T>(T) { general_gradient<T>(k, by_column); });
 }
 
 void infer_normalization(Inference& in) {
   in.need_reals(0, 3);
-  require(in.attributes.real(0) >= 0, "epsilon cannot be {}", in.attributes.real(0));
+  const double epsilon = in.attributes<NormalizationSpec>().epsilon;
+  require(epsilon >= 0, "epsilon cannot be {}", epsilon);
   const Dims& x = in.shape_of_rank_at_least(0, 1);
   const Dims& channels = in.shape(1);
   require(channels.rank() == 1 && channels.known() && in.shape(2) == channels &&
@@ -233,69 +241,97 @@ void infer_gradient(Inference& in) {
   in.outputs[0].shape = in.shape(0);
 }
 
-// Second derivatives are rare, so they come from the gradient as ordinary ops would compute it.
-Tensors second_gradient(const Backward& b) {
-  Tensors arguments(b.inputs.begin(), b.inputs.begin() + 3);
-  std::ranges::copy_if(b.gradients, std::back_inserter(arguments), &Tensor::defined);
-  Tensors parameters;
-  for (const Tensor& argument : arguments)
-    parameters.push_back(make_placeholder(type_of(argument)));
-  const Tensor& x = parameters[0];
-  const Tensor& dy = parameters[2];
-  std::vector<int> rows(x.rank() - 1);
-  std::iota(rows.begin(), rows.end(), 0);
-  const ops::Axes line = b.inputs.size() == 5 ? ops::Axes(rows) : ops::Axes(-1);
-  const auto average = [&](const Tensor& values) { return ops::mean(values, line, true); };
-  const Tensor centered = x - average(x);
-  const Tensor inverse = ops::rsqrt(average(ops::square(centered)) + b.attributes.reals[0]);
-  const Tensor standard = centered * inverse;
-  const Tensor scaled = dy * parameters[1];
-  // The last two broadcast against their gradients, which sums them over the rows.
-  const Tensors terms{(scaled - average(scaled) - standard * average(scaled * standard)) * inverse,
-                      dy * standard, dy};
-  Tensor total = scalar(0, x.dtype());
-  for (std::size_t i = 0, next = 3; i < terms.size(); ++i) {
-    if (b.gradients[i].defined()) total = total + ops::sum(terms[i] * parameters[next++]);
+// A normalization's parts, as ordinary ops would compute them.
+class Standardized {
+ public:
+  Standardized(const Tensor& x, double epsilon, bool by_column) : leading_(dims_of(x).rank() - 1) {
+    std::iota(leading_.begin(), leading_.end(), 0);
+    line_ = by_column ? leading_ : std::vector{-1};
+    count_ = ops::maximum(sum_over(ops::ones_like(x), line_, true), 1);
+    mean = average(x);
+    variance = average(ops::square(x - mean));
+    inverse = ops::rsqrt(variance + epsilon);
+    standard = (x - mean) * inverse;
   }
-  Tensors results = differentiate(total, {x, parameters[1], dy}, AddedLosses::ignored);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (!results[i].defined()) results[i] = ops::zeros_like(parameters[i]);
+
+  Tensor average(const Tensor& values) const { return sum_over(values, line_, true) / count_; }
+  Tensor sum_for_each_channel(const Tensor& values) const {
+    return sum_over(values, leading_, false);
   }
-  return replay({parameters, results}, arguments);
+
+  Tensor mean, variance, inverse, standard;
+
+ private:
+  static Tensor sum_over(const Tensor& values, const std::vector<int>& axes, bool keepdims) {
+    return axes.empty() ? values : ops::sum(values, axes, keepdims);
+  }
+
+  std::vector<int> leading_, line_;
+  Tensor count_;
+};
+
+template <bool by_column>
+Tensors decompose_normalization(const Tensors& inputs, const Attributes& attributes) {
+  if (!dims_of(inputs[0]).ranked()) return {};
+  const Standardized x(inputs[0], attributes.as<NormalizationSpec>().epsilon, by_column);
+  const Tensor y = x.standard * inputs[1] + inputs[2];
+  if (!by_column) return {y};
+  const auto statistic = [](const Tensor& kept) {
+    return ops::stop_gradient(ops::reshape(kept, {-1}));
+  };
+  return {y, statistic(x.mean), statistic(x.variance)};
 }
 
-const OpDef normalization_gradient_op{.name = "normalization_gradient",
-                                      .min_inputs = 3,
-                                      .max_inputs = 5,
-                                      .outputs = 3,
-                                      .flags = is_internal,
-                                      .infer = infer_gradient,
-                                      .kernel = gradient_kernel,
-                                      .gradient = second_gradient};
+Tensors decompose_gradient(const Tensors& inputs, const Attributes& attributes) {
+  if (!dims_of(inputs[0]).ranked()) return {};
+  const auto& spec = attributes.as<NormalizationSpec>();
+  const Standardized x(inputs[0], spec.epsilon, spec.by_column);
+  const Tensor& dy = inputs[2];
+  const Tensor scaled = dy * inputs[1];
+  return {(scaled - x.average(scaled) - x.standard * x.average(scaled * x.standard)) * x.inverse,
+          x.sum_for_each_channel(dy * x.standard), x.sum_for_each_channel(dy)};
+}
 
+constinit const OpDef normalization_gradient_op{.name = "normalization_gradient",
+                                                .min_inputs = 3,
+                                                .max_inputs = 5,
+                                                .outputs = 3,
+                                                .flags = is_internal,
+                                                .infer = infer_gradient,
+                                                .kernel = gradient_kernel,
+                                                .row_wise = never_row_wise,
+                                                .decompose = decompose_gradient};
+
+template <bool by_column>
 Tensors normalization_gradient(const Backward& b) {
   if (!b.dy().defined()) return {};
   Tensors inputs{b.x(), b.inputs[1], b.dy()};
   std::copy(b.outputs.begin() + 1, b.outputs.end(), std::back_inserter(inputs));
-  return apply_multi(normalization_gradient_op, std::move(inputs), b.attributes);
+  return apply_multi(normalization_gradient_op, std::move(inputs),
+                     NormalizationSpec{b.attributes<NormalizationSpec>().epsilon, by_column});
 }
 
-const OpDef batch_normalization_op{.name = "batch_normalization",
-                                   .min_inputs = 3,
-                                   .outputs = 3,
-                                   .flags = is_internal,
-                                   .infer = infer_normalization,
-                                   .kernel = normalization_kernel<true>,
-                                   .gradient = normalization_gradient};
+constinit const OpDef batch_normalization_op{.name = "batch_normalization",
+                                             .min_inputs = 3,
+                                             .outputs = 3,
+                                             .flags = is_internal,
+                                             .saved = &saved_as<NormalizationSpec>,
+                                             .infer = infer_normalization,
+                                             .kernel = normalization_kernel<true>,
+                                             .gradient = normalization_gradient<true>,
+                                             .row_wise = never_row_wise,
+                                             .decompose = decompose_normalization<true>};
 
-const OpDef layer_normalization_op{
+constinit const OpDef layer_normalization_op{
     .name = "layer_normalization",
     .min_inputs = 3,
     .flags = is_internal,
+    .saved = &saved_as<NormalizationSpec>,
     .infer = infer_normalization,
     .kernel = normalization_kernel<false>,
-    .gradient = normalization_gradient,
-    .row_wise = [](const Node& node) { return node.types[0].shape.rank() > 1; }};
+    .gradient = normalization_gradient<false>,
+    .row_wise = [](const Node& node) { return node.types[0].shape.rank() > 1; },
+    .decompose = decompose_normalization<false>};
 
 Tensors operands(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
   const auto or_full = [&](const Tensor& weight, double value) {
@@ -310,12 +346,12 @@ Tensors operands(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
 BatchNormalized normalize_batch(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                                 double epsilon) {
   const Tensors outputs =
-      apply_multi(batch_normalization_op, operands(x, gamma, beta), {.reals = {epsilon}});
+      apply_multi(batch_normalization_op, operands(x, gamma, beta), NormalizationSpec{epsilon});
   return {outputs[0], outputs[1], outputs[2]};
 }
 
 Tensor normalize_layer(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon) {
-  return apply(layer_normalization_op, operands(x, gamma, beta), {.reals = {epsilon}});
+  return apply(layer_normalization_op, operands(x, gamma, beta), NormalizationSpec{epsilon});
 }
 
 OpList normalization_ops() {

@@ -2,7 +2,7 @@
 // Bringing a kernel's inputs into the form that the general kernels take.
 
 #include "kernels/general.hpp"
-#include "runtime/kernel.hpp"
+#include "kernels/kernel.hpp"
 
 namespace switchyard::detail {
 

@@ -1,23 +1,35 @@
-// Max and average pooling. ints are {averages, the sliding, two sizes}.
+// Max and average pooling.
 #include "kernels/images/pooling.hpp"
 
+#include "kernels/kernel.hpp"
 #include "ops/registry.hpp"
 #include "ops/sliding.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-Pooling pooling_of(const Dims& x, const Attributes& attributes) {
-  const Sliding sliding = read_sliding(attributes);
-  require(sliding.dilations == AxisPair{1, 1}, "pooling takes no dilation");
-  const AxisPair size = read_steps(attributes, after_sliding, "pool's size");
-  const Window vertical = slide(x, 0, size[0], sliding);
-  return {x[0], x.back(), vertical, slide(x, 1, size[1], sliding), attributes.integer(0) != 0};
+struct PoolingSpec {
+  bool averages = false;
+  Sliding sliding{};
+  AxisPair size{1, 1};
+
+  void fields(AttributeFields& f) {
+    f(averages);
+    sliding.fields(f);
+    for (Index& side : size) f(side);
+  }
+};
+
+Pooling pooling_of(const Dims& x, const PoolingSpec& spec) {
+  check_sliding(spec.sliding);
+  require(spec.sliding.dilations == AxisPair{1, 1}, "pooling takes no dilation");
+  check_steps(spec.size, "pool's size");
+  const Window vertical = slide(x, 0, spec.size[0], spec.sliding);
+  return {x[0], x.back(), vertical, slide(x, 1, spec.size[1], spec.sliding), spec.averages};
 }
 
-Dims pooled_shape(const Dims& x, const Attributes& attributes) {
-  const Pooling p = pooling_of(x, attributes);
+Dims pooled_shape(const Dims& x, const PoolingSpec& spec) {
+  const Pooling p = pooling_of(x, spec);
   return image_shape(x, p.vertical.output, p.horizontal.output, p.channels);
 }
 
@@ -42,7 +54,7 @@ Pool pool_behind(const Pooling& p, Index output) {
 
 template <class T>
 void pool(Kernel& k) {
-  const Pooling p = pooling_of(k.in(0).shape, k.attributes());
+  const Pooling p = pooling_of(k.in(0).shape, k.attributes<PoolingSpec>());
   const T* x = k.in(0).as<T>();
   T* y = k.out(0).as<T>();
   if constexpr (std::same_as<T, float>) {
@@ -63,7 +75,7 @@ void pool(Kernel& k) {
 // Inputs are (dy, x, y).
 template <class T>
 void unpool(Kernel& k) {
-  const Pooling p = pooling_of(k.in(1).shape, k.attributes());
+  const Pooling p = pooling_of(k.in(1).shape, k.attributes<PoolingSpec>());
   const T* dy = k.in(0).as<T>();
   const T* x = k.in(1).as<T>();
   const T* y = k.in(2).as<T>();
@@ -87,7 +99,7 @@ void unpool(Kernel& k) {
 
 void infer_pooling(Inference& in) {
   in.need_reals(0, 1);
-  in.outputs[0].shape = pooled_shape(in.shape(0), in.attributes);
+  in.outputs[0].shape = pooled_shape(in.shape(0), in.attributes<PoolingSpec>());
 }
 
 void infer_pooling_gradient(Inference& in) {
@@ -95,20 +107,56 @@ void infer_pooling_gradient(Inference& in) {
   in.outputs[0].shape = in.shape(1);
 }
 
-const OpDef pooling_gradient_op{
+// Inputs are (values, x, y). Gives the values at the places where the maxima y of x stood.
+template <class T>
+void pick_winners(Kernel& k) {
+  const Pooling p = pooling_of(k.in(1).shape, k.attributes<PoolingSpec>());
+  for (Index output = 0; output < k.out(0).size; ++output) {
+    const Pool pool = pool_behind(p, output);
+    Index i = 0;
+    while (i < pool.count && k.in(1).as<T>()[pool[i]] != k.in(2).as<T>()[output]) ++i;
+    k.out(0).as<T>()[output] = i < pool.count ? k.in(0).as<T>()[pool[i]] : 0;
+  }
+}
+
+extern const OpDef pooling_op;
+extern const OpDef pooling_gradient_op;
+
+constinit const OpDef pooling_winners_op{
+    .name = "pooling_winners",
+    .min_inputs = 3,
+    .flags = is_internal,
+    .infer = [](Inference& in) { in.outputs[0].shape = in.shape(2); },
+    .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { pick_winners<T>(k); }); },
+    .gradient =
+        [](const Backward& b) {
+          return Tensors{
+              apply(pooling_gradient_op, {b.dy(), b.inputs[1], b.inputs[2]}, b.settings)};
+        },
+    .row_wise = always_row_wise};
+
+Tensors second_pooling_gradient(const Backward& b) {
+  if (b.attributes<PoolingSpec>().averages) return {apply(pooling_op, {b.dy()}, b.settings)};
+  return {apply(pooling_winners_op, {b.dy(), b.inputs[1], b.inputs[2]}, b.settings)};
+}
+
+constinit const OpDef pooling_gradient_op{
     .name = "pooling_gradient",
     .min_inputs = 3,
     .flags = is_internal,
     .infer = infer_pooling_gradient,
-    .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { unpool<T>(k); }); }};
+    .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { unpool<T>(k); }); },
+    .gradient = second_pooling_gradient,
+    .row_wise = always_row_wise};
 
 Tensors pooling_gradient(const Backward& b) {
-  return {apply(pooling_gradient_op, {b.dy(), b.x(), b.y()}, b.attributes)};
+  return {apply(pooling_gradient_op, {b.dy(), b.x(), b.y()}, b.settings)};
 }
 
-const OpDef pooling_op{
+constinit const OpDef pooling_op{
     .name = "pooling",
     .flags = is_internal,
+    .saved = &saved_as<PoolingSpec>,
     .infer = infer_pooling,
     .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { pool<T>(k); }); },
     .gradient = pooling_gradient,
@@ -117,17 +165,18 @@ const OpDef pooling_op{
 }  // namespace
 
 Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding) {
-  return apply(pooling_op, {x}, sliding_attributes(0, sliding, {size[0], size[1]}));
+  return apply(pooling_op, {x}, PoolingSpec{false, sliding, size});
 }
 
 Tensor average_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding) {
-  return apply(pooling_op, {x}, sliding_attributes(1, sliding, {size[0], size[1]}));
+  return apply(pooling_op, {x}, PoolingSpec{true, sliding, size});
 }
 
 std::optional<AxisPair> tiling_max_pool(const Node& node) {
   if (!node.is(pooling_op) || !dims_of(node.inputs[0]).ranked()) return {};
-  const Pooling p = pooling_of(dims_of(node.inputs[0]), node.attributes);
-  const bool is_valid = read_sliding(node.attributes).padding == Padding::valid;
+  const auto& spec = node.attributes.as<PoolingSpec>();
+  const Pooling p = pooling_of(dims_of(node.inputs[0]), spec);
+  const bool is_valid = spec.sliding.padding == Padding::valid;
   const auto tiles = [&](const Window& w) {
     return w.size == w.stride &&
            (is_valid || (w.input > 0 && w.input % w.size == 0 && w.before == 0));
@@ -136,6 +185,6 @@ std::optional<AxisPair> tiling_max_pool(const Node& node) {
   return AxisPair{p.vertical.size, p.horizontal.size};
 }
 
-OpList pooling_ops() { return {&pooling_op, &pooling_gradient_op}; }
+OpList pooling_ops() { return {&pooling_op, &pooling_gradient_op, &pooling_winners_op}; }
 
 }  // namespace switchyard::detail

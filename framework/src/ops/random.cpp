@@ -1,101 +1,137 @@
-// ints are {has_seed, seed, stream}, then for a draw the dtype and the extents.
-#include "core/random.hpp"
+#include "ops/random.hpp"
 
 #include <switchyard/ops.hpp>
 
+#include "core/random.hpp"
 #include "graph/leaves.hpp"
+#include "kernels/kernel.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
 
+std::uint64_t key_of(const Kernel& k) {
+  const auto& spec = k.attributes<RandomSpec>();
+  return mix(mix(spec.has_seed ? mix(spec.seed, 0) : k.context().seed, spec.stream),
+             k.context().step);
+}
+
+// Calls draw(first element, its position among the draws, count) until the output is covered.
+template <class Draw>
+void for_each_run(Kernel& k, Index work_per_element, const Draw& draw) {
+  const Index size = k.out(0).size;
+  if (!k.attributes<RandomSpec>().takes_row_numbers) {
+    return k.threads().for_ranges(
+        size, work_per_element, [&](Index begin, Index end) { draw(begin, begin, end - begin); },
+        cache_line);
+  }
+  const Value& numbers = k.in(k.count() - 1);
+  const Index width = size / numbers.size;
+  k.threads().for_ranges(numbers.size, work_per_element * width, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row)
+      draw(row * width, numbers.as<int>()[row] * width, width);
+  });
+}
+
 void infer_draw(Inference& in) {
-  in.outputs[0] = {in.attributes.dtype(3), read_extents(in, 4, 0)};
-  require(is_real(in.outputs[0].dtype), "needs float32 or float64, got {}", in.outputs[0].dtype);
+  const auto& spec = in.attributes<RandomSpec>();
+  in.outputs[0] = {spec.dtype, read_extents(in, spec.shape, 0)};
+  require(is_real(spec.dtype), "needs float32 or float64, got {}", spec.dtype);
 }
 
 template <double (*draw_at)(std::uint64_t, std::uint64_t)>
 void draw_kernel(Kernel& k) {
-  const std::uint64_t key = k.random_key();
+  const std::uint64_t key = key_of(k);
   visit_real(k.out(0).dtype, [&]<class T>(T) {
-    T* out = k.out(0).as<T>();
-    k.threads().for_ranges(k.out(0).size, 100, [&](Index begin, Index end) {
-      for (Index i = begin; i < end; ++i) out[i] = static_cast<T>(draw_at(key, i));
+    for_each_run(k, 100, [&](Index first, Index position, Index count) {
+      T* out = k.out(0).as<T>() + first;
+      for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(draw_at(key, position + i));
     });
   });
 }
 
 void infer_dropout(Inference& in) {
   in.need_reals(0, 1);
-  (void)in.attributes.integer(2);
-  const double rate = in.attributes.real(0);
+  const double rate = in.attributes<RandomSpec>().rate;
   require(rate >= 0 && rate < 1, "the rate must be in [0, 1), got {}", rate);
   same_shape(in);
 }
 
+// The bits at an even position serve it and the next.
 void dropout_kernel(Kernel& k) {
-  const std::uint64_t key = k.random_key();
-  const double rate = k.attributes().reals[0];
+  const std::uint64_t key = key_of(k);
+  const double rate = k.attributes<RandomSpec>().rate;
   const auto threshold = static_cast<std::uint32_t>(rate * 0x1p32);
   visit_real(k.out(0).dtype, [&]<class T>(T) {
-    const T* x = k.in(0).as<T>();
-    T* y = k.out(0).as<T>();
     // A table in place of a branch, which would be mispredicted half of the time.
     const std::array<T, 2> factors{0, static_cast<T>(1 / (1 - rate))};
-    k.threads().for_ranges(
-        k.out(0).size, 64,
-        [&](Index begin, Index end) {
-          for (Index i = begin; i < end; i += 2) {
-            const std::uint64_t bits = mix(key, i);
-            y[i] = x[i] * factors[static_cast<std::uint32_t>(bits) >= threshold];
-            if (i + 1 < end) y[i + 1] = x[i + 1] * factors[bits >> 32 >= threshold];
-          }
-        },
-        cache_line);
+    for_each_run(k, 64, [&](Index first, Index position, Index count) {
+      const T* x = k.in(0).as<T>() + first;
+      T* y = k.out(0).as<T>() + first;
+      for (Index i = -(position % 2); i < count; i += 2) {
+        const std::uint64_t bits = mix(key, position + i);
+        if (i >= 0) y[i] = x[i] * factors[static_cast<std::uint32_t>(bits) >= threshold];
+        if (i + 1 < count) y[i + 1] = x[i + 1] * factors[bits >> 32 >= threshold];
+      }
+    });
   });
 }
 
-const OpDef random_uniform_op{.name = "random_uniform",
-                              .min_inputs = 0,
-                              .max_inputs = any_count,
-                              .flags = is_random | reads_extents,
-                              .infer = infer_draw,
-                              .kernel = draw_kernel<uniform_at>,
-                              .gradient = no_gradient};
-const OpDef random_normal_op{.name = "random_normal",
-                             .min_inputs = 0,
-                             .max_inputs = any_count,
-                             .flags = is_random | reads_extents,
-                             .infer = infer_draw,
-                             .kernel = draw_kernel<normal_at>,
-                             .gradient = no_gradient};
+constexpr OpDef draw_op(std::string_view name, void (*kernel)(Kernel&)) {
+  return {.name = name,
+          .min_inputs = 0,
+          .max_inputs = any_count,
+          .flags = is_random,
+          .first_extent = 0,
+          .saved = &saved_as<RandomSpec, &RandomSpec::draw_fields>,
+          .infer = infer_draw,
+          .kernel = kernel,
+          .gradient = no_gradient,
+          .row_wise = always_row_wise};
+}
+
+constinit const OpDef random_uniform_op = draw_op("random_uniform", draw_kernel<uniform_at>);
+constinit const OpDef random_normal_op = draw_op("random_normal", draw_kernel<normal_at>);
 
 // The same stream gives the same draws, so the gradient is the op itself and no mask is kept.
-const OpDef dropout_op{.name = "dropout",
-                       .flags = is_random | works_in_place,
-                       .infer = infer_dropout,
-                       .kernel = dropout_kernel,
-                       .gradient = [](const Backward& b) {
-                         return Tensors{apply(dropout_op, {b.dy()}, b.attributes)};
-                       }};
+Tensors dropout_gradient(const Backward& b) {
+  Tensors inputs = b.inputs;
+  inputs[0] = b.dy();
+  return {apply(b.op, std::move(inputs), b.settings)};
+}
 
-Attributes seeded(std::optional<std::int64_t> seed) {
-  return {.ints = {seed.has_value(), seed.value_or(0), 0}};
+constinit const OpDef dropout_op{.name = "dropout",
+                                 .max_inputs = 2,
+                                 .flags = is_random | works_in_place,
+                                 .saved = &saved_as<RandomSpec, &RandomSpec::dropout_fields>,
+                                 .infer = infer_dropout,
+                                 .kernel = dropout_kernel,
+                                 .gradient = dropout_gradient,
+                                 .row_wise = always_row_wise};
+
+RandomSpec seeded(std::optional<std::int64_t> seed) {
+  return {.has_seed = seed.has_value(), .seed = seed.value_or(0)};
 }
 
 Tensor draw(const OpDef& op, const ops::Extents& shape, DType dtype,
             std::optional<std::int64_t> seed) {
   Tensors inputs;
-  Attributes attributes = seeded(seed);
-  attributes.ints.push_back(static_cast<Index>(dtype));
-  write_extents(shape, inputs, attributes.ints);
-  return apply(op, std::move(inputs), std::move(attributes));
+  RandomSpec spec = seeded(seed);
+  spec.dtype = dtype;
+  spec.shape = write_extents(shape, inputs);
+  return apply(op, std::move(inputs), std::move(spec));
 }
 
 }  // namespace
+
+Tensors draw_for_rows(const Node& node, Tensors inputs, const Tensor& row_numbers) {
+  RandomSpec spec = node.attributes.as<RandomSpec>();
+  // Numbers that it has from an earlier move are cut to the same rows as its other inputs.
+  if (!std::exchange(spec.takes_row_numbers, true)) inputs.push_back(row_numbers);
+  return apply_multi(*node.op, std::move(inputs), std::move(spec));
+}
 
 OpList random_ops() { return {&random_uniform_op, &random_normal_op, &dropout_op}; }
 
@@ -112,9 +148,9 @@ Tensor ops::random_normal(const Extents& shape, DType dtype, std::optional<std::
 }
 
 Tensor ops::dropout(const Tensor& x, double rate, std::optional<std::int64_t> seed) {
-  Attributes attributes = seeded(seed);
-  attributes.reals = {rate};
-  return apply(dropout_op, {as_real(x)}, std::move(attributes));
+  RandomSpec spec = seeded(seed);
+  spec.rate = rate;
+  return apply(dropout_op, {as_real(x)}, std::move(spec));
 }
 
 }  // namespace switchyard

@@ -12,10 +12,10 @@ namespace place = recurrent_input;
 
 constexpr int differentiable_inputs = place::mask;
 
-Tensor or_left_out(const Tensor& input) { return input.defined() ? input : scalar(0, float32); }
+Tensor or_left_out(const Tensor& input) { return input.defined() ? input : left_out(); }
 
 void check_input(const Inference& in, int i, const char* name, const Dims& wanted) {
-  if (i >= place::bias && in.shape(i).rank() == 0) return;
+  if (in.inputs[i]->is_left_out()) return;
   const DType dtype = i == place::mask ? boolean : in.dtype(place::x);
   require(in.dtype(i) == dtype, "{} must be {}, got {}", name, dtype, in.dtype(i));
   require(compatible(in.shape(i), wanted), "{} must have shape {}, got {}", name, wanted,
@@ -23,7 +23,7 @@ void check_input(const Inference& in, int i, const char* name, const Dims& wante
 }
 
 void infer_recurrent(Inference& in) {
-  const RecurrentSpec spec = RecurrentSpec::from(in.attributes);
+  const auto& spec = in.attributes<RecurrentSpec>();
   in.need_reals(0, 1);
   const Dims& x = in.shape(place::x);
   require(x.rank() == 3, "needs an input of shape (rows, steps, features), got {}", x);
@@ -43,67 +43,63 @@ void infer_recurrent(Inference& in) {
   check_input(in, place::state_dropout, "the state's dropout", {rows, gates * units});
   in.outputs[0].shape = spec.return_sequences ? Dims{rows, x[1], units} : Dims{rows, units};
   in.outputs[1].shape = {rows, units};
-  in.outputs[2].shape = {rows, spec.cell == Cell::lstm ? units : 0};
-  in.outputs[3].shape = {rows, x[1], spec.keeps_tape ? tape_planes(spec.cell) * units : 0};
+  in.set_if_wanted(2, spec.cell == Cell::lstm, {rows, units});
+  in.set_if_wanted(3, spec.keeps_tape, {rows, x[1], tape_planes(spec.cell) * units});
 }
 
-// The last ints say which gradients are wanted.
 void infer_recurrent_gradient(Inference& in) {
-  const auto wanted = std::span(in.attributes.ints).last(differentiable_inputs);
   for (int i = 0; i < differentiable_inputs; ++i)
-    in.outputs[i].shape = wanted[i] != 0 ? in.shape(i) : Dims{0};
+    in.set_if_wanted(i, in.attributes<RecurrentSpec>().wanted_gradients[i], in.shape(i));
+}
+
+// The tape is laid out for the gradient alone, which is never moved.
+bool scans_rows_apart(const Node& node) {
+  return std::all_of(node.inputs.begin() + place::h, node.inputs.end(), [](const Tensor& input) {
+    return type_of(input).is_left_out() || has_rows(input);
+  });
+}
+
+std::shared_ptr<const void> pack_constant_weights(const Node& node) {
+  const Node& kernel = node_of(node.inputs[place::kernel]);
+  const Node& recurrent_kernel = node_of(node.inputs[place::recurrent_kernel]);
+  if (!kernel.is(constant_op) || !recurrent_kernel.is(constant_op) ||
+      node.types[0].dtype != float32)
+    return nullptr;
+  return pack_recurrent_weights(node.attributes.as<RecurrentSpec>().cell, *kernel.known,
+                                *recurrent_kernel.known);
 }
 
 Tensors recurrent_gradient(const Backward& b);
 
-const OpDef recurrent_op{.name = "recurrent",
-                         .min_inputs = place::tape,
-                         .outputs = 4,
-                         .flags = is_internal,
-                         .infer = infer_recurrent,
-                         .kernel = recurrent_forward,
-                         .gradient = recurrent_gradient,
-                         .prepare = pack_recurrent_weights};
+constinit const OpDef recurrent_op{.name = "recurrent",
+                                   .min_inputs = place::tape,
+                                   .outputs = 4,
+                                   .flags = is_internal,
+                                   .infer = infer_recurrent,
+                                   .kernel = recurrent_forward,
+                                   .gradient = recurrent_gradient,
+                                   .row_wise = scans_rows_apart,
+                                   .prepare = pack_constant_weights};
 
-const OpDef recurrent_gradient_op{.name = "recurrent_gradient",
-                                  .min_inputs = place::dc + 1,
-                                  .outputs = differentiable_inputs,
-                                  .flags = is_internal,
-                                  .infer = infer_recurrent_gradient,
-                                  .kernel = recurrent_backward};
+constinit const OpDef recurrent_gradient_op{.name = "recurrent_gradient",
+                                            .min_inputs = place::dc + 1,
+                                            .outputs = differentiable_inputs,
+                                            .flags = is_internal,
+                                            .infer = infer_recurrent_gradient,
+                                            .kernel = recurrent_backward,
+                                            .row_wise = never_row_wise};
 
 Tensors recurrent_gradient(const Backward& b) {
-  RecurrentSpec spec = RecurrentSpec::from(b.attributes);
+  RecurrentSpec spec = b.attributes<RecurrentSpec>();
   const bool has_tape = std::exchange(spec.keeps_tape, true);
-  Attributes attributes = spec.to_attributes();
   Tensors inputs = b.inputs;
-  inputs.push_back(has_tape ? b.outputs[3] : apply_multi(recurrent_op, b.inputs, attributes)[3]);
+  inputs.push_back(has_tape ? b.outputs[3] : apply_multi(recurrent_op, b.inputs, spec)[3]);
   for (int i = 0; i < 3; ++i) inputs.push_back(or_left_out(b.gradients[i]));
-  for (int i = 0; i < differentiable_inputs; ++i) attributes.ints.push_back(b.needed[i] ? 1 : 0);
-  return apply_multi(recurrent_gradient_op, std::move(inputs), std::move(attributes));
+  std::copy_n(b.needed.begin(), differentiable_inputs, spec.wanted_gradients.begin());
+  return apply_multi(recurrent_gradient_op, std::move(inputs), spec);
 }
 
 }  // namespace
-
-RecurrentSpec RecurrentSpec::from(const Attributes& attributes) {
-  const Index cell = attributes.integer(0);
-  require(cell >= 0 && cell <= static_cast<Index>(Cell::gru_reset_after), "unknown cell {}", cell);
-  const std::string_view names = attributes.text;
-  const std::size_t space = names.find(' ');
-  return {.cell = static_cast<Cell>(cell),
-          .activation = &cell_activation(names.substr(0, space)),
-          .gate_activation = &cell_activation(names.substr(space + 1)),
-          .go_backwards = attributes.integer(1) != 0,
-          .return_sequences = attributes.integer(2) != 0,
-          .zero_output_for_mask = attributes.integer(3) != 0,
-          .keeps_tape = attributes.integer(4) != 0};
-}
-
-Attributes RecurrentSpec::to_attributes() const {
-  return {.ints = {static_cast<Index>(cell), go_backwards, return_sequences, zero_output_for_mask,
-                   keeps_tape},
-          .text = fmt::format("{} {}", activation->name, gate_activation->name)};
-}
 
 Tensors recurrent(const RecurrentSpec& spec, const RecurrentInputs& inputs) {
   const std::size_t state_count = spec.cell == Cell::lstm ? 2 : 1;
@@ -113,11 +109,8 @@ Tensors recurrent(const RecurrentSpec& spec, const RecurrentInputs& inputs) {
   states.resize(2);
   Tensors all{inputs.x,  inputs.kernel, inputs.recurrent_kernel, inputs.bias,         states[0],
               states[1], inputs.mask,   inputs.input_dropout,    inputs.state_dropout};
-  for (Tensor& input : all) {
-    require(!input.defined() || dims_of(input).rank() != 0, "a state or a mask cannot be a scalar");
-    input = or_left_out(input);
-  }
-  Tensors outputs = apply_multi(recurrent_op, std::move(all), spec.to_attributes());
+  for (Tensor& input : all) input = or_left_out(input);
+  Tensors outputs = apply_multi(recurrent_op, std::move(all), spec);
   outputs.resize(1 + state_count);
   return outputs;
 }

@@ -1,6 +1,7 @@
 #pragma once
 // A whole recurrent layer as one op.
 
+#include "graph/node.hpp"
 #include "kernels/recurrent/recurrent.hpp"
 
 namespace switchyard::detail {

@@ -1,4 +1,3 @@
-// Reductions. ints are {keepdims, axes...}; no axes means all.
 #include "ops/reduce.hpp"
 
 #include <switchyard/ops.hpp>
@@ -13,11 +12,11 @@ namespace {
 
 bool has_axis(unsigned axes, int axis) { return (axes >> axis & 1U) != 0; }
 
-unsigned reduced_axes(const Dims& shape, const Attributes& attributes) {
-  if (attributes.ints.size() == 1) return (1U << shape.rank()) - 1;
+unsigned reduced_axes(const Dims& shape, const ReductionSpec& spec) {
+  if (spec.axes.empty()) return (1U << shape.rank()) - 1;
   unsigned axes = 0;
-  for (std::size_t i = 1; i < attributes.ints.size(); ++i) {
-    const int axis = shape.axis(attributes.ints[i]);
+  for (const Index listed : spec.axes) {
+    const int axis = shape.axis(listed);
     require(!has_axis(axes, axis), "axis {} is listed twice", axis);
     axes |= 1U << axis;
   }
@@ -48,13 +47,13 @@ void tuned_reduce(Kernel& k, BinaryMath math, const float* x, Dims shape, unsign
 }
 
 void infer_reduction(Inference& in) {
-  const bool keeps_axes = in.attributes.integer(0) != 0;
+  const auto& spec = in.attributes<ReductionSpec>();
   Dims result;
-  if (keeps_axes || in.attributes.ints.size() > 1) {
+  if (spec.keepdims || !spec.axes.empty()) {
     const Dims& shape = in.shape(0);
-    const unsigned axes = reduced_axes(shape, in.attributes);
+    const unsigned axes = reduced_axes(shape, spec);
     for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (!has_axis(axes, axis) || keeps_axes)
+      if (!has_axis(axes, axis) || spec.keepdims)
         result.push_back(has_axis(axes, axis) ? 1 : shape[axis]);
     }
   }
@@ -62,13 +61,13 @@ void infer_reduction(Inference& in) {
 }
 
 void infer_sum(Inference& in) {
-  in.outputs[0].dtype = std::max(in.dtype(0), int32);
+  in.outputs[0].dtype = promote(in.dtype(0), int32);
   infer_reduction(in);
 }
 
 template <Fold fold>
 void reduction_kernel(Kernel& k) {
-  reduce(k, fold, k.in(0), reduced_axes(k.in(0).shape, k.attributes()), k.out(0));
+  reduce(k, fold, k.in(0), reduced_axes(k.in(0).shape, k.attributes<ReductionSpec>()), k.out(0));
 }
 
 template <Fold fold>
@@ -87,15 +86,16 @@ void mean_kernel(Kernel& k) {
 }
 
 Tensor sum_keeping_axes(const Tensor& x, const Backward& b) {
-  return ops::sum(x, std::vector<int>(b.attributes.ints.begin() + 1, b.attributes.ints.end()),
-                  true);
+  const std::vector<Index>& axes = b.attributes<ReductionSpec>().axes;
+  return ops::sum(x, std::vector<int>(axes.begin(), axes.end()), true);
 }
 
 // A reduced tensor with its axes back in place, at size 1.
 Tensor with_kept_axes(Tensor reduced, const Backward& b) {
-  if (b.attributes.ints[0] != 0 || b.attributes.ints.size() == 1) return reduced;
+  const auto& spec = b.attributes<ReductionSpec>();
+  if (spec.keepdims || spec.axes.empty()) return reduced;
   if (!dims_of(b.x()).ranked()) return reshape_like(reduced, sum_keeping_axes(b.x(), b));
-  const unsigned axes = reduced_axes(Dims::filled(b.x().rank(), 1), b.attributes);
+  const unsigned axes = reduced_axes(Dims::filled(b.x().rank(), 1), spec);
   for (int axis = 0; axis < b.x().rank(); ++axis) {
     if (has_axis(axes, axis)) reduced = ops::expand_dims(reduced, axis);
   }
@@ -121,39 +121,39 @@ Tensors extreme_gradient(const Backward& b) {
 Tensors prod_gradient(const Backward& b) {
   const Tensor zeros = cast_to(b.x() == 0, b.x().dtype());
   const Tensor safe = b.x() + zeros;
-  const Tensor whole = with_kept_axes(apply(*node_of(b.y()).op, {safe}, b.attributes) * b.dy(), b);
+  const Tensor whole = with_kept_axes(apply(b.op, {safe}, b.settings) * b.dy(), b);
   return {ops::where(sum_keeping_axes(zeros, b) > zeros, 0, whole / safe)};
 }
 
 bool spares_rows(const Node& node) {
-  return !has_axis(reduced_axes(dims_of(node.inputs[0]), node.attributes), 0);
+  return !has_axis(reduced_axes(dims_of(node.inputs[0]), node.attributes.as<ReductionSpec>()), 0);
 }
 
 constexpr OpDef reduction(std::string_view name, void (*kernel)(Kernel&),
                           Tensors (*gradient)(const Backward&),
                           void (*infer)(Inference&) = infer_reduction) {
   return {.name = name,
+          .saved = &saved_as<ReductionSpec>,
           .infer = infer,
           .kernel = kernel,
           .gradient = gradient,
           .row_wise = spares_rows};
 }
 
-const OpDef sum_op = reduction("sum", reduction_kernel<Fold::sum>, sum_gradient, infer_sum);
-const OpDef prod_op = reduction("prod", reduction_kernel<Fold::product>, prod_gradient);
-const OpDef max_op = reduction("max", extreme_kernel<Fold::maximum>, extreme_gradient);
-const OpDef min_op = reduction("min", extreme_kernel<Fold::minimum>, extreme_gradient);
-const OpDef any_op = reduction("any", reduction_kernel<Fold::maximum>, no_gradient);
-const OpDef all_op = reduction("all", reduction_kernel<Fold::minimum>, no_gradient);
-const OpDef mean_op = reduction("mean", mean_kernel, mean_gradient, [](Inference& in) {
+constinit const OpDef sum_op =
+    reduction("sum", reduction_kernel<Fold::sum>, sum_gradient, infer_sum);
+constinit const OpDef prod_op = reduction("prod", reduction_kernel<Fold::product>, prod_gradient);
+constinit const OpDef max_op = reduction("max", extreme_kernel<Fold::maximum>, extreme_gradient);
+constinit const OpDef min_op = reduction("min", extreme_kernel<Fold::minimum>, extreme_gradient);
+constinit const OpDef any_op = reduction("any", reduction_kernel<Fold::maximum>, no_gradient);
+constinit const OpDef all_op = reduction("all", reduction_kernel<Fold::minimum>, no_gradient);
+constinit const OpDef mean_op = reduction("mean", mean_kernel, mean_gradient, [](Inference& in) {
   in.need_reals(0, 1);
   infer_reduction(in);
 });
 
 Tensor apply_reduction(const OpDef& op, const Tensor& x, const ops::Axes& axes, bool keepdims) {
-  Attributes attributes{.ints = {keepdims}};
-  attributes.ints.insert(attributes.ints.end(), axes.list.begin(), axes.list.end());
-  return apply(op, {x}, std::move(attributes));
+  return apply(op, {x}, ReductionSpec{keepdims, {axes.list.begin(), axes.list.end()}});
 }
 
 }  // namespace
@@ -177,7 +177,7 @@ Tensor ops::sum(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor ops::prod(const Tensor& x, const Axes& axes, bool keepdims) {
-  return apply_reduction(prod_op, cast_to(x, std::max(x.dtype(), int32)), axes, keepdims);
+  return apply_reduction(prod_op, at_least(int32, x), axes, keepdims);
 }
 
 Tensor ops::mean(const Tensor& x, const Axes& axes, bool keepdims) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/kernel.hpp"
 #include "kernels/reduction.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 

@@ -1,32 +1,39 @@
 #include "ops/registry.hpp"
 
-#include "autodiff/autodiff.hpp"
-#include "graph/effects.hpp"
-
 namespace switchyard::detail {
 
 const OpList& all_ops() {
   // Never destroyed, so that a static destructor can load a model.
-  static const OpList& all = *new OpList([] {
-    OpList list;
-    for (const auto family : {
-             autodiff_ops,    binary_ops,
-             broadcast_ops,   control_flow_ops,
-             convolution_ops, dense_ops,
-             effect_ops,      gather_ops,
-             matmul_ops,      normalization_ops,
-             pooling_ops,     print_ops,
-             random_ops,      recurrent_ops,
-             reduction_ops,   reshaping_ops,
-             search_ops,      selection_ops,
-             size_ops,        slicing_ops,
-             softmax_ops,     transposed_convolution_ops,
-             unary_ops,
-         }) {
-      for (const OpDef* op : family()) list.push_back(op);
+  static const OpList& all = *[] {
+    auto* list = new OpList;
+    for (const auto family : {binary_ops,
+                              broadcast_ops,
+                              control_flow_ops,
+                              convolution_ops,
+                              dense_ops,
+                              effect_ops,
+                              gather_ops,
+                              gradient_ops,
+                              matmul_ops,
+                              normalization_ops,
+                              pooling_ops,
+                              presence_ops,
+                              print_ops,
+                              random_ops,
+                              recurrent_ops,
+                              reduction_ops,
+                              reshaping_ops,
+                              search_ops,
+                              selection_ops,
+                              size_ops,
+                              slicing_ops,
+                              softmax_ops,
+                              transposed_convolution_ops,
+                              unary_ops}) {
+      for (const OpDef* op : family()) list->push_back(op);
     }
     return list;
-  }());
+  }();
   return all;
 }
 

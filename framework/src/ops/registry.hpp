@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "graph/op.hpp"
+#include "graph/rows.hpp"
 
 namespace switchyard::detail {
 
@@ -17,10 +17,13 @@ OpList broadcast_ops();
 OpList control_flow_ops();
 OpList convolution_ops();
 OpList dense_ops();
+OpList effect_ops();
 OpList gather_ops();
+OpList gradient_ops();
 OpList matmul_ops();
 OpList normalization_ops();
 OpList pooling_ops();
+OpList presence_ops();
 OpList print_ops();
 OpList random_ops();
 OpList recurrent_ops();

@@ -2,10 +2,10 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/strided.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -40,13 +40,13 @@ Index free_size(const Dims& source, const Dims& target, int free_axis) {
     return from.known / to.known;
   }
   if (from.rows != 1 || to.rows != 0 || free_axis != 0 || !is_rows(source[0])) return unknown_size;
-  return is_fixed && from.known == to.known ? source[0] : merged_rows;
+  return is_fixed && from.known == to.known ? source[0] : merged(source[0]);
 }
 
 void infer_reshape(Inference& in) {
   const Dims& source = in.inputs[0]->shape;
   int free_axis = -1;
-  Dims target = read_extents(in, 0, 1, &free_axis);
+  Dims target = read_extents(in, in.attributes<ExtentList>(), 1, &free_axis);
   if (free_axis >= 0) target[free_axis] = free_size(source, target, free_axis);
   require(!source.known() || !target.known() || source.size() == target.size(),
           "shape {} does not fit shape {}", source, target);
@@ -55,16 +55,32 @@ void infer_reshape(Inference& in) {
 
 Tensors reshape_gradient(const Backward& b) { return {reshape_like(b.dy(), b.x())}; }
 
-const OpDef reshape_op{.name = "reshape",
-                       .max_inputs = any_count,
-                       .flags = is_view | reads_extents,
-                       .infer = infer_reshape,
-                       .gradient = reshape_gradient,
-                       .row_wise = [](const Node& node) {
-                         return node.inputs.size() == 1 && node.types[0].shape[0] == batch_rows;
-                       }};
+// Merged rows must be cut so that none holds values of two rows.
+bool reshapes_rows_apart(const Node& node) {
+  const Dims& source = dims_of(node.inputs[0]);
+  const Dims& target = node.types[0].shape;
+  if (!has_rows(node.inputs[0])) return false;
+  if (!is_merged(target[0]) || node.attributes.as<ExtentList>().sizes[0] != ExtentList::free)
+    return true;
+  const Factors from(source);
+  const Factors to(target);
+  return to.unknown == 0
+             ? to.known > 0 && from.known % to.known == 0
+             : std::ranges::equal(
+                   target.without(0),
+                   source.slice(std::max(source.rank() - target.rank() + 1, 1), source.rank()));
+}
 
-const OpDef reshape_like_op{
+constinit const OpDef reshape_op{.name = "reshape",
+                                 .max_inputs = any_count,
+                                 .flags = is_view,
+                                 .first_extent = 1,
+                                 .saved = &saved_as<ExtentList>,
+                                 .infer = infer_reshape,
+                                 .gradient = reshape_gradient,
+                                 .row_wise = reshapes_rows_apart};
+
+constinit const OpDef reshape_like_op{
     .name = "reshape_like",
     .min_inputs = 2,
     .flags = is_view | is_internal,
@@ -76,30 +92,34 @@ const OpDef reshape_like_op{
                   "shape {} does not fit shape {}", source, in.shape(1));
           in.outputs[0].shape = in.shape(1);
         },
-    .gradient = reshape_gradient};
+    .gradient = reshape_gradient,
+    .row_wise = [](const Node& node) { return has_rows(node.inputs[0]); }};
 
-const OpDef expand_dims_op{.name = "expand_dims",
-                           .flags = is_view,
-                           .infer =
-                               [](Inference& in) {
-                                 const int axis =
-                                     in.shape(0).followed_by({1}).axis(in.attributes.integer(0));
-                                 in.outputs[0].shape = in.shape(0).with_inserted(axis, 1);
-                               },
-                           .gradient = reshape_gradient,
-                           .row_wise = always_row_wise};
+constinit const OpDef expand_dims_op{
+    .name = "expand_dims",
+    .flags = is_view,
+    .saved = &saved_as<AlongAxis>,
+    .infer =
+        [](Inference& in) {
+          const int axis = in.shape(0).followed_by({1}).axis(in.attributes<AlongAxis>().axis);
+          in.outputs[0].shape = in.shape(0).with_inserted(axis, 1);
+        },
+    .gradient = reshape_gradient,
+    .row_wise = always_row_wise};
 
-const OpDef squeeze_op{.name = "squeeze",
-                       .flags = is_view,
-                       .infer =
-                           [](Inference& in) {
-                             const int axis = in.shape(0).axis(in.attributes.integer(0));
-                             require(compatible(in.shape(0)[axis], 1),
-                                     "axis {} of shape {} is not of size 1", axis, in.shape(0));
-                             in.outputs[0].shape = in.shape(0).without(axis);
-                           },
-                       .gradient = reshape_gradient,
-                       .row_wise = always_row_wise};
+constinit const OpDef squeeze_op{
+    .name = "squeeze",
+    .flags = is_view,
+    .saved = &saved_as<AlongAxis>,
+    .infer =
+        [](Inference& in) {
+          const int axis = in.shape(0).axis(in.attributes<AlongAxis>().axis);
+          require(compatible(in.shape(0)[axis], 1), "axis {} of shape {} is not of size 1", axis,
+                  in.shape(0));
+          in.outputs[0].shape = in.shape(0).without(axis);
+        },
+    .gradient = reshape_gradient,
+    .row_wise = always_row_wise};
 
 // `sizes`, one for each axis of the input, in the output's order.
 Dims permuted(const Dims& sizes, const std::vector<Index>& axes) {
@@ -118,25 +138,29 @@ Dims permuted(const Dims& sizes, const std::vector<Index>& axes) {
 
 void transpose_kernel(Kernel& k) {
   const Value& y = k.out(0);
-  const Dims strides = permuted(k.in(0).shape.strides(), k.attributes().ints);
+  const Dims strides = permuted(k.in(0).shape.strides(), k.attributes<TransposeSpec>().axes);
   copy_strided({y.shape, k.in(0).data, strides, y.data, y.shape.strides(), bytes_of(y.dtype)},
                k.tuned());
 }
 
 Tensors transpose_gradient(const Backward& b) {
-  const std::vector<Index>& axes = b.attributes.ints;
+  const std::vector<Index>& axes = b.attributes<TransposeSpec>().axes;
   const int rank = static_cast<int>(axes.size());
   std::vector<int> inverse(rank);
   for (int i = 0; i < rank; ++i) inverse[(axes[i] + rank) % rank] = i;
   return {ops::transpose(b.dy(), inverse)};
 }
 
-const OpDef transpose_op{
-    .name = "transpose",
-    .infer = [](Inference& in) { in.outputs[0].shape = permuted(in.shape(0), in.attributes.ints); },
-    .kernel = transpose_kernel,
-    .gradient = transpose_gradient,
-    .row_wise = always_row_wise};
+constinit const OpDef transpose_op{.name = "transpose",
+                                   .saved = &saved_as<TransposeSpec>,
+                                   .infer =
+                                       [](Inference& in) {
+                                         in.outputs[0].shape = permuted(
+                                             in.shape(0), in.attributes<TransposeSpec>().axes);
+                                       },
+                                   .kernel = transpose_kernel,
+                                   .gradient = transpose_gradient,
+                                   .row_wise = always_row_wise};
 
 }  // namespace
 
@@ -154,19 +178,18 @@ using namespace detail;
 
 Tensor ops::reshape(const Tensor& x, const Extents& shape) {
   Tensors inputs{x};
-  Attributes attributes;
-  write_extents(shape, inputs, attributes.ints);
-  return apply(reshape_op, std::move(inputs), std::move(attributes));
+  const ExtentList extents = write_extents(shape, inputs);
+  return apply(reshape_op, std::move(inputs), extents);
 }
 
 Tensor ops::expand_dims(const Tensor& x, int axis) {
-  return apply(expand_dims_op, {x}, {.ints = {axis}});
+  return apply(expand_dims_op, {x}, AlongAxis{axis});
 }
 
-Tensor ops::squeeze(const Tensor& x, int axis) { return apply(squeeze_op, {x}, {.ints = {axis}}); }
+Tensor ops::squeeze(const Tensor& x, int axis) { return apply(squeeze_op, {x}, AlongAxis{axis}); }
 
 Tensor ops::transpose(const Tensor& x, const std::vector<int>& axes) {
-  return apply(transpose_op, {x}, {.ints = {axes.begin(), axes.end()}});
+  return apply(transpose_op, {x}, TransposeSpec{{axes.begin(), axes.end()}});
 }
 
 }  // namespace switchyard

@@ -3,8 +3,9 @@
 #include <ranges>
 #include <switchyard/ops.hpp>
 
+#include "kernels/kernel.hpp"
+#include "ops/attributes.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -23,7 +24,7 @@ void check_positions(Index length) {
 
 void infer_position(Inference& in) {
   in.outputs[0].dtype = int32;
-  const int axis = in.shape(0).axis(in.attributes.integer(0));
+  const int axis = in.shape(0).axis(in.attributes<AlongAxis>().axis);
   require(in.shape(0)[axis] != 0, "shape {} has no values to compare", in.shape(0));
   check_positions(in.shape(0)[axis]);
   in.outputs[0].shape = in.shape(0).without(axis);
@@ -32,7 +33,7 @@ void infer_position(Inference& in) {
 template <bool largest>
 void position_kernel(Kernel& k) {
   const Value& x = k.in(0);
-  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes().ints[0]));
+  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes<AlongAxis>().axis));
   visit_dtype(x.dtype, [&]<class T>(T) {
     int* out = k.out(0).as<int>();
     for (Index i = 0; i < split.outer; ++i) {
@@ -51,7 +52,7 @@ void position_kernel(Kernel& k) {
 void infer_top_k(Inference& in) {
   in.outputs[0].dtype = int32;
   Dims shape = in.shape_of_rank_at_least(0, 1);
-  const Index count = in.attributes.integer(0);
+  const Index count = in.attributes<TopKSpec>().count;
   require(count >= 1 && (shape.back() < 0 || count <= shape.back()),
           "cannot take {} entries from shape {}", count, shape);
   check_positions(shape.back());
@@ -76,21 +77,24 @@ void top_k_kernel(Kernel& k) {
   });
 }
 
-const OpDef argmax_op{.name = "argmax",
-                      .infer = infer_position,
-                      .kernel = position_kernel<true>,
-                      .gradient = no_gradient,
-                      .row_wise = row_wise_off_axis};
-const OpDef argmin_op{.name = "argmin",
-                      .infer = infer_position,
-                      .kernel = position_kernel<false>,
-                      .gradient = no_gradient,
-                      .row_wise = row_wise_off_axis};
-const OpDef top_k_indices_op{.name = "top_k_indices",
-                             .infer = infer_top_k,
-                             .kernel = top_k_kernel,
-                             .gradient = no_gradient,
-                             .row_wise = always_row_wise};
+constinit const OpDef argmax_op{.name = "argmax",
+                                .saved = &saved_as<AlongAxis>,
+                                .infer = infer_position,
+                                .kernel = position_kernel<true>,
+                                .gradient = no_gradient,
+                                .row_wise = row_wise_off_axis};
+constinit const OpDef argmin_op{.name = "argmin",
+                                .saved = &saved_as<AlongAxis>,
+                                .infer = infer_position,
+                                .kernel = position_kernel<false>,
+                                .gradient = no_gradient,
+                                .row_wise = row_wise_off_axis};
+constinit const OpDef top_k_indices_op{.name = "top_k_indices",
+                                       .saved = &saved_as<TopKSpec>,
+                                       .infer = infer_top_k,
+                                       .kernel = top_k_kernel,
+                                       .gradient = no_gradient,
+                                       .row_wise = always_row_wise};
 
 }  // namespace
 
@@ -100,13 +104,13 @@ OpList search_ops() { return {&argmax_op, &argmin_op, &top_k_indices_op}; }
 
 using namespace detail;
 
-Tensor ops::argmax(const Tensor& x, int axis) { return apply(argmax_op, {x}, {.ints = {axis}}); }
-Tensor ops::argmin(const Tensor& x, int axis) { return apply(argmin_op, {x}, {.ints = {axis}}); }
+Tensor ops::argmax(const Tensor& x, int axis) { return apply(argmax_op, {x}, AlongAxis{axis}); }
+Tensor ops::argmin(const Tensor& x, int axis) { return apply(argmin_op, {x}, AlongAxis{axis}); }
 Tensor ops::argmax(const Tensor& x) { return argmax(reshape(x, {-1}), 0); }
 Tensor ops::argmin(const Tensor& x) { return argmin(reshape(x, {-1}), 0); }
 
 ops::TopK ops::top_k(const Tensor& x, int k) {
-  const Tensor indices = apply(top_k_indices_op, {x}, {.ints = {k}});
+  const Tensor indices = apply(top_k_indices_op, {x}, TopKSpec{k});
   return {take_along_axis(x, indices, -1), indices};
 }
 

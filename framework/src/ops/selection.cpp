@@ -38,18 +38,19 @@ Tensors where_gradient(const Backward& b) {
           sum_like(ops::where(b.inputs[0], 0, b.dy()), b.inputs[2])};
 }
 
-const OpDef where_op{.name = "where",
-                     .min_inputs = 3,
-                     .infer = infer_where,
-                     .kernel = where_kernel,
-                     .gradient = where_gradient,
-                     .row_wise = row_wise_if_broadcast};
+constinit const OpDef where_op{.name = "where",
+                               .min_inputs = 3,
+                               .infer = infer_where,
+                               .kernel = where_kernel,
+                               .gradient = where_gradient,
+                               .row_wise = row_wise_if_broadcast};
 
-const OpDef cast_op{
+constinit const OpDef cast_op{
     .name = "cast",
+    .saved = &saved_as<OutputDType>,
     .infer =
         [](Inference& in) {
-          in.outputs[0].dtype = in.attributes.dtype(0);
+          in.outputs[0].dtype = in.attributes<OutputDType>().dtype;
           same_shape(in);
         },
     .kernel =
@@ -73,8 +74,7 @@ Tensor ops::where(const Tensor& condition, const Operand& if_true, const Operand
 }
 
 Tensor ops::cast(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? with_mask(x, {})
-                            : apply(cast_op, {x}, {.ints = {static_cast<Index>(dtype)}});
+  return x.dtype() == dtype ? with_mask(x, {}) : apply(cast_op, {x}, OutputDType{dtype});
 }
 
 }  // namespace switchyard

@@ -5,39 +5,32 @@
 
 #include "core/access.hpp"
 #include "graph/leaves.hpp"
+#include "kernels/kernel.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
-
-// In a list of extents: this one is the next input.
-constexpr Index from_input = -2;
 
 int as_int32(Index size) {
   require(size <= std::numeric_limits<int>::max(), "the size {} does not fit int32", size);
   return static_cast<int>(size);
 }
 
-const OpDef dim_op{
-    .name = "dim",
-    .first_shape_only = 0,
-    .infer =
-        [](Inference& in) {
-          const Dims& shape = in.inputs[0]->shape;
-          const Index axis = in.attributes.integer(0);
-          in.outputs[0] = {
-              int32, {}, shape.ranked() ? as_int32(shape[shape.axis(axis)]) : unknown_size};
-        },
-    .kernel =
-        [](Kernel& k) {
-          *k.out(0).as<int>() = as_int32(k.in(0).shape[k.in(0).shape.axis(k.attributes().ints[0])]);
-        },
-    .gradient = no_gradient};
+void infer_dim(Inference& in) {
+  const Dims& shape = in.inputs[0]->shape;
+  const Index size =
+      shape.ranked() ? shape[shape.axis(in.attributes<AlongAxis>().axis)] : unknown_size;
+  in.outputs[0] = {int32, {}, size < 0 ? size : as_int32(size)};
+}
 
-const OpDef shape_op{
+void dim_kernel(Kernel& k) {
+  const Dims& shape = k.in(0).shape;
+  *k.out(0).as<int>() = as_int32(shape[shape.axis(k.attributes<AlongAxis>().axis)]);
+}
+
+constinit const OpDef shape_op{
     .name = "shape",
     .first_shape_only = 0,
     .infer =
@@ -47,35 +40,48 @@ const OpDef shape_op{
         },
     .kernel =
         [](Kernel& k) { std::ranges::transform(k.in(0).shape, k.out(0).as<int>(), as_int32); },
-    .gradient = no_gradient};
+    .gradient = no_gradient,
+    .row_wise = never_row_wise};
 
-const OpDef size_op{.name = "size",
-                    .first_shape_only = 0,
-                    .infer =
-                        [](Inference& in) {
-                          in.outputs[0] = {int32, {}};
-                        },
-                    .kernel = [](Kernel& k) { *k.out(0).as<int>() = as_int32(k.in(0).size); },
-                    .gradient = no_gradient};
+constinit const OpDef size_op{
+    .name = "size",
+    .first_shape_only = 0,
+    .infer =
+        [](Inference& in) {
+          in.outputs[0] = {int32, {}};
+        },
+    .kernel = [](Kernel& k) { *k.out(0).as<int>() = as_int32(k.in(0).size); },
+    .gradient = no_gradient,
+    .row_wise = never_row_wise};
 
-const OpDef arange_op{
+constinit const OpDef arange_op{
     .name = "arange",
     .min_inputs = 0,
     .max_inputs = 1,
-    .flags = reads_extents,
+    .first_extent = 0,
+    .saved = &saved_as<ExtentList>,
     .infer =
         [](Inference& in) {
-          in.outputs[0] = {int32, read_extents(in, 0, 0)};
+          in.outputs[0] = {int32, read_extents(in, in.attributes<ExtentList>(), 0)};
           require(in.outputs[0].shape.rank() == 1, "needs one count");
-          as_int32(in.outputs[0].shape[0]);
+          as_int32(std::max<Index>(in.outputs[0].shape[0], 0));
         },
     .kernel =
         [](Kernel& k) { std::iota(k.out(0).as<int>(), k.out(0).as<int>() + k.out(0).size, 0); },
-    .gradient = no_gradient};
+    .gradient = no_gradient,
+    .row_wise = never_row_wise};
 
 }  // namespace
 
-Tensor dim(const Tensor& x, int axis) { return apply(dim_op, {x}, {.ints = {axis}}); }
+constinit const OpDef dim_op{.name = "dim",
+                             .first_shape_only = 0,
+                             .saved = &saved_as<AlongAxis>,
+                             .infer = infer_dim,
+                             .kernel = dim_kernel,
+                             .gradient = no_gradient,
+                             .row_wise = row_wise_off_axis};
+
+Tensor dim(const Tensor& x, int axis) { return apply(dim_op, {x}, AlongAxis{axis}); }
 
 ops::Extents extents_of(const Tensor& x) {
   ops::Extents extents;
@@ -83,7 +89,8 @@ ops::Extents extents_of(const Tensor& x) {
   return extents;
 }
 
-void write_extents(const ops::Extents& shape, Tensors& inputs, std::vector<Index>& ints) {
+ExtentList write_extents(const ops::Extents& shape, Tensors& inputs) {
+  ExtentList list;
   for (const ops::Extent& extent : shape) {
     const auto& [fixed, tensor] = parts_of(extent);
     if (tensor.defined()) {
@@ -91,17 +98,17 @@ void write_extents(const ops::Extents& shape, Tensors& inputs, std::vector<Index
       inputs.push_back(cast_to(tensor, int32));
     }
     require(fixed >= -1, "a size cannot be {}", fixed);
-    ints.push_back(tensor.defined() ? from_input : fixed);
+    list.sizes.push_back(tensor.defined() ? ExtentList::from_input : fixed);
   }
+  return list;
 }
 
-Dims read_extents(const Inference& in, std::size_t first_int, int first_input, int* free_axis) {
+Dims read_extents(const Inference& in, const ExtentList& list, int first_input, int* free_axis) {
   Dims shape;
-  for (std::size_t i = first_int; i < in.attributes.ints.size(); ++i) {
-    const Index size = in.attributes.ints[i];
-    if (size == from_input) {
+  for (const Index size : list.sizes) {
+    if (size == ExtentList::from_input) {
       shape.push_back(in.extent(first_input++));
-    } else if (size == -1 && free_axis != nullptr) {
+    } else if (size == ExtentList::free && free_axis != nullptr) {
       require(*free_axis < 0, "only one size can be -1");
       *free_axis = shape.rank();
       shape.push_back(1);
@@ -131,16 +138,17 @@ Tensor ops::size(const Tensor& x) { return apply(size_op, {x}); }
 
 Tensor ops::arange(const Extent& count) {
   Tensors inputs;
-  Attributes attributes;
-  write_extents({count}, inputs, attributes.ints);
-  return apply(arange_op, std::move(inputs), std::move(attributes));
+  const ExtentList extents = write_extents({count}, inputs);
+  return apply(arange_op, std::move(inputs), extents);
 }
 
 Tensor Tensor::operator[](std::int64_t index) const {
-  // One size may be known, or be the batch axis, when the whole shape is not.
   const Node& node = node_of(*this);
-  return node.is(shape_op) ? apply(dim_op, node.inputs, {.ints = {index}})
-                           : ops::take(*this, index, 0);
+  if (!node.is(shape_op)) return ops::take(*this, index, 0);
+  // One size may be known, or be the batch axis, when the whole shape is not. It is measured where
+  // the shape was, since a per-row branch would count only its own rows.
+  const TraceScope scope(node);
+  return apply(dim_op, node.inputs, AlongAxis{index});
 }
 
 }  // namespace switchyard

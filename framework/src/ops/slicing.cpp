@@ -1,20 +1,15 @@
 // Cutting tensors apart and joining them.
-#include <limits>
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/strided.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard {
 namespace detail {
 namespace {
-
-// A slice's ints are {axis, start, stop, step} for each axis that it cuts.
-constexpr std::size_t cut_size = 4;
-constexpr Index omitted = std::numeric_limits<Index>::min();
 
 // Part of a tensor, as strides from an offset.
 struct Window {
@@ -23,28 +18,25 @@ struct Window {
   Index offset = 0;
 };
 
-Window window_of(const Dims& shape, const std::vector<Index>& ints) {
-  require(ints.size() % cut_size == 0, "a slice is malformed");
+Window window_of(const Dims& shape, const SliceSpec& spec) {
   Window window{shape, shape.known() ? shape.strides() : Dims::filled(shape.rank(), 0)};
-  for (std::size_t i = 0; i < ints.size(); i += cut_size) {
-    const int axis = shape.axis(ints[i]);
+  for (const SliceSpec::Cut& cut : spec.cuts) {
+    const int axis = shape.axis(cut.axis);
     const Index length = window.shape[axis];
-    require(ints[i + 3] != 0, "a step cannot be 0");
+    require(cut.step != 0, "a step cannot be 0");
     if (length < 0) {
-      const bool is_whole = ints[i + 1] == omitted && ints[i + 2] == omitted &&
-                            (ints[i + 3] == 1 || ints[i + 3] == -1);
+      const bool is_whole = !cut.start && !cut.stop && (cut.step == 1 || cut.step == -1);
       if (!is_whole) window.shape[axis] = unknown_size;
       continue;
     }
-    const Index step = std::clamp(ints[i + 3], -length - 1, length + 1);
+    const Index step = std::clamp(cut.step, -length - 1, length + 1);
     const Index low = step > 0 ? 0 : -1;
     const Index high = length + low;
-    const auto bound = [&](Index given, Index otherwise) {
-      return given == omitted ? otherwise
-                              : std::clamp(given < 0 ? given + length : given, low, high);
+    const auto bound = [&](const std::optional<Index>& given, Index otherwise) {
+      return given ? std::clamp(*given < 0 ? *given + length : *given, low, high) : otherwise;
     };
-    const Index start = bound(ints[i + 1], step > 0 ? low : high);
-    const Index span = bound(ints[i + 2], step > 0 ? high : low) - start;
+    const Index start = bound(cut.start, step > 0 ? low : high);
+    const Index span = bound(cut.stop, step > 0 ? high : low) - start;
     window.shape[axis] =
         std::max<Index>(0, step > 0 ? ceil_div(span, step) : ceil_div(-span, -step));
     if (window.shape[axis] > 0) window.offset += start * window.strides[axis];
@@ -67,9 +59,15 @@ void write_window(const Kernel& k, const Value& part, const Window& window, cons
                k.tuned());
 }
 
+bool spares_first_axis(const Node& node) {
+  return std::ranges::none_of(node.attributes.as<SliceSpec>().cuts, [&](const SliceSpec::Cut& cut) {
+    return dims_of(node.inputs[0]).axis(cut.axis) == 0;
+  });
+}
+
 extern const OpDef slice_op;
 
-const OpDef slice_gradient_op{
+constinit const OpDef slice_gradient_op{
     .name = "slice_gradient",
     .min_inputs = 2,
     .flags = is_internal,
@@ -77,51 +75,47 @@ const OpDef slice_gradient_op{
     .infer =
         [](Inference& in) {
           in.outputs[0].shape = in.shape(1);
-          require(compatible(in.shape(0), window_of(in.shape(1), in.attributes.ints).shape),
+          require(compatible(in.shape(0), window_of(in.shape(1), in.attributes<SliceSpec>()).shape),
                   "shape {} is not that of the slice", in.shape(0));
         },
     .kernel =
         [](Kernel& k) {
           zero_bytes(k.out(0).data, k.out(0).bytes());
-          write_window(k, k.in(0), window_of(k.out(0).shape, k.attributes().ints), k.out(0));
+          write_window(k, k.in(0), window_of(k.out(0).shape, k.attributes<SliceSpec>()), k.out(0));
         },
-    .gradient = [](const Backward& b) { return Tensors{apply(slice_op, {b.dy()}, b.attributes)}; }};
+    .gradient = [](const Backward& b) { return Tensors{apply(slice_op, {b.dy()}, b.settings)}; },
+    .row_wise = spares_first_axis};
 
-const OpDef slice_op{.name = "slice",
-                     .infer =
-                         [](Inference& in) {
-                           in.outputs[0].shape = window_of(in.shape(0), in.attributes.ints).shape;
-                         },
-                     .kernel =
-                         [](Kernel& k) {
-                           read_window(k, k.in(0), window_of(k.in(0).shape, k.attributes().ints),
-                                       k.out(0));
-                         },
-                     .gradient =
-                         [](const Backward& b) {
-                           return Tensors{apply(slice_gradient_op, {b.dy(), b.x()}, b.attributes)};
-                         },
-                     .row_wise =
-                         [](const Node& node) {
-                           const std::vector<Index>& ints = node.attributes.ints;
-                           for (std::size_t i = 0; i < ints.size(); i += cut_size) {
-                             if (dims_of(node.inputs[0]).axis(ints[i]) == 0) return false;
-                           }
-                           return true;
-                         }};
+constinit const OpDef slice_op{
+    .name = "slice",
+    .saved = &saved_as<SliceSpec>,
+    .infer =
+        [](Inference& in) {
+          in.outputs[0].shape = window_of(in.shape(0), in.attributes<SliceSpec>()).shape;
+        },
+    .kernel =
+        [](Kernel& k) {
+          read_window(k, k.in(0), window_of(k.in(0).shape, k.attributes<SliceSpec>()), k.out(0));
+        },
+    .gradient =
+        [](const Backward& b) {
+          return Tensors{apply(slice_gradient_op, {b.dy(), b.x()}, b.settings)};
+        },
+    .row_wise = spares_first_axis};
 
-// ints are {before, after} for each axis; the second input is the value.
+// The second input is the value.
 void infer_pad(Inference& in) {
   in.need_same_dtype(0, 2);
   Dims shape = in.shape(0);
-  const std::vector<Index>& ints = in.attributes.ints;
-  require(std::ssize(ints) == 2 * Index{shape.rank()} && in.shape(1).rank() == 0,
+  const auto& axes = in.attributes<PadSpec>().axes;
+  require(std::ssize(axes) == shape.rank() && in.shape(1).rank() == 0,
           "needs two widths for each axis of shape {}", shape);
-  for (const Index width : ints)
-    require(width >= 0 && width < any_count, "a width cannot be {}", width);
-  for (std::size_t i = 0; i < ints.size(); i += 2) {
-    Index& size = shape[static_cast<int>(i / 2)];
-    if (ints[i] + ints[i + 1] > 0) size = size < 0 ? unknown_size : size + ints[i] + ints[i + 1];
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const auto [before, after] = axes[axis];
+    for (const Index width : {before, after})
+      require(width >= 0 && width < any_count, "a width cannot be {}", width);
+    Index& size = shape[axis];
+    if (before + after > 0) size = size < 0 ? unknown_size : size + before + after;
   }
   in.outputs[0].shape = shape;
 }
@@ -131,30 +125,31 @@ void pad_kernel(Kernel& k) {
   copy_strided({{y.size}, k.in(1).data, {0}, y.data, {1}, bytes_of(y.dtype)}, k.tuned());
   Window window{k.in(0).shape, y.shape.strides()};
   for (int axis = 0; axis < y.shape.rank(); ++axis)
-    window.offset += k.attributes().ints[Index{2} * axis] * window.strides[axis];
+    window.offset += k.attributes<PadSpec>().axes[axis].before * window.strides[axis];
   write_window(k, k.in(0), window, y);
 }
 
 Tensors pad_gradient(const Backward& b) {
   std::vector<ops::Range> ranges;
-  for (std::size_t i = 0; i < b.attributes.ints.size(); i += 2) {
+  for (const auto& [before, after] : b.attributes<PadSpec>().axes) {
     ops::Range& range = ranges.emplace_back();
-    if (b.attributes.ints[i] > 0) range.start = b.attributes.ints[i];
-    if (b.attributes.ints[i + 1] > 0) range.stop = -b.attributes.ints[i + 1];
+    if (before > 0) range.start = before;
+    if (after > 0) range.stop = -after;
   }
   return {reshape_like(ops::slice(b.dy(), ranges), b.x())};
 }
 
-const OpDef pad_op{.name = "pad",
-                   .min_inputs = 2,
-                   .infer = infer_pad,
-                   .kernel = pad_kernel,
-                   .gradient = pad_gradient,
-                   .row_wise = always_row_wise};
+constinit const OpDef pad_op{.name = "pad",
+                             .min_inputs = 2,
+                             .saved = &saved_as<PadSpec>,
+                             .infer = infer_pad,
+                             .kernel = pad_kernel,
+                             .gradient = pad_gradient,
+                             .row_wise = always_row_wise};
 
 Dims joined_shape(const Inference& in, int first) {
   Dims shape = in.shape(first);
-  const int axis = shape.axis(in.attributes.integer(0));
+  const int axis = shape.axis(in.attributes<AlongAxis>().axis);
   for (int i = first + 1; i < in.count(); ++i) {
     const Dims& part = in.shape(i);
     require(part.rank() == shape.rank() && compatible(part.without(axis), shape.without(axis)),
@@ -172,7 +167,7 @@ Dims joined_shape(const Inference& in, int first) {
 template <class Part, class Visit>
 void for_each_part(const Kernel& k, const Value& whole, int count, const Part& part,
                    const Visit& visit) {
-  const int axis = whole.shape.axis(k.attributes().ints[0]);
+  const int axis = whole.shape.axis(k.attributes<AlongAxis>().axis);
   Window window{{}, whole.shape.strides()};
   for (int i = 0; i < count; ++i) {
     window.shape = part(i).shape;
@@ -186,36 +181,38 @@ Tensors split_like_gradient(const Backward& b) {
   for (std::size_t i = 0; i < parts.size(); ++i) {
     if (!parts[i].defined()) parts[i] = ops::zeros_like(b.outputs[i]);
   }
-  return {ops::concatenate(parts, static_cast<int>(b.attributes.ints[0]))};
+  return {ops::concatenate(parts, static_cast<int>(b.attributes<AlongAxis>().axis))};
 }
 
-const OpDef split_like_op{.name = "split_like",
-                          .min_inputs = 2,
-                          .max_inputs = any_count,
-                          .outputs = one_for_each_further_input,
-                          .flags = is_internal,
-                          .first_shape_only = 1,
-                          .infer =
-                              [](Inference& in) {
-                                for (int i = 1; i < in.count(); ++i)
-                                  in.outputs[i - 1].shape = in.shape(i);
-                                require(compatible(in.shape(0), joined_shape(in, 1)),
-                                        "shape {} is not that of the parts", in.shape(0));
-                              },
-                          .kernel =
-                              [](Kernel& k) {
-                                for_each_part(
-                                    k, k.in(0), k.count() - 1,
-                                    [&](int i) -> const Value& { return k.out(i); },
-                                    [&](const Value& part, const Window& window) {
-                                      read_window(k, k.in(0), window, part);
-                                    });
-                              },
-                          .gradient = split_like_gradient};
+constinit const OpDef split_like_op{.name = "split_like",
+                                    .min_inputs = 2,
+                                    .max_inputs = any_count,
+                                    .outputs = one_for_each_further_input,
+                                    .flags = is_internal,
+                                    .first_shape_only = 1,
+                                    .infer =
+                                        [](Inference& in) {
+                                          for (int i = 1; i < in.count(); ++i)
+                                            in.outputs[i - 1].shape = in.shape(i);
+                                          require(compatible(in.shape(0), joined_shape(in, 1)),
+                                                  "shape {} is not that of the parts", in.shape(0));
+                                        },
+                                    .kernel =
+                                        [](Kernel& k) {
+                                          for_each_part(
+                                              k, k.in(0), k.count() - 1,
+                                              [&](int i) -> const Value& { return k.out(i); },
+                                              [&](const Value& part, const Window& window) {
+                                                read_window(k, k.in(0), window, part);
+                                              });
+                                        },
+                                    .gradient = split_like_gradient,
+                                    .row_wise = row_wise_off_axis};
 
-const OpDef concatenate_op{
+constinit const OpDef concatenate_op{
     .name = "concatenate",
     .max_inputs = any_count,
+    .saved = &saved_as<AlongAxis>,
     .infer =
         [](Inference& in) {
           in.need_same_dtype(0, in.count());
@@ -233,10 +230,12 @@ const OpDef concatenate_op{
         [](const Backward& b) {
           Tensors inputs = b.inputs;
           inputs.insert(inputs.begin(), b.dy());
-          return apply_multi(split_like_op, std::move(inputs), b.attributes);
+          return apply_multi(split_like_op, std::move(inputs), b.settings);
         },
     .row_wise =
-        [](const Node& node) { return row_wise_off_axis(node) && row_wise_if_broadcast(node); }};
+        [](const Node& node) {
+          return row_wise_off_axis(node) && std::ranges::all_of(node.inputs, has_rows);
+        }};
 
 }  // namespace
 
@@ -249,39 +248,36 @@ OpList slicing_ops() {
 using namespace detail;
 
 Tensor ops::slice(const Tensor& x, const std::vector<Range>& ranges) {
-  Attributes attributes;
+  SliceSpec spec;
   for (Index axis = 0; axis < std::ssize(ranges); ++axis) {
     const Range& range = ranges[axis];
-    if (!range.start && !range.stop && range.step == 1) continue;
-    attributes.ints.insert(attributes.ints.end(), {axis, range.start.value_or(omitted),
-                                                   range.stop.value_or(omitted), range.step});
+    if (range.start || range.stop || range.step != 1)
+      spec.cuts.push_back({axis, range.start, range.stop, range.step});
   }
-  return apply(slice_op, {x}, std::move(attributes));
+  return apply(slice_op, {x}, std::move(spec));
 }
 
 Tensor ops::flip(const Tensor& x, const Axes& axes) {
-  std::vector<int> list = axes.list;
-  for (int axis = 0; axes.list.empty() && axis < x.rank(); ++axis) list.push_back(axis);
-  Attributes attributes;
-  for (const int axis : list)
-    attributes.ints.insert(attributes.ints.end(), {axis, omitted, omitted, -1});
-  return apply(slice_op, {x}, std::move(attributes));
+  SliceSpec spec;
+  for (const int axis : axes.list) spec.cuts.push_back({.axis = axis, .step = -1});
+  for (int axis = 0; axes.list.empty() && axis < x.rank(); ++axis)
+    spec.cuts.push_back({.axis = axis, .step = -1});
+  return apply(slice_op, {x}, std::move(spec));
 }
 
 Tensor ops::pad(const Tensor& x, const std::vector<std::array<std::int64_t, 2>>& widths,
                 double value) {
-  Attributes attributes;
-  for (const auto& [before, after] : widths)
-    attributes.ints.insert(attributes.ints.end(), {before, after});
-  return apply(pad_op, {x, scalar(value, x.dtype())}, std::move(attributes));
+  PadSpec spec;
+  for (const auto& [before, after] : widths) spec.axes.push_back({before, after});
+  return apply(pad_op, {x, scalar(value, x.dtype())}, std::move(spec));
 }
 
 Tensor ops::concatenate(const Tensors& parts, int axis) {
   DType dtype = boolean;
-  for (const Tensor& part : parts) dtype = std::max(dtype, part.dtype());
+  for (const Tensor& part : parts) dtype = promote(dtype, part.dtype());
   Tensors inputs;
   for (const Tensor& part : parts) inputs.push_back(cast_to(part, dtype));
-  return apply(concatenate_op, std::move(inputs), {.ints = {axis}});
+  return apply(concatenate_op, std::move(inputs), AlongAxis{axis});
 }
 
 Tensor ops::stack(const Tensors& parts, int axis) {
@@ -296,7 +292,7 @@ Tensors ops::split(const Tensor& x, int sections, int axis) {
           "split: axis {} of shape {} does not divide into {} parts", axis, x.shape(), sections);
   Tensors parts;
   for (Index i = 0, size = length / sections; i < sections; ++i) {
-    parts.push_back(apply(slice_op, {x}, {.ints = {axis, i * size, (i + 1) * size, 1}}));
+    parts.push_back(apply(slice_op, {x}, SliceSpec{{{axis, i * size, (i + 1) * size}}}));
   }
   return parts;
 }

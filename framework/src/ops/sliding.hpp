@@ -1,35 +1,19 @@
 #pragma once
-// What convolution and pooling share: their attributes, and where their windows fall.
+// What convolution and pooling share: where their windows fall.
 
 #include "kernels/images/geometry.hpp"
 #include "ops/images.hpp"
 
 namespace switchyard::detail {
 
-// ints are {the op's own, padding, two strides, two dilations, more of the op's own...}.
-inline constexpr std::size_t after_sliding = 6;
-
-inline Attributes sliding_attributes(Index first, const Sliding& s,
-                                     std::initializer_list<Index> rest) {
-  Attributes attributes{.ints = {first, static_cast<Index>(s.padding), s.strides[0], s.strides[1],
-                                 s.dilations[0], s.dilations[1]}};
-  for (const Index value : rest) attributes.ints.push_back(value);
-  return attributes;
-}
-
-inline AxisPair read_steps(const Attributes& attributes, std::size_t first, std::string_view what) {
-  const AxisPair pair{attributes.integer(first), attributes.integer(first + 1)};
-  for (const Index step : pair)
+inline void check_steps(const AxisPair& steps, std::string_view what) {
+  for (const Index step : steps)
     require(step >= 1 && step <= largest_step, "a {} cannot be {}", what, step);
-  return pair;
 }
 
-inline Sliding read_sliding(const Attributes& attributes) {
-  const Index padding = attributes.integer(1);
-  require(padding >= 0 && padding <= static_cast<Index>(Padding::causal), "unknown padding {}",
-          padding);
-  return {static_cast<Padding>(padding), read_steps(attributes, 2, "stride"),
-          read_steps(attributes, 4, "dilation")};
+inline void check_sliding(const Sliding& sliding) {
+  check_steps(sliding.strides, "stride");
+  check_steps(sliding.dilations, "dilation");
 }
 
 // 1 for sequences and 2 for images.

@@ -3,6 +3,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "ops/gradients.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -30,14 +31,14 @@ constexpr UnaryFunction<double> exponential = [](double x) { return std::exp(x);
 
 void infer_softmax(Inference& in) {
   in.need_reals(0, 1);
-  (void)in.shape(0).axis(in.attributes.integer(0));
+  (void)in.shape(0).axis(in.attributes<AlongAxis>().axis);
   same_shape(in);
 }
 
 template <bool logarithm>
 void softmax_kernel(Kernel& k) {
   const Value& x = k.in(0);
-  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes().ints[0]));
+  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes<AlongAxis>().axis));
   if (!k.tuned_float() || split.inner != 1) {
     auto* values = widened<double>(k, x);
     general_log_softmax(values, split);
@@ -56,19 +57,21 @@ void softmax_kernel(Kernel& k) {
 }
 
 Tensor sum_along(const Tensor& x, const Backward& b) {
-  return ops::sum(x, static_cast<int>(b.attributes.ints[0]), true);
+  return ops::sum(x, static_cast<int>(b.attributes<AlongAxis>().axis), true);
 }
 
-const OpDef softmax_op{
+constinit const OpDef softmax_op{
     .name = "softmax",
+    .saved = &saved_as<AlongAxis>,
     .infer = infer_softmax,
     .kernel = softmax_kernel<false>,
     .gradient =
         [](const Backward& b) { return Tensors{b.y() * (b.dy() - sum_along(b.dy() * b.y(), b))}; },
     .row_wise = row_wise_off_axis};
 
-const OpDef log_softmax_op{
+constinit const OpDef log_softmax_op{
     .name = "log_softmax",
+    .saved = &saved_as<AlongAxis>,
     .infer = infer_softmax,
     .kernel = softmax_kernel<true>,
     .gradient =
@@ -118,17 +121,20 @@ void cross_entropy_kernel(Kernel& k) {
   narrow_into(k.out(1), values);
 }
 
-const OpDef sparse_cross_entropy_op{.name = "sparse_cross_entropy",
-                                    .min_inputs = 2,
-                                    .outputs = 2,
-                                    .flags = is_internal,
-                                    .infer = infer_cross_entropy,
-                                    .kernel = cross_entropy_kernel,
-                                    .gradient = [](const Backward& b) {
-                                      require(!b.gradients[1].defined(),
-                                              "cannot be differentiated again");
-                                      return Tensors{ops::expand_dims(b.dy(), -1) * b.outputs[1]};
-                                    }};
+Tensors cross_entropy_gradient(const Backward& b) {
+  require(!b.gradients[1].defined(), "cannot be differentiated again");
+  return {ops::expand_dims(b.dy(), -1) * b.outputs[1]};
+}
+
+constinit const OpDef sparse_cross_entropy_op{
+    .name = "sparse_cross_entropy",
+    .min_inputs = 2,
+    .outputs = 2,
+    .flags = is_internal,
+    .infer = infer_cross_entropy,
+    .kernel = cross_entropy_kernel,
+    .gradient = cross_entropy_gradient,
+    .row_wise = [](const Node& node) { return has_rows(node.inputs[1]); }};
 
 }  // namespace
 
@@ -137,9 +143,10 @@ Tensor sparse_cross_entropy(const Tensor& logits, const Tensor& labels) {
 }
 
 Tensor logits_of_softmax(const Tensor& probabilities) {
-  const Node& node = node_of(probabilities);
+  const Tensor source = without_identities(probabilities);
+  const Node& node = node_of(source);
   if (!node.is(softmax_op)) return {};
-  const Index axis = node.attributes.ints[0];
+  const Index axis = node.attributes.as<AlongAxis>().axis;
   return axis == -1 || axis == dims_of(probabilities).rank() - 1 ? node.inputs[0] : Tensor();
 }
 
@@ -150,11 +157,11 @@ OpList softmax_ops() { return {&softmax_op, &log_softmax_op, &sparse_cross_entro
 using namespace detail;
 
 Tensor ops::softmax(const Tensor& x, int axis) {
-  return apply(softmax_op, {as_real(x)}, {.ints = {axis}});
+  return apply(softmax_op, {as_real(x)}, AlongAxis{axis});
 }
 
 Tensor ops::log_softmax(const Tensor& x, int axis) {
-  return apply(log_softmax_op, {as_real(x)}, {.ints = {axis}});
+  return apply(log_softmax_op, {as_real(x)}, AlongAxis{axis});
 }
 
 }  // namespace switchyard

@@ -4,52 +4,60 @@
 namespace switchyard::detail {
 namespace {
 
-// ints are {0, the sliding, two output paddings or -1}, and the gradient adds two.
-constexpr std::size_t output_padding_at = after_sliding;
-constexpr std::size_t transposed_wanted_at = output_padding_at + 2;
+struct TransposedSpec {
+  Sliding sliding{};
+  std::array<std::optional<Index>, 2> output_padding{};
+  WantedGradients wanted{};  // For the gradient.
+
+  void fields(AttributeFields& f) {
+    sliding.fields(f);
+    for (std::optional<Index>& padding : output_padding) f(padding);
+  }
+};
 
 // The window that would take the result of a transposed convolution back to `x`.
-Window slide_back(const Dims& x, int axis, Index size, const Attributes& attributes) {
+Window slide_back(const Dims& x, int axis, Index size, const TransposedSpec& spec) {
   if (axis >= spatial_rank(x)) return {};
-  const Sliding sliding = read_sliding(attributes);
+  const Sliding& sliding = spec.sliding;
+  check_sliding(sliding);
   Window w{unknown_size, x[axis + 1], size, sliding.strides[axis], sliding.dilations[axis]};
-  const Index extra = attributes.integer(output_padding_at + axis);
-  require(extra >= -1 && extra < w.stride, "the output padding {} is not below the stride {}",
-          extra, w.stride);
+  const std::optional<Index>& extra = spec.output_padding[axis];
+  require(extra.value_or(0) >= 0 && extra.value_or(0) < w.stride,
+          "the output padding {} is not below the stride {}", extra.value_or(0), w.stride);
   require(sliding.padding != Padding::causal, "a transposed convolution cannot be causal");
   if (w.output < 0) return w;
   require(w.output > 0, "axis {} of shape {} is empty", axis + 1, x);
   const Index last = Dims{w.output - 1, w.stride}.size();
   if (sliding.padding == Padding::valid) {
-    w.input = last + (extra < 0 ? std::max(w.extent(), w.stride) : w.extent() + extra);
+    w.input = last + (extra ? w.extent() + *extra : std::max(w.extent(), w.stride));
   } else {
-    w.input = last + (extra < 0 ? w.stride : w.extent() % 2 + extra);
+    w.input = last + (extra ? w.extent() % 2 + *extra : w.stride);
     w.before = centring_padding(w);
   }
   return w;
 }
 
 // A transposed convolution is the gradient, for its input, of this one.
-Convolution reverse_of_transposed(const Dims& x, const Dims& kernel, const Attributes& attributes) {
+Convolution reverse_of_transposed(const Dims& x, const Dims& kernel, const TransposedSpec& spec) {
   check_kernel(x, kernel);
   require(compatible(x.back(), kernel.back()), "needs {} channels, got shape {}", kernel.back(), x);
   return {.images = x[0],
           .channels = kernel[kernel.rank() - 2],
           .filters = kernel.back(),
-          .vertical = slide_back(x, 0, kernel[0], attributes),
-          .horizontal = slide_back(x, 1, kernel[1], attributes)};
+          .vertical = slide_back(x, 0, kernel[0], spec),
+          .horizontal = slide_back(x, 1, kernel[1], spec)};
 }
 
 void infer_transposed(Inference& in) {
   in.need_reals(0, 2);
-  const Convolution c = reverse_of_transposed(in.shape(0), in.shape(1), in.attributes);
-  require(in.attributes.ints.size() == transposed_wanted_at,
-          "the attributes are not those of a transposed convolution");
+  const Convolution c =
+      reverse_of_transposed(in.shape(0), in.shape(1), in.attributes<TransposedSpec>());
   in.outputs[0].shape = image_shape(in.shape(0), c.vertical.input, c.horizontal.input, c.channels);
 }
 
 void transposed_kernel(Kernel& k) {
-  const Convolution c = reverse_of_transposed(k.in(0).shape, k.in(1).shape, k.attributes());
+  const Convolution c =
+      reverse_of_transposed(k.in(0).shape, k.in(1).shape, k.attributes<TransposedSpec>());
   visit_real(k.in(0).dtype, [&]<class T>(T) {
     convolve(c,
              ConvolutionBackward<T>{.dy = k.in(0).as<T>(),
@@ -60,19 +68,19 @@ void transposed_kernel(Kernel& k) {
   });
 }
 
-// Inputs are (dy, x, kernel), and outputs the gradients of the last two, or empty.
+// Inputs are (dy, x, kernel), and outputs the gradients of the last two.
 void infer_transposed_gradient(Inference& in) {
-  const Convolution c = reverse_of_transposed(in.shape(1), in.shape(2), in.attributes);
+  const Convolution c =
+      reverse_of_transposed(in.shape(1), in.shape(2), in.attributes<TransposedSpec>());
   const Dims y = image_shape(in.shape(1), c.vertical.input, c.horizontal.input, c.channels);
   require(compatible(in.shape(0), y), "shape {} is not that of the convolution", in.shape(0));
-  for (int i = 0; i < 2; ++i) {
-    const bool is_wanted = in.attributes.ints[transposed_wanted_at + i] != 0;
-    in.outputs[i].shape = is_wanted ? in.shape(i + 1) : Dims{0};
-  }
+  for (int i = 0; i < 2; ++i)
+    in.set_if_wanted(i, in.attributes<TransposedSpec>().wanted[i], in.shape(i + 1));
 }
 
 void transposed_gradient_kernel(Kernel& k) {
-  const Convolution c = reverse_of_transposed(k.in(1).shape, k.in(2).shape, k.attributes());
+  const Convolution c =
+      reverse_of_transposed(k.in(1).shape, k.in(2).shape, k.attributes<TransposedSpec>());
   visit_real(k.in(0).dtype, [&]<class T>(T) {
     const T* dy = k.in(0).as<T>();
     const T* kernel = k.in(2).as<T>();
@@ -86,35 +94,51 @@ void transposed_gradient_kernel(Kernel& k) {
   });
 }
 
-const OpDef transposed_gradient_op{.name = "transposed_convolution_gradient",
-                                   .min_inputs = 3,
-                                   .outputs = 2,
-                                   .flags = is_internal,
-                                   .infer = infer_transposed_gradient,
-                                   .kernel = transposed_gradient_kernel};
+extern const OpDef transposed_op;
 
-Tensors transposed_gradient(const Backward& b) {
-  Attributes attributes = b.attributes;
-  for (const bool is_needed : b.needed) attributes.ints.push_back(is_needed);
-  return apply_multi(transposed_gradient_op, {b.dy(), b.x(), b.inputs[1]}, std::move(attributes));
+Tensors second_transposed_gradient(const Backward& b) {
+  return second_product_gradient(
+      b, [&](const Tensors& operands) { return apply(transposed_op, operands, b.settings); },
+      [&](const Tensors& operands, int side) {
+        TransposedSpec one = b.attributes<TransposedSpec>();
+        one.wanted = {side == 0, side == 1, false};
+        return apply_multi(b.op, {b.inputs[0], operands[0], operands[1]}, one)[side];
+      });
 }
 
-const OpDef transposed_op{
+constinit const OpDef transposed_gradient_op{.name = "transposed_convolution_gradient",
+                                             .min_inputs = 3,
+                                             .outputs = 2,
+                                             .flags = is_internal,
+                                             .infer = infer_transposed_gradient,
+                                             .kernel = transposed_gradient_kernel,
+                                             .gradient = second_transposed_gradient,
+                                             .row_wise = never_row_wise};
+
+Tensors transposed_gradient(const Backward& b) {
+  TransposedSpec spec = b.attributes<TransposedSpec>();
+  spec.wanted = {b.needed[0], b.needed[1], false};
+  return apply_multi(transposed_gradient_op, {b.dy(), b.x(), b.inputs[1]}, spec);
+}
+
+constinit const OpDef transposed_op{
     .name = "transposed_convolution",
     .min_inputs = 2,
     .flags = is_internal,
+    .saved = &saved_as<TransposedSpec>,
     .infer = infer_transposed,
     .kernel = transposed_kernel,
     .gradient = transposed_gradient,
-    .row_wise = always_row_wise,
-    .prepare = pack_constant_kernel<reverse_of_transposed, pack_for_backward>};
+    .row_wise = row_wise_in_first_input,
+    .prepare = pack_constant_kernel<TransposedSpec, reverse_of_transposed, pack_for_backward>};
 
 }  // namespace
 
 Tensor transposed_convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding,
                               const std::optional<AxisPair>& output_padding) {
-  const AxisPair extra = output_padding.value_or(AxisPair{-1, -1});
-  return apply(transposed_op, {x, kernel}, sliding_attributes(0, sliding, {extra[0], extra[1]}));
+  TransposedSpec spec{sliding};
+  if (output_padding) spec.output_padding = {(*output_padding)[0], (*output_padding)[1]};
+  return apply(transposed_op, {x, kernel}, spec);
 }
 
 OpList transposed_convolution_ops() { return {&transposed_op, &transposed_gradient_op}; }

@@ -4,6 +4,8 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "ops/epilogue.hpp"
+#include "ops/gradients.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -35,8 +37,7 @@ struct UnaryOp : OpDef {
 
   Tensor operator()(const Tensor& x) const {
     if (rule.is_predicate) return apply(*this, {x});
-    return apply(*this,
-                 {rule.integer != nullptr ? cast_to(x, std::max(x.dtype(), int32)) : as_real(x)});
+    return apply(*this, {rule.integer != nullptr ? at_least(int32, x) : as_real(x)});
   }
 
   static void infer_real(Inference& in) {
@@ -75,66 +76,111 @@ struct UnaryOp : OpDef {
   UnaryRule rule;
 };
 
-using B = const Backward&;
 constexpr UnaryFunction<Index> unchanged = [](Index x) { return x; };
 
-constexpr UnaryOp negative_op({"negative", [](double x) { return -x; },
-                               [](B b) { return Tensors{-b.dy()}; }, UnaryMath::negative,
-                               [](Index x) { return wrapping_multiply(x, -1); }});
-constexpr UnaryOp abs_op({"abs", [](double x) { return std::abs(x); },
-                          [](B b) { return Tensors{b.dy() * ops::sign(b.x())}; }, UnaryMath::abs,
-                          [](Index x) { return x < 0 ? wrapping_multiply(x, -1) : x; }});
-constexpr UnaryOp sign_op({"sign", [](double x) { return x > 0   ? 1
+constexpr UnaryOp negative_op({.name = "negative",
+                               .real = [](double x) { return -x; },
+                               .gradient = [](const Backward& b) { return Tensors{-b.dy()}; },
+                               .tuned = UnaryMath::negative,
+                               .integer = [](Index x) { return wrapping_multiply(x, -1); }});
+constexpr UnaryOp abs_op({.name = "abs",
+                          .real = [](double x) { return std::abs(x); },
+                          .gradient =
+                              [](const Backward& b) { return Tensors{b.dy() * ops::sign(b.x())}; },
+                          .tuned = UnaryMath::abs,
+                          .integer = [](Index x) { return x < 0 ? wrapping_multiply(x, -1) : x; }});
+constexpr UnaryOp sign_op({.name = "sign",
+                           .real = [](double x) { return x > 0   ? 1
                                                          : x < 0 ? -1
-                                                                 : x; }, no_gradient,
-                           UnaryMath::sign, [](Index x) { return std::clamp<Index>(x, -1, 1); }});
-constexpr UnaryOp square_op({"square", [](double x) { return x * x; },
-                             [](B b) { return Tensors{b.dy() * 2 * b.x()}; }, UnaryMath::square,
-                             [](Index x) { return wrapping_multiply(x, x); }});
-constexpr UnaryOp sqrt_op({"sqrt", [](double x) { return std::sqrt(x); },
-                           [](B b) { return Tensors{b.dy() * 0.5 / b.y()}; }, UnaryMath::sqrt});
-constexpr UnaryOp rsqrt_op({"rsqrt", [](double x) { return 1 / std::sqrt(x); },
-                            [](B b) { return Tensors{b.dy() * -0.5 * b.y() * ops::square(b.y())}; },
-                            UnaryMath::rsqrt});
-constexpr UnaryOp reciprocal_op({"reciprocal", [](double x) { return 1 / x; },
-                                 [](B b) { return Tensors{-b.dy() * ops::square(b.y())}; },
-                                 UnaryMath::reciprocal});
-constexpr UnaryOp exp_op({"exp", [](double x) { return std::exp(x); },
-                          [](B b) { return Tensors{b.dy() * b.y()}; }, UnaryMath::exp});
-constexpr UnaryOp expm1_op({"expm1", [](double x) { return std::expm1(x); },
-                            [](B b) { return Tensors{b.dy() * ops::exp(b.x())}; },
-                            UnaryMath::expm1});
-constexpr UnaryOp log_op({"log", [](double x) { return std::log(x); },
-                          [](B b) { return Tensors{b.dy() / b.x()}; }, UnaryMath::log});
-constexpr UnaryOp log1p_op({"log1p", [](double x) { return std::log1p(x); },
-                            [](B b) { return Tensors{b.dy() / (b.x() + 1)}; }});
-constexpr UnaryOp sin_op({"sin", [](double x) { return std::sin(x); },
-                          [](B b) { return Tensors{b.dy() * ops::cos(b.x())}; }});
-constexpr UnaryOp cos_op({"cos", [](double x) { return std::cos(x); },
-                          [](B b) { return Tensors{-b.dy() * ops::sin(b.x())}; }});
-constexpr UnaryOp tan_op({"tan", [](double x) { return std::tan(x); },
-                          [](B b) { return Tensors{b.dy() * (1 + ops::square(b.y()))}; }});
-constexpr UnaryOp arctan_op({"arctan", [](double x) { return std::atan(x); },
-                             [](B b) { return Tensors{b.dy() / (1 + ops::square(b.x()))}; }});
-constexpr UnaryOp sinh_op({"sinh", [](double x) { return std::sinh(x); },
-                           [](B b) { return Tensors{b.dy() * ops::cosh(b.x())}; }});
-constexpr UnaryOp cosh_op({"cosh", [](double x) { return std::cosh(x); },
-                           [](B b) { return Tensors{b.dy() * ops::sinh(b.x())}; }});
-constexpr UnaryOp erf_op({"erf", [](double x) { return std::erf(x); },
-                          [](B b) {
-                            return Tensors{b.dy() * (2 * std::numbers::inv_sqrtpi) *
-                                           ops::exp(-ops::square(b.x()))};
-                          },
-                          UnaryMath::erf});
+                                                                 : x; },
+                           .tuned = UnaryMath::sign,
+                           .integer = [](Index x) { return std::clamp<Index>(x, -1, 1); }});
+constexpr UnaryOp square_op({.name = "square",
+                             .real = [](double x) { return x * x; },
+                             .gradient =
+                                 [](const Backward& b) { return Tensors{b.dy() * 2 * b.x()}; },
+                             .tuned = UnaryMath::square,
+                             .integer = [](Index x) { return wrapping_multiply(x, x); }});
+constexpr UnaryOp sqrt_op({.name = "sqrt",
+                           .real = [](double x) { return std::sqrt(x); },
+                           .gradient =
+                               [](const Backward& b) { return Tensors{b.dy() * 0.5 / b.y()}; },
+                           .tuned = UnaryMath::sqrt});
+constexpr UnaryOp rsqrt_op({.name = "rsqrt",
+                            .real = [](double x) { return 1 / std::sqrt(x); },
+                            .gradient =
+                                [](const Backward& b) {
+                                  return Tensors{b.dy() * -0.5 * b.y() * ops::square(b.y())};
+                                },
+                            .tuned = UnaryMath::rsqrt});
+constexpr UnaryOp reciprocal_op(
+    {.name = "reciprocal",
+     .real = [](double x) { return 1 / x; },
+     .gradient = [](const Backward& b) { return Tensors{-b.dy() * ops::square(b.y())}; },
+     .tuned = UnaryMath::reciprocal});
+constexpr UnaryOp exp_op({.name = "exp",
+                          .real = [](double x) { return std::exp(x); },
+                          .gradient = [](const Backward& b) { return Tensors{b.dy() * b.y()}; },
+                          .tuned = UnaryMath::exp});
+constexpr UnaryOp expm1_op({.name = "expm1",
+                            .real = [](double x) { return std::expm1(x); },
+                            .gradient =
+                                [](const Backward& b) { return Tensors{b.dy() * ops::exp(b.x())}; },
+                            .tuned = UnaryMath::expm1});
+constexpr UnaryOp log_op({.name = "log",
+                          .real = [](double x) { return std::log(x); },
+                          .gradient = [](const Backward& b) { return Tensors{b.dy() / b.x()}; },
+                          .tuned = UnaryMath::log});
+constexpr UnaryOp log1p_op({.name = "log1p",
+                            .real = [](double x) { return std::log1p(x); },
+                            .gradient =
+                                [](const Backward& b) { return Tensors{b.dy() / (b.x() + 1)}; }});
+constexpr UnaryOp sin_op({.name = "sin",
+                          .real = [](double x) { return std::sin(x); },
+                          .gradient =
+                              [](const Backward& b) { return Tensors{b.dy() * ops::cos(b.x())}; }});
+constexpr UnaryOp cos_op(
+    {.name = "cos",
+     .real = [](double x) { return std::cos(x); },
+     .gradient = [](const Backward& b) { return Tensors{-b.dy() * ops::sin(b.x())}; }});
+constexpr UnaryOp tan_op(
+    {.name = "tan",
+     .real = [](double x) { return std::tan(x); },
+     .gradient = [](const Backward& b) { return Tensors{b.dy() * (1 + ops::square(b.y()))}; }});
+constexpr UnaryOp arctan_op(
+    {.name = "arctan",
+     .real = [](double x) { return std::atan(x); },
+     .gradient = [](const Backward& b) { return Tensors{b.dy() / (1 + ops::square(b.x()))}; }});
+constexpr UnaryOp sinh_op(
+    {.name = "sinh",
+     .real = [](double x) { return std::sinh(x); },
+     .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::cosh(b.x())}; }});
+constexpr UnaryOp cosh_op(
+    {.name = "cosh",
+     .real = [](double x) { return std::cosh(x); },
+     .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::sinh(b.x())}; }});
+constexpr UnaryOp erf_op({.name = "erf",
+                          .real = [](double x) { return std::erf(x); },
+                          .gradient =
+                              [](const Backward& b) {
+                                return Tensors{b.dy() * (2 * std::numbers::inv_sqrtpi) *
+                                               ops::exp(-ops::square(b.x()))};
+                              },
+                          .tuned = UnaryMath::erf});
 constexpr UnaryOp softplus_op(
-    {"softplus", [](double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
-     [](B b) { return Tensors{b.dy() * ops::sigmoid(b.x())}; }, UnaryMath::softplus});
-constexpr UnaryOp floor_op({"floor", [](double x) { return std::floor(x); }, no_gradient,
-                            UnaryMath::none, unchanged});
-constexpr UnaryOp ceil_op({"ceil", [](double x) { return std::ceil(x); }, no_gradient,
-                           UnaryMath::none, unchanged});
-constexpr UnaryOp round_op({"round", [](double x) { return std::nearbyint(x); }, no_gradient,
-                            UnaryMath::none, unchanged});
+    {.name = "softplus",
+     .real = [](double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
+     .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::sigmoid(b.x())}; },
+     .tuned = UnaryMath::softplus});
+constexpr UnaryOp floor_op({.name = "floor",
+                            .real = [](double x) { return std::floor(x); },
+                            .integer = unchanged});
+constexpr UnaryOp ceil_op({.name = "ceil",
+                           .real = [](double x) { return std::ceil(x); },
+                           .integer = unchanged});
+constexpr UnaryOp round_op({.name = "round",
+                            .real = [](double x) { return std::nearbyint(x); },
+                            .integer = unchanged});
 constexpr UnaryOp isnan_op({.name = "isnan",
                             .real = [](double x) -> double { return std::isnan(x); },
                             .is_predicate = true});
@@ -147,9 +193,12 @@ constexpr UnaryOp logical_not_op({.name = "logical_not",
 
 template <FusedActivation activation>
 constexpr UnaryRule activation_rule(std::string_view name) {
-  return {name, [](double x) { return activate(activation, x); },
-          [](B b) { return Tensors{activation_gradient(activation, b.dy(), b.y())}; },
-          unary_math_of(activation)};
+  return {
+      .name = name,
+      .real = [](double x) { return activate(activation, x); },
+      .gradient =
+          [](const Backward& b) { return Tensors{activation_gradient(activation, b.dy(), b.y())}; },
+      .tuned = unary_math_of(activation)};
 }
 constexpr UnaryOp relu_op(activation_rule<FusedActivation::relu>("relu"));
 constexpr UnaryOp tanh_op(activation_rule<FusedActivation::tanh>("tanh"));
@@ -164,9 +213,17 @@ std::optional<FusedActivation> fused_activation_of(const OpDef& op) {
   return std::nullopt;
 }
 
+Tensor finish_product(Tensor product, const Tensors& inputs, FusedActivation activation) {
+  if (inputs.size() == 3) product += inputs[2];
+  for (const UnaryOp* op : {&relu_op, &tanh_op, &sigmoid_op}) {
+    if (fused_activation_of(*op) == activation) return (*op)(product);
+  }
+  return product;
+}
+
 Tensor logits_of_sigmoid(const Tensor& probabilities) {
-  const Node& node = node_of(probabilities);
-  return node.is(sigmoid_op) ? node.inputs[0] : Tensor();
+  const Tensor source = without_identities(probabilities);
+  return node_of(source).is(sigmoid_op) ? node_of(source).inputs[0] : Tensor();
 }
 
 OpList unary_ops() {

@@ -1,33 +1,72 @@
-#include "graph/leaves.hpp"
-#include "kernels/factored.hpp"
 #include "ops/dense.hpp"
-#include "passes/passes.hpp"
+#include "passes/optimizing.hpp"
 
 namespace switchyard::detail {
+namespace {
 
-Function allow_factored_gradients(const Function& function) {
-  bool has_work = false;
-  TensorMap<int> uses;
-  for (const Tensor& result : function.results) ++uses[result];
-  visit_nested(function, [&](const Node& node) {
-    for (const Tensor& input : node.inputs) {
-      if (node_of(input).is(variable_op)) ++uses[input];
+// Follows results back to the nodes that make them, through bodies, while nothing else reads them.
+class FactorSearch {
+ public:
+  // Some results of a function, each with the number by which the caller knows it.
+  using Candidates = std::vector<std::pair<std::size_t, std::size_t>>;
+
+  void search(const Function& function, const Candidates& candidates) {
+    const Ordering ordering(function);
+    const std::vector<int> uses = ordering.count_uses();
+    std::unordered_map<const Node*, std::unordered_map<int, std::size_t>> outputs_of_bodies;
+    for (const auto& [result, number] : candidates) {
+      const Tensor& gradient = function.results[result];
+      if (uses[ordering.results()[result]] != 1) continue;
+      if (!node_of(gradient).bodies.empty()) {
+        outputs_of_bodies[&node_of(gradient)][output_of(gradient)] = number;
+      } else if (can_stay_in_factors(gradient)) {
+        makers.insert(&node_of(gradient));
+        found.push_back(number);
+      }
     }
-    if (node.is(dense_op) && node_of(node.inputs[1]).is(variable_op))
-      has_work |= is_worth_factoring(1, dims_of(node.inputs[1])[0], dims_of(node.inputs[1])[1]);
-    for (const Function& body : node.bodies) {
-      for (const Tensor& result : body.results) ++uses[result];
+    for (const auto& [node, outputs] : outputs_of_bodies) search_bodies(*node, outputs);
+  }
+
+  std::unordered_set<const Node*> makers;
+  std::vector<std::size_t> found;
+
+ private:
+  void search_bodies(const Node& node, const std::unordered_map<int, std::size_t>& outputs) {
+    std::vector<int> givers(node.types.size());
+    for (const Body& body : node.bodies) {
+      for (const Link& target : body.targets) ++givers[target.place];
     }
+    for (const Body& body : node.bodies) {
+      Candidates candidates;
+      for (std::size_t i = 0; i < body.targets.size(); ++i) {
+        const auto output = outputs.find(body.targets[i].place);
+        if (output != outputs.end() && givers[output->first] == 1)
+          candidates.emplace_back(i, output->second);
+      }
+      if (!candidates.empty()) search(body, candidates);
+    }
+  }
+};
+
+}  // namespace
+
+Function factor_gradients(const Function& function, std::vector<bool>& eligible) {
+  FactorSearch::Candidates candidates;
+  for (std::size_t i = 0; i < eligible.size(); ++i) {
+    if (eligible[i] && is_worth_factoring(type_of(function.results[i])))
+      candidates.emplace_back(i, i);
+    eligible[i] = false;
+  }
+  if (candidates.empty()) return function;
+  FactorSearch factors;
+  factors.search(function, candidates);
+  for (const std::size_t result : factors.found) eligible[result] = true;
+  return edited_throughout(function, [&](const Node& node, const Tensors& inputs) {
+    if (!factors.makers.contains(&node)) return Tensors();
+    const std::shared_ptr<Node> copy = copy_node(node, inputs);
+    copy->attributes = allowing_factors(node);
+    return copy->outputs();
   });
-  if (!has_work) return function;
-  const Rewrite mark = [&](const Node& node, Tensors inputs) -> Tensors {
-    if (!node.is(dense_op) || !node_of(inputs[1]).is(variable_op) || uses[inputs[1]] != 1)
-      return clone_node(node, std::move(inputs), mark);
-    const Weight& weight = weight_of(inputs[1]);
-    const bool is_plain = weight.value.dtype() == float32 && weight.l1 == 0 && weight.l2 == 0;
-    return {apply(dense_op, std::move(inputs), {.ints = {node.attributes.ints[0], is_plain}})};
-  };
-  return {function.parameters, replay(function, function.parameters, mark)};
 }
 
 }  // namespace switchyard::detail

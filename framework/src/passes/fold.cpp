@@ -1,47 +1,40 @@
+#include "graph/evaluate.hpp"
 #include "graph/leaves.hpp"
-#include "passes/passes.hpp"
-#include "runtime/evaluate.hpp"
+#include "ops/effects.hpp"
+#include "ops/gradients.hpp"
+#include "passes/optimizing.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-Tensors fold(const Node& node, Tensors inputs) {
+Tensors fold(const Node& node, const Tensors& inputs) {
+  if (node.is(identity_op)) return inputs;
+  if (is_global(node)) return {};
+  if (node.known) return {make_constant(*node.known)};
   // A folded value may be no larger than what it replaces, so broadcasts stay lazy.
   Index largest = 1024;
-  for (const Tensor& input : inputs) {
-    if (const auto& known = node_of(input).known) largest += known->size();
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const std::optional<Array>& known = node_of(inputs[i]).known;
+    if (!known && i < node.op->first_shape_only) return {};
+    if (known) largest += known->size();
   }
-  Tensors outputs = clone_node(node, std::move(inputs), fold);
-  const Node& copy = node_of(outputs[0]);
-  if (copy.op != node.op || copy.op->infer == nullptr) return outputs;
-  const std::optional<Array> value = copy.known ? copy.known : evaluate_if_known(copy, largest);
-  return value ? Tensors{make_constant(*value)} : outputs;
+  const std::optional<Array> value = evaluate_if_known(*copy_node(node, inputs), largest);
+  return value ? Tensors{make_constant(*value)} : Tensors();
 }
 
 }  // namespace
 
-Function fold_constants(const Function& function) {
-  bool has_work = false;
-  visit_nested(function, [&](const Node& node) {
-    const auto is_known = [](const Tensor& input) { return node_of(input).known.has_value(); };
-    has_work |= !is_global(node) && (node.known || node.op->first_shape_only != any_count ||
-                                     std::ranges::all_of(node.inputs, is_known));
-  });
-  if (!has_work) return function;
-  return {function.parameters, replay(function, function.parameters, fold)};
-}
+Function fold_constants(const Function& function) { return edited_throughout(function, fold); }
 
-Function freeze_variables(const Function& function, const TensorSet& live) {
-  std::unordered_map<const Node*, Tensor> copies;
-  const Rewrite freeze = [&](const Node& node, Tensors inputs) -> Tensors {
-    if (!node.is(variable_op) || live.contains(node.output())) {
-      return clone_node(node, std::move(inputs), freeze);
-    }
-    Tensor& copy = copies[&node];
+Function freeze_variables(const Function& function) {
+  TensorMap<Tensor> copies;
+  for (const Tensor& state : state_variables(function)) copies[state] = state;
+  return edited_throughout(function, [&](const Node& node, const Tensors& /*inputs*/) {
+    if (!node.is(variable_op)) return Tensors();
+    Tensor& copy = copies[node.output()];
     if (!copy.defined()) copy = make_constant(weight_of(node.output()).value.copy());
-    return {copy};
-  };
-  return {function.parameters, replay(function, function.parameters, freeze)};
+    return Tensors{copy};
+  });
 }
 
 }  // namespace switchyard::detail

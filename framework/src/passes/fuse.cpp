@@ -1,51 +1,43 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
-#include "kernels/vector_math.hpp"
+#include "ops/dense.hpp"
+#include "ops/epilogue.hpp"
 #include "ops/images.hpp"
 #include "ops/internal.hpp"
-#include "passes/passes.hpp"
+#include "passes/optimizing.hpp"
 
 namespace switchyard::detail {
 namespace {
 
 class Fuser {
  public:
-  explicit Fuser(const Function& function) { count_uses(function); }
+  explicit Fuser(const Ordering& ordering) : ordering_(ordering), uses_(ordering.count_uses()) {}
 
-  Tensors operator()(const Node& node, Tensors inputs) {
-    if (Tensor fused = fuse(node, inputs); fused.defined()) return {std::move(fused)};
-    return clone_node(node, std::move(inputs), std::ref(*this));
+  Tensors operator()(const Node& node, const Tensors& inputs) const {
+    const Tensor fused = fuse(node, inputs);
+    return fused.defined() ? Tensors{fused} : Tensors();
   }
 
  private:
-  // A capture counts for the switch and again for its reader, so nothing fuses across a branch.
-  void count_uses(const Function& function) {
-    for (const Tensor& result : function.results) ++uses_[result];
-    for (const Node* node : sorted_nodes(function)) {
-      for (const Tensor& input : node->inputs) ++uses_[input];
-      for (const Function& body : node->bodies) count_uses(body);
-    }
-  }
+  bool is_only_use(const Tensor& input) const { return uses_[ordering_.number_of(input)] == 1; }
 
-  Tensor fuse(const Node& node, const Tensors& inputs) {
+  Tensor fuse(const Node& node, const Tensors& inputs) const {
     if (Tensor dense = as_dense(node, inputs); dense.defined()) return dense;
-    if (inputs.size() == 1 && uses_[node.inputs[0]] == 1) {
+    if (inputs.size() == 1 && is_only_use(node.inputs[0])) {
       if (Tensor pooled = as_pooled_convolution(node, inputs[0]); pooled.defined()) return pooled;
     }
     for (std::size_t side = 0; side < std::min<std::size_t>(inputs.size(), 2); ++side) {
       const Node& product = node_of(inputs[side]);
-      if (!product.op->has(takes_epilogue) || uses_[node.inputs[side]] != 1 ||
-          product.attributes.ints[0] != static_cast<Index>(FusedActivation::none)) {
+      const Epilogue* epilogue = product.op->epilogue;
+      if (epilogue == nullptr || !is_only_use(node.inputs[side]) ||
+          epilogue->activation(product.attributes) != FusedActivation::none) {
         continue;
       }
       const OriginScope scope(product.origin);
-      if (const auto activation = fused_activation_of(*node.op)) {
-        Attributes attributes = product.attributes;
-        attributes.ints[0] = static_cast<Index>(*activation);
-        return apply(*product.op, product.inputs, std::move(attributes));
-      }
+      if (const auto activation = fused_activation_of(*node.op))
+        return apply(*product.op, product.inputs,
+                     epilogue->with_activation(product.attributes, *activation));
       if (inputs.size() == 2 && is_channel_vector(inputs[1 - side], product)) {
         const Tensor& vector = inputs[1 - side];
         if (is_subtract(*node.op) && side == 0 && is_known(vector))
@@ -89,14 +81,21 @@ class Fuser {
 
   static Tensor folded(const Tensor& x) { return fold_constants({{}, {x}}).results[0]; }
 
-  TensorMap<int> uses_;
+  const Ordering& ordering_;
+  std::vector<int> uses_;
 };
 
 }  // namespace
 
 Function fuse_epilogues(const Function& function) {
-  Fuser fuser(function);
-  return {function.parameters, replay(function, function.parameters, std::ref(fuser))};
+  const Ordering ordering(function);
+  return edited(ordering, Fuser(ordering), fuse_epilogues);
+}
+
+Function decompose_fused_ops(const Function& function) {
+  return edited_throughout(function, [](const Node& node, const Tensors& inputs) {
+    return node.op->decompose != nullptr ? node.op->decompose(inputs, node.attributes) : Tensors();
+  });
 }
 
 }  // namespace switchyard::detail

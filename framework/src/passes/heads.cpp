@@ -1,8 +1,10 @@
 #include <switchyard/ops/activations.hpp>
 
-#include "graph/switch.hpp"
+#include "graph/edit.hpp"
+#include "ops/gradients.hpp"
 #include "ops/internal.hpp"
-#include "passes/passes.hpp"
+#include "ops/switch/switch.hpp"
+#include "passes/lowering.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -18,12 +20,14 @@ constexpr std::array heads{
     Head{logits_of_sigmoid, ops::sigmoid, 1}};
 
 bool ends_every_branch(const Head& head, const Node& node, std::size_t output) {
-  const bool per_row = SwitchSpec::from(node.attributes).per_row;
+  const bool per_row = switch_spec(node).per_row;
   if (per_row && node.types[output].shape.rank() < head.least_rank_per_row) return false;
   return std::ranges::all_of(node.bodies, [&](const Function& body) {
     if (body.results.empty()) return true;
-    const Tensor& result = body.results[output];
-    const auto is_result = [&](const Tensor& captured) { return captured.is(result); };
+    const Tensor result = without_identities(body.results[output]);
+    const auto is_result = [&](const Tensor& captured) {
+      return without_identities(captured).is(result);
+    };
     return head.logits_of(result).defined() && std::ranges::none_of(body.parameters, is_result);
   });
 }
@@ -39,11 +43,7 @@ Tensors activate_after_switch(const Node& node) {
   }
   if (std::ranges::count(found, nullptr) == std::ssize(found)) return node.outputs();
 
-  const auto copy = new_node(switch_op, node.inputs);
-  copy->attributes = node.attributes;
-  copy->types = node.types;
-  copy->bodies = node.bodies;
-  copy->payload = node.payload;
+  const auto copy = copy_node(node, node.inputs);
   for (Function& body : copy->bodies) {
     for (std::size_t i = 0; i < body.results.size(); ++i) {
       if (found[i] != nullptr) body.results[i] = found[i]->logits_of(body.results[i]);

@@ -1,9 +1,8 @@
 #include "runtime/executor.hpp"
 
-#include "autodiff/presence.hpp"
-#include "graph/effects.hpp"
 #include "graph/leaves.hpp"
 #include "kernels/denormals.hpp"
+#include "runtime/estimates.hpp"
 #include "runtime/profile.hpp"
 
 namespace switchyard::detail {
@@ -11,34 +10,103 @@ namespace {
 
 constexpr std::uint64_t never_seen = ~std::uint64_t{0};
 
+// Lets the arenas take locks while bodies run side by side.
+class SharedArenas {
+ public:
+  explicit SharedArenas(std::deque<Arena>& arenas) : arenas_(arenas) { set(true); }
+  ~SharedArenas() { set(false); }
+  SharedArenas(const SharedArenas&) = delete;
+  SharedArenas& operator=(const SharedArenas&) = delete;
+
+ private:
+  void set(bool shared) {
+    for (Arena& arena : arenas_) arena.set_shared(shared);
+  }
+  std::deque<Arena>& arenas_;
+};
+
+void take_form(Value& value, Form form) {
+  value.form = form;
+  if (value.is_left_out()) value.size = 0;
+}
+
 }  // namespace
+
+class Executor::Host final : public BodyHost {
+ public:
+  Host(Executor& executor, const Nest& nest) : executor_(executor), nest_(nest) {}
+
+  std::span<Value> parameters(int body) override {
+    return nest_.bodies[body].parameters.of(executor_.values_);
+  }
+  void run(int body, const Frame& frame) override {
+    executor_.run_steps(nest_.bodies[body].steps, frame);
+  }
+  const Value& result(int body, std::size_t i) override {
+    return executor_.values_[nest_.bodies[body].results[i]];
+  }
+  void release(int body) override { executor_.release(nest_.bodies[body].final_releases); }
+  Index work_per_row(int body) override { return nest_.bodies[body].work_per_row; }
+  bool has_lanes(const Frame& frame) override {
+    return nest_.may_use_lanes && frame.threads->count() > 1;
+  }
+
+  void run_side_by_side(Index count, const Frame& frame,
+                        const std::function<void(Index, const Frame&)>& task) override {
+    const SharedArenas shared(executor_.arenas_);
+    frame.threads->for_each(count, [&](Index i, int lane) {
+      Frame own = frame;
+      own.arena = &executor_.arenas_[lane];
+      own.threads = &frame.threads->lane(lane);
+      task(i, own);
+    });
+  }
+
+  Index callers_row(Index row, const Frame& frame) override {
+    for (const Frame* level = &frame; level != nullptr; level = level->outer) {
+      if (row >= level->rows) return row;
+      if (level->positions != nullptr) row = level->positions[row];
+    }
+    const RunOptions& options = executor_.options_;
+    return options.row_numbers != nullptr ? options.row_numbers[row] : options.first_row + row;
+  }
+
+ private:
+  Executor& executor_;
+  const Nest& nest_;
+};
 
 Executor::Executor(std::shared_ptr<const Plan> plan, int threads)
     : plan_(std::move(plan)),
       threads_(threads),
       values_(plan_->slots.size()),
       seen_versions_(plan_->step_count, never_seen),
-      routes_(plan_->switches.size()),
-      used_in_(plan_->slots.size()) {
-  for (int lane = 0; lane < threads; ++lane) arenas_.emplace_back(plan_->options.poison);
-  for (std::size_t slot = 0; slot < values_.size(); ++slot)
-    values_[slot].dtype = plan_->slots[slot].dtype;
-  for (const auto& [node, slot] : plan_->globals) {
-    values_[slot] = borrow_value(node->known ? *node->known : weight_of(node->output()).value);
+      usage_(*plan_, values_, runners_) {
+  Index lanes = 1;
+  for (const Nest& nest : plan_->nests) {
+    runners_.push_back(nest.node->op->bodies->make_runner(*nest.node));
+    if (nest.may_use_lanes)
+      lanes = std::max(lanes, std::min<Index>(std::ssize(nest.bodies), threads));
   }
+  for (Index lane = 0; lane < lanes; ++lane) arenas_.emplace_back(plan_->options.poison);
+  for (std::size_t slot = 0; slot < values_.size(); ++slot) {
+    values_[slot].dtype = plan_->slots[slot]->dtype;
+    take_form(values_[slot], plan_->slots[slot]->form);
+  }
+  for (const Node* node : plan_->globals) {
+    Value& value = values_[plan_->global_slots.find(node)];
+    value.present = true;
+    if (!value.is_left_out())
+      value = borrow_value(node->known ? *node->known : weight_of(node->output()).value);
+  }
+  operands_.reserve(plan_->operands.size());
   for (const int slot : plan_->operands) operands_.push_back(&values_[slot]);
-  for (std::size_t i = 0; i < routes_.size(); ++i) {
-    if (plan_->switches[i].forward >= 0) continue;
-    const std::size_t branches = plan_->switches[i].branches.size();
-    routes_[i].taken.reserve(branches);
-    routes_[i].begin.resize(branches);
-    routes_[i].count.resize(branches);
-    routes_[i].totals.resize(branches);
-  }
 }
 
-void Executor::reserve(Index bytes) {
-  for (Arena& arena : arenas_) arena.reset(bytes);
+void Executor::reserve(Index rows) {
+  const MemoryEstimate estimate(*plan_, rows);
+  for (Arena& arena : arenas_)
+    arena.reserve(&arena == &arenas_.front() ? estimate.first_lane : estimate.other_lanes);
 }
 
 Index Executor::peak_bytes() const {
@@ -47,27 +115,31 @@ Index Executor::peak_bytes() const {
   return total;
 }
 
+Index Executor::held_bytes() const {
+  Index total = 0;
+  for (const Arena& arena : arenas_) total += arena.capacity();
+  return total;
+}
+
 void Executor::rebind(const Tensor& variable, void* data) {
-  const auto found = plan_->globals.find(&node_of(variable));
-  if (found != plan_->globals.end()) values_[found->second].data = data;
+  if (const int slot = plan_->slot_of(variable); slot >= 0) values_[slot].data = data;
 }
 
 void Executor::clear_route_counts() {
-  for (Routes& routes : routes_) std::ranges::fill(routes.totals, 0);
+  for (const auto& runner : runners_) std::ranges::fill(runner->rows_taken(), 0);
 }
 
-Executor::Frame Executor::begin_run(const RunOptions& options) {
-  reserve(0);
+Frame Executor::begin_run(const RunOptions& options) {
+  for (Arena& arena : arenas_) arena.reset();
   options_ = options;
-  Frame frame;
-  frame.arena = &arenas_.front();
-  frame.threads = &threads_;
-  frame.tuned = plan_->options.tuned;
-  frame.seed = options.seed;
-  frame.step = options.step;
-  frame.rows = options.rows;
-  frame.row_share = options.row_share;
-  return frame;
+  return {{.arena = &arenas_.front(),
+           .threads = &threads_,
+           .tuned = plan_->options.tuned,
+           .seed = options.seed,
+           .step = options.step,
+           .row_share = options.row_share,
+           .counted_losses = usage_.counted_losses()},
+          options.rows};
 }
 
 void Executor::run(const RunOptions& options) {
@@ -75,27 +147,21 @@ void Executor::run(const RunOptions& options) {
   run_steps(plan_->main.steps, begin_run(options));
 }
 
-const Effects& Executor::run_with_effects(const RunOptions& options, std::size_t results) {
+const Effects& Executor::run_with_effects(const RunOptions& options) {
   const FlushDenormals flush;
   const Frame frame = begin_run(options);
-  // Steps stand in the order of the results that need them, and take their slots in that order.
   const std::span steps(plan_->main.steps);
-  auto rest = steps.begin();
-  for (const int slot : std::span(plan_->main.results).first(results)) {
-    const auto maker = std::ranges::partition_point(
-        steps, [&](const Step& step) { return step.first_output + step.outputs <= slot; });
-    if (maker != steps.end() && maker->first_output <= slot) rest = std::max(rest, maker + 1);
-  }
-  run_steps({steps.begin(), rest}, frame);
-  find_effects(results);
-  run_steps({rest, steps.end()}, frame);
-  return effects_;
+  run_steps(steps.first(plan_->forward_steps), frame);
+  const Effects& effects = usage_.search();
+  run_steps(steps.subspan(plan_->forward_steps), frame);
+  return effects;
 }
 
 void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
   for (const Step& step : steps) {
-    if (step.switch_index >= 0) {
-      run_switch(step, frame);
+    if (step.nest >= 0) {
+      Host host(*this, plan_->nests[step.nest]);
+      runners_[step.nest]->run(step.inputs.of(operands_), step.outputs.of(values_), frame, host);
     } else {
       try {
         const StepTimer timer(*step.node);
@@ -112,13 +178,13 @@ void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
 
 void Executor::run_step(const Step& step, const Frame& frame) {
   const OpDef& op = *step.op;
-  Value* const* inputs = operands_.data() + step.first_input;
-  const std::span outputs(&values_[step.first_output], step.outputs);
-  bool present = &op != &one_if_used_op || used_in_[plan_->operands[step.first_input]] == search_;
+  const std::span inputs = step.inputs.of(operands_);
+  const std::span outputs = step.outputs.of(values_);
+  bool present = true;
   std::uint64_t version = 0;
-  for (int i = 0; i < step.inputs; ++i) {
-    present &= inputs[i]->present;
-    version += inputs[i]->shape_version;
+  for (const Value* input : inputs) {
+    present &= input->present;
+    version += input->shape_version;
   }
 
   if (!present || op.has(manages_outputs)) {
@@ -126,45 +192,50 @@ void Executor::run_step(const Step& step, const Frame& frame) {
     if (!op.has(manages_outputs)) return;
   } else {
     std::uint64_t& seen = seen_versions_[step.index];
-    if (version != seen || op.has(reads_extents)) {
+    if (version != seen || op.first_extent < step.inputs.count) {
       seen = never_seen;
-      infer_shapes(step);
+      infer_shapes(step, *frame.arena);
       seen = version;
     }
     place_outputs(step, frame);
     const bool is_empty = std::ranges::all_of(outputs, [](const Value& v) { return v.size == 0; });
     if (op.kernel == nullptr || (is_empty && !op.has(is_pinned))) return;
   }
-  Kernel kernel(*step.node, inputs, outputs.data(), step.prepared.get(), frame);
+  Kernel kernel(op, step.node->attributes, inputs, outputs.data(), step.prepared, frame);
   op.kernel(kernel);
 }
 
-void Executor::infer_shapes(const Step& step) {
-  constexpr int usual_outputs = 8;
-  std::array<Type, usual_outputs> few;
-  thread_local std::vector<Type> many;
-  if (step.outputs > usual_outputs) many.resize(step.outputs);
-  const std::span types(step.outputs > usual_outputs ? many.data() : few.data(), step.outputs);
-  Inference inference{std::span(operands_.data() + step.first_input, step.inputs), types,
-                      step.node->attributes};
+void Executor::infer_shapes(const Step& step, Arena& arena) {
+  // Even a step with many outputs then takes nothing from the heap or from a small stack.
+  Block* memory = arena.take(step.outputs.count * Index{sizeof(Type)});
+  const std::span types(static_cast<Type*>(memory->data()), step.outputs.count);
+  std::ranges::uninitialized_default_construct(types);
+  Inference inference{step.inputs.of(operands_), types, step.node->attributes};
   step.op->infer(inference);
-  for (int i = 0; i < step.outputs; ++i) values_[step.first_output + i].set_shape(types[i].shape);
+  for (int i = 0; i < step.outputs.count; ++i) {
+    Value& output = step.outputs.of(values_)[i];
+    output.set_shape(types[i].shape);
+    take_form(output, types[i].form);
+  }
+  Arena::release(memory);
 }
 
 void Executor::place_outputs(const Step& step, const Frame& frame) {
-  Value& first = values_[step.first_output];
-  if (step.op->has(is_view)) return share_memory(first, *operands_[step.first_input]);
+  Value& first = values_[step.outputs.first];
+  if (step.op->has(is_view)) return share_memory(first, *operands_[step.inputs.first]);
   if (step.op->has(works_in_place)) {
-    for (const int slot : step.releases) {
+    for (const int slot : step.releases.of(plan_->releases)) {
       const Value& dying = values_[slot];
-      if (slot != step.first_output && dying.block != nullptr && Arena::is_unique(dying.block) &&
+      if (slot != step.outputs.first && dying.block != nullptr && Arena::is_unique(dying.block) &&
           dying.dtype == first.dtype && dying.size == first.size) {
         return share_memory(first, dying);
       }
     }
   }
-  for (int i = 0; i < step.outputs; ++i)
-    allocate_value(values_[step.first_output + i], *frame.arena);
+  for (Value& output : step.outputs.of(values_)) {
+    output.present = true;
+    if (!output.is_left_out()) allocate_value(output, *frame.arena);
+  }
 }
 
 }  // namespace switchyard::detail

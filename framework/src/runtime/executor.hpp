@@ -5,8 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/kernel.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/usage.hpp"
 
 namespace switchyard::detail {
 
@@ -20,34 +19,22 @@ struct RunOptions {
   double row_share = 1;  // Of a batch that several processes split.
 };
 
-// What a run's used values asked for. See graph/effects.hpp.
-struct Effects {
-  struct Update {
-    const Node* node;
-    const Value* variable;
-    const Value* value;
-  };
-
-  double added_loss = 0;
-  std::vector<Update> updates;  // In the order of the steps.
-};
-
-// Applies the updates of states, and with `statistics` the others too.
-void apply_updates(const Effects& effects, bool statistics);
-
-// Runs a plan, for one caller at a time. Once warm, a run allocates nothing.
+// Runs a plan's steps, for one caller at a time. Once warm, a run allocates nothing.
 class Executor {
  public:
   Executor(std::shared_ptr<const Plan> plan, int threads);
 
   const Plan& plan() const { return *plan_; }
   Threads& threads() { return threads_; }
-  void reserve(Index bytes);
+  // Takes enough memory for any route through inputs of at most `rows` rows.
+  void reserve(Index rows);
+  // The most memory that was ever in use at once, and all that it holds.
   Index peak_bytes() const;
+  Index held_bytes() const;
 
   // `data` has the parameter's dtype and stays valid while the results are read.
   void set_input(std::size_t i, const void* data, const Dims& shape) {
-    Value& value = values_[plan_->main.parameters[i]];
+    Value& value = plan_->main.parameters.of(values_)[i];
     value.set_shape(shape);
     value.data = const_cast<void*>(data);
     value.present = true;
@@ -58,68 +45,37 @@ class Executor {
   // Valid until the next run.
   const Value& result(std::size_t i) const { return values_[plan_->main.results[i]]; }
 
-  // As `run`, and works out which values the first `results` results used. That is known before the
-  // steps of the other results run, so gradients can depend on it.
-  const Effects& run_with_effects(const RunOptions& options, std::size_t results);
+  // As `run`, and works out which values the forward results used. That is known before the other
+  // steps run, so gradients can depend on it.
+  const Effects& run_with_effects(const RunOptions& options);
   // After run_with_effects.
-  bool was_used(const Tensor& variable) const;
+  bool was_used(const Tensor& variable) const { return usage_.was_used(plan_->slot_of(variable)); }
 
-  // The rows that each branch of a switch has taken since the counts were cleared.
-  const std::vector<Index>& rows_taken(std::size_t switch_index) const {
-    return routes_[switch_index].totals;
-  }
+  // The rows that each body of a nest has taken since the counts were cleared; see BodyRunner.
+  std::span<const Index> rows_taken(std::size_t nest) const { return runners_[nest]->rows_taken(); }
   void clear_route_counts();
 
  private:
-  // The rows that a routine sees, as positions among those of the enclosing one.
-  struct Frame : RunContext {
-    Index rows = 1;
-    const std::int32_t* positions = nullptr;
-    const Frame* outer = nullptr;
-  };
-
-  // Where one switch sent the rows of the last run.
-  struct Routes {
-    std::vector<int> taken;                  // Branches, in ascending order.
-    std::vector<std::int32_t> begin, count;  // For each branch: its part of `order`.
-    std::vector<Index> totals;
-    const std::int32_t* order = nullptr;
-    Index rows = 0;
-  };
+  class Host;
 
   Frame begin_run(const RunOptions& options);
   void run_steps(std::span<const Step> steps, const Frame& frame);
   void run_step(const Step& step, const Frame& frame);
-  void infer_shapes(const Step& step);
+  void infer_shapes(const Step& step, Arena& arena);
   void place_outputs(const Step& step, const Frame& frame);
-  void release(const std::vector<int>& slots) {
-    for (const int slot : slots) release_value(values_[slot]);
+  void release(Range releases) {
+    for (const int slot : releases.of(plan_->releases)) release_value(values_[slot]);
   }
-
-  // In switches.cpp.
-  void run_switch(const Step& step, const Frame& frame);
-  void choose_branches(const Step& step, const Frame& frame);
-  Index caller_row(Index row, const Frame& frame) const;
-  void run_branches(const PlannedSwitch& planned, const Routes& routes, const Frame& frame);
-  void run_branch(const PlannedSwitch& planned, const Routes& routes, int branch, Frame frame);
-  void collect_results(const Step& step, const Routes& routes, const Frame& frame);
-  void collect_gradients(const Step& step, const Routes& routes, const Frame& frame);
-
-  // In usage.cpp.
-  void find_effects(std::size_t results);
-  void mark_used(const Routine& routine);
 
   std::shared_ptr<const Plan> plan_;
   Threads threads_;
-  std::deque<Arena> arenas_;  // One for each thread.
+  std::deque<Arena> arenas_;  // One for each lane that can run a body.
   std::vector<Value> values_;
   std::vector<Value*> operands_;
   std::vector<std::uint64_t> seen_versions_;  // For each step: the sum over its inputs.
-  std::vector<Routes> routes_;
+  std::vector<std::unique_ptr<BodyRunner>> runners_;
+  UsageSearch usage_;
   RunOptions options_;
-  Effects effects_;
-  std::vector<std::uint64_t> used_in_;  // For each slot: the last search that found it used.
-  std::uint64_t search_ = 0;
 };
 
 }  // namespace switchyard::detail

@@ -1,233 +1,156 @@
 #include "runtime/plan.hpp"
 
-#include <deque>
-
-#include "core/memory.hpp"
-#include "graph/effects.hpp"
+#include "graph/bodies.hpp"
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
+#include "runtime/estimates.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-// The tensors of one routine. A gradient's branch also sees those of its forward branch.
-struct Scope {
-  TensorMap<int> slots;
-  std::unordered_map<const Node*, int> switches;
-  const Scope* forward = nullptr;
-
-  bool sees(const Tensor& tensor) const {
-    return slots.contains(tensor) || (forward != nullptr && forward->slots.contains(tensor));
-  }
-};
-
-Index elements_with_rows(const Dims& shape, Index rows) {
-  double count = 1;
-  for (const Index size : shape)
-    count *= static_cast<double>(size >= 0 ? size : is_rows(size) ? rows : 1);
-  return static_cast<Index>(std::min(count, 1e12));
-}
-
-// Each output element of a product costs a pass over one column of its weights.
-Index work_per_row(const Node& node) {
-  const Dims& shape = node.types[0].shape;
-  Index per_element = 8;
-  for (const Tensor& input : node.inputs) {
-    const Dims& weights = dims_of(input);
-    if (is_global(node_of(input)) && weights.rank() >= 2) {
-      per_element += 2 * weights.product(0, weights.rank() - 1);
-    }
-  }
-  return elements_with_rows(shape, 1) * std::min<Index>(per_element, 1 << 20);
-}
-
-class Planner {
+// Plans one function.
+class RoutinePlanner {
  public:
-  explicit Planner(Plan& plan) : plan_(plan) {}
+  RoutinePlanner(Plan& plan, const Function& function)
+      : plan_(plan),
+        ordering_(function),
+        slots_(ordering_.tensor_count()),
+        last_uses_(ordering_.tensor_count(), at_end) {
+    routine_.parameters = {slot_count(), static_cast<int>(function.parameters.size())};
+    for (std::size_t i = 0; i < function.parameters.size(); ++i)
+      slots_[i] = new_slot(type_of(function.parameters[i]));
+    routine_.steps.reserve(ordering_.size());
+    for (std::size_t position = 0; position < ordering_.size(); ++position) add_node(position);
+    for (const int result : ordering_.results()) routine_.results.push_back(slots_[result]);
+  }
 
-  void run() {
-    plan_.main = add_routine(plan_.graph, scopes_.emplace_back());
-    for (const int slot : plan_.main.results) kept_[slot] = true;
-    place_releases(plan_.main);
-    for (PlannedSwitch& planned : plan_.switches) {
-      for (Routine& branch : planned.branches) place_releases(branch);
+  Routine as_main() {
+    const auto forward =
+        std::span(ordering_.nodes()).first(ordering_.nodes_for_results(plan_.forward_results));
+    plan_.forward_steps =
+        std::ranges::count_if(forward, [](const Node* node) { return !is_global(*node); });
+    for (const int result : ordering_.results()) last_uses_[result] = never;
+    return with_releases();
+  }
+
+  Routine as_body(const Body& body) {
+    for (std::size_t i = 0; i < body.results.size(); ++i) {
+      if (!body.targets[i].shape_only) note_use(ordering_.results()[i], at_end);
     }
+    return with_releases();
   }
 
  private:
+  // As the last use of a tensor, besides the position of a step.
+  static constexpr int at_end = -1;
+  static constexpr int never = -2;
+
+  int slot_count() const { return static_cast<int>(plan_.slots.size()); }
+
   int new_slot(const Type& type) {
-    plan_.slots.push_back(type);
-    kept_.push_back(false);
-    return static_cast<int>(kept_.size()) - 1;
+    plan_.slots.push_back(&type);
+    return slot_count() - 1;
   }
 
-  int slot_of(const Tensor& tensor, const Scope& scope, bool reads_values = true) {
-    const Node& node = node_of(tensor);
-    if (is_global(node)) {
-      const auto [place, is_new] = plan_.globals.emplace(&node, 0);
-      if (is_new) place->second = new_slot(node.types[0]);
-      kept_[place->second] = true;
-      return place->second;
-    }
-    if (const auto own = scope.slots.find(tensor); own != scope.slots.end()) return own->second;
-    const int saved = scope.forward->slots.at(tensor);
-    if (reads_values) kept_[saved] = true;
-    return saved;
+  void note_use(int tensor, int when) {
+    if (last_uses_[tensor] != never) last_uses_[tensor] = when;
   }
 
-  Routine add_routine(const Function& function, Scope& scope) {
-    Routine routine;
-    for (const Tensor& parameter : function.parameters) {
-      routine.parameters.push_back(scope.slots[parameter] = new_slot(type_of(parameter)));
+  void add_node(std::size_t position) {
+    const Node& node = *ordering_.nodes()[position];
+    require(!node.is(placeholder_op), "the graph needs a tensor that is not among its inputs");
+    if (!is_global(node)) return add_step(position);
+    if (plan_.global_slots.find(&node) == TensorNumbers::none) {
+      plan_.global_slots.add(&node, 0, new_slot(node.types[0]));
+      plan_.globals.push_back(&node);
     }
-    const auto is_boundary = [&](const Tensor& t) {
-      return is_global(node_of(t)) || scope.sees(t);
-    };
-    for (const Node* node : sorted_nodes(function.results, is_boundary)) {
-      require(!node->is(placeholder_op), "the graph needs a tensor that is not among its inputs");
-      routine.steps.push_back(add_step(*node, scope));
-      const int nested = routine.steps.back().switch_index;
-      routine.work_per_row +=
-          nested < 0 ? work_per_row(*node) : plan_.switches[nested].branches[0].work_per_row;
-    }
-    for (const Tensor& result : function.results) routine.results.push_back(slot_of(result, scope));
-    return routine;
+    slots_[ordering_.first_output(position)] = plan_.global_slots.find(&node);
+    last_uses_[ordering_.first_output(position)] = never;
   }
 
-  Step add_step(const Node& node, Scope& scope) {
-    Step step;
+  void add_step(std::size_t position) {
+    const Node& node = *ordering_.nodes()[position];
+    const std::span<const int> inputs = ordering_.inputs(position);
+    const int now = static_cast<int>(routine_.steps.size());
+    Step& step = routine_.steps.emplace_back();
     step.node = &node;
     step.op = node.op;
     step.index = plan_.step_count++;
-    step.first_input = static_cast<int>(plan_.operands.size());
-    step.inputs = static_cast<int>(node.inputs.size());
-    for (int i = 0; i < step.inputs; ++i) {
-      plan_.operands.push_back(slot_of(node.inputs[i], scope, reads_values(step, i)));
+    step.inputs = {static_cast<int>(plan_.operands.size()), static_cast<int>(inputs.size())};
+    for (int i = 0; i < step.inputs.count; ++i) {
+      plan_.operands.push_back(slots_[inputs[i]]);
+      if (i < node.op->first_shape_only) note_use(inputs[i], now);
     }
-    if (node.is(add_loss_op) || node.is(update_op)) kept_[plan_.operands.back()] = true;
-    step.first_output = static_cast<int>(plan_.slots.size());
-    step.outputs = static_cast<int>(node.types.size());
-    for (const Tensor& output : node.outputs()) scope.slots[output] = new_slot(type_of(output));
-    if (node.is(switch_op)) step.switch_index = scope.switches[&node] = add_switch(node, scope);
-    if (node.is(switch_gradient_op)) step.switch_index = add_switch_gradient(step, scope);
-    if (plan_.options.tuned && node.op->prepare != nullptr) step.prepared = node.op->prepare(node);
+    step.outputs = {slot_count(), static_cast<int>(node.types.size())};
+    for (int i = 0; i < step.outputs.count; ++i) {
+      slots_[ordering_.first_output(position) + i] = new_slot(node.types[i]);
+      note_use(ordering_.first_output(position) + i, now);
+    }
+    // An effect's value is read after the run.
+    if (node.is(add_loss_op) || node.is(update_op)) last_uses_[inputs.back()] = never;
+    if (node.is(add_loss_op))
+      plan_.added_loss_count =
+          std::max(plan_.added_loss_count, node.attributes.as<AddedLoss>().number + 1);
+    if (plan_.options.tuned && node.op->prepare != nullptr) {
+      if (auto prepared = node.op->prepare(node))
+        step.prepared = plan_.prepared.emplace_back(std::move(prepared)).get();
+    }
     plan_.ops.insert(node.op);
-    return step;
+    routine_.is_ordered |= node.op->has(is_pinned);
+    if (node.op->bodies != nullptr) {
+      step.nest = add_nest(node);
+    } else {
+      routine_.work_per_row += work_per_row(node);
+    }
   }
 
-  int add_switch(const Node& node, const Scope& outer) {
-    PlannedSwitch planned;
-    planned.node = &node;
-    planned.name = switch_name(node);
-    planned.spec = SwitchSpec::from(node.attributes);
-    planned.keys_are_positions = true;
-    for (int k = 0; k < std::ssize(planned.spec.keys); ++k) {
-      planned.branch_of_key[planned.spec.keys[k]] = k;
-      planned.keys_are_positions &= planned.spec.keys[k] == k;
-    }
-    std::vector<const Scope*> scopes;
-    for (const Function& body : node.bodies) {
-      Scope& scope = scopes_.emplace_back();
-      scopes.push_back(&scope);
-      Routine& branch = planned.branches.emplace_back(add_routine(body, scope));
-      for (const Tensor& captured : body.parameters) {
-        branch.sources.push_back(slot_of(captured, outer));
-        branch.gathered.push_back(planned.spec.per_row &&
-                                  is_gathered(dims_of(captured), dims_of(node.inputs[0])));
-      }
-      visit_nested(body,
-                   [&](const Node& inner) { planned.is_ordered |= inner.op->has(is_pinned); });
-    }
-    return finish_switch(std::move(planned), std::move(scopes));
+  int add_nest(const Node& node) {
+    Nest nest{&node, {}};
+    for (const Body& body : node.bodies)
+      nest.bodies.push_back(RoutinePlanner(plan_, body).as_body(body));
+    const bool is_ordered = std::ranges::any_of(nest.bodies, &Routine::is_ordered);
+    nest.may_use_lanes = node.op->bodies->splits_rows(node) && !is_ordered;
+    routine_.is_ordered |= is_ordered;
+    routine_.work_per_row += nest.bodies[0].work_per_row;
+    plan_.nests.push_back(std::move(nest));
+    return static_cast<int>(plan_.nests.size()) - 1;
   }
 
-  int add_switch_gradient(const Step& step, const Scope& outer) {
-    const Node& node = *step.node;
-    const Node* forward = &node_of(node.inputs[0]);
-    const auto& routes = static_cast<const GradientRoutes&>(*node.payload);
-    PlannedSwitch planned;
-    planned.node = &node;
-    planned.forward =
-        (outer.switches.contains(forward) ? outer : *outer.forward).switches.at(forward);
-    planned.name = plan_.switches[planned.forward].name;
-    planned.spec = plan_.switches[planned.forward].spec;
-    for (std::size_t k = 0; k < node.bodies.size(); ++k) {
-      Scope& scope = scopes_.emplace_back();
-      scope.forward = branch_scopes_[planned.forward][k];
-      Routine& branch = planned.branches.emplace_back(add_routine(node.bodies[k], scope));
-      branch.work_per_row = 2 * plan_.switches[planned.forward].branches[k].work_per_row;
-      for (const int input : routes.inputs[k]) {
-        branch.sources.push_back(plan_.operands[step.first_input + input]);
-        branch.gathered.push_back(planned.spec.per_row);
-      }
+  Routine with_releases() {
+    const auto releases_at = [&](int when) -> Range& {
+      return when == at_end ? routine_.final_releases : routine_.steps[when].releases;
+    };
+    for (const int when : last_uses_) {
+      if (when != never) ++releases_at(when).count;
     }
-    return finish_switch(std::move(planned), {});
-  }
-
-  int finish_switch(PlannedSwitch planned, std::vector<const Scope*> scopes) {
-    plan_.switches.push_back(std::move(planned));
-    branch_scopes_.push_back(std::move(scopes));
-    return static_cast<int>(plan_.switches.size()) - 1;
-  }
-
-  static bool reads_values(const Step& step, int input) {
-    return input < step.op->first_shape_only && (input > 0 || step.op != &switch_gradient_op);
-  }
-
-  void place_releases(Routine& routine) const {
-    constexpr int at_end = -1;
-    std::unordered_map<int, int> last_use;
-    std::vector<int> owned = routine.parameters;
-    for (const int slot : owned) last_use[slot] = at_end;
-    for (int s = 0; s < std::ssize(routine.steps); ++s) {
-      const Step& step = routine.steps[s];
-      for (int i = 0; i < step.inputs; ++i) {
-        if (reads_values(step, i)) last_use[plan_.operands[step.first_input + i]] = s;
-      }
-      for (int i = 0; i < step.outputs; ++i)
-        last_use[owned.emplace_back(step.first_output + i)] = s;
+    for (int when = at_end; when < std::ssize(routine_.steps); ++when) {
+      Range& range = releases_at(when);
+      range.first = static_cast<int>(plan_.releases.size());
+      plan_.releases.resize(range.first + std::exchange(range.count, 0));
     }
-    for (const int slot : routine.results) last_use[slot] = at_end;
-    for (const int slot : owned) {
-      if (kept_[slot]) continue;
-      const int s = last_use[slot];
-      (s == at_end ? routine.final_releases : routine.steps[s].releases).push_back(slot);
+    for (std::size_t tensor = 0; tensor < last_uses_.size(); ++tensor) {
+      if (last_uses_[tensor] == never) continue;
+      Range& range = releases_at(last_uses_[tensor]);
+      plan_.releases[range.first + range.count++] = slots_[tensor];
     }
+    return std::move(routine_);
   }
 
   Plan& plan_;
-  std::deque<Scope> scopes_;
-  std::vector<std::vector<const Scope*>> branch_scopes_;
-  std::vector<bool> kept_;  // Slots that live to the end of a run.
+  Ordering ordering_;
+  std::vector<int> slots_, last_uses_;  // For each tensor.
+  Routine routine_;
 };
-
-// The bytes that a routine would take if it reused nothing, through its largest branches.
-Index routine_bytes(const Plan& plan, const Routine& routine, Index rows) {
-  const auto slot_bytes = [&](int slot) {
-    return elements_with_rows(plan.slots[slot].shape, rows) * bytes_of(plan.slots[slot].dtype) +
-           2 * cache_line;
-  };
-  Index total = 0;
-  for (const int slot : routine.parameters) total += slot_bytes(slot);
-  for (const Step& step : routine.steps) {
-    for (int i = 0; i < step.outputs; ++i) total += slot_bytes(step.first_output + i);
-    if (step.switch_index < 0) continue;
-    Index largest = 0;
-    for (const Routine& branch : plan.switches[step.switch_index].branches) {
-      largest = std::max(largest, routine_bytes(plan, branch, rows));
-    }
-    total += largest + 4 * cache_line * rows;
-  }
-  return total;
-}
 
 }  // namespace
 
-Plan::Plan(Function function) : graph(std::move(function)) { Planner(*this).run(); }
-
-Index Plan::memory_estimate(Index rows) const {
-  constexpr Index for_scratch = Index{8} << 20;
-  constexpr Index most = Index{1} << 30;
-  return std::min(most, 2 * routine_bytes(*this, main, rows) + for_scratch);
+Plan::Plan(Function function, std::size_t forward, std::vector<PlannedGradient> planned_gradients,
+           EngineOptions engine)
+    : graph(std::move(function)),
+      options(engine),
+      forward_results(forward),
+      gradients(std::move(planned_gradients)) {
+  main = RoutinePlanner(*this, graph).as_main();
 }
 
 }  // namespace switchyard::detail

@@ -3,68 +3,86 @@
 // row counts, so Executors share it for any batch and any routes.
 
 #include <memory>
-#include <unordered_map>
+#include <optional>
+#include <unordered_set>
 #include <vector>
 
-#include "graph/switch.hpp"
-#include "runtime/options.hpp"
+#include "graph/ordering.hpp"
+#include "runtime/engine_options.hpp"
 
 namespace switchyard::detail {
+
+// A part of one of a plan's lists.
+struct Range {
+  int first = 0;
+  int count = 0;
+
+  template <class List>
+  auto of(List& list) const {
+    return std::span(list.data() + first, count);
+  }
+};
 
 struct Step {
   const Node* node = nullptr;
   const OpDef* op = nullptr;
-  int index = 0;        // Among all steps of the plan.
-  int first_input = 0;  // In Plan::operands.
-  int inputs = 0;
-  int first_output = 0;  // A slot; the other outputs follow it.
-  int outputs = 0;
-  int switch_index = -1;
-  std::vector<int> releases;  // Slots that no later step reads.
-  std::shared_ptr<const void> prepared;
+  int index = 0;   // Among all steps of the plan.
+  Range inputs;    // In Plan::operands.
+  Range outputs;   // Slots.
+  Range releases;  // In Plan::releases: the slots that no later step reads.
+  int nest = -1;   // In Plan::nests, if the op has bodies.
+  const void* prepared = nullptr;
 };
 
-// The whole graph, or one branch.
+// The whole graph, or one body.
 struct Routine {
-  std::vector<int> parameters;
+  Range parameters;  // Slots.
   std::vector<Step> steps;
   std::vector<int> results;
-  std::vector<int> final_releases;  // Once the results have been taken.
-  // A branch's parameters: the slots that they come from, and whether only its rows do.
-  std::vector<int> sources;
-  std::vector<bool> gathered;
-  Index work_per_row = 0;  // A rough count of operations.
+  Range final_releases;     // Once the results have been taken.
+  Index work_per_row = 0;   // A rough count of operations.
+  bool is_ordered = false;  // It prints, or the like, so nothing may run beside it.
 };
 
-struct PlannedSwitch {
+// The bodies of one step.
+struct Nest {
   const Node* node = nullptr;
-  std::string name;
-  SwitchSpec spec;
-  std::vector<Routine> branches;
-  bool keys_are_positions = false;
-  std::unordered_map<int, int> branch_of_key;
-  int forward = -1;         // For a gradient, the switch whose routes it follows.
-  bool is_ordered = false;  // Its branches print, so they do not run side by side.
+  std::vector<Routine> bodies;
+  bool may_use_lanes = false;  // Whether several may run side by side.
+};
+
+struct PlannedGradient {
+  std::optional<std::size_t> result;  // None if no route leads to the weight.
+  // With Form::factors, a run that has many rows still gives a dense value.
+  Form form = Form::dense;
 };
 
 struct Plan {
-  // `function` holds no calls and no unexpanded gradients.
-  explicit Plan(Function function);
+  // See compiler/compile.hpp. The results after the first `forward` are gradients.
+  Plan(Function function, std::size_t forward, std::vector<PlannedGradient> planned_gradients,
+       EngineOptions engine);
 
   // Whether a step with this op is anywhere in the plan.
   bool has_op(const OpDef& op) const { return ops.contains(&op); }
-  // Enough memory for any route through inputs of at most `rows` rows, unknown sizes aside.
-  Index memory_estimate(Index rows) const;
+  // Negative if the plan does not use this constant or variable.
+  int slot_of(const Tensor& global) const { return global_slots.find(&node_of(global)); }
 
   Function graph;
-  EngineOptions options = engine_options();
+  EngineOptions options;
+  std::size_t forward_results;
+  std::size_t forward_steps = 0;  // The first steps of `main`, which give those results.
+  std::vector<PlannedGradient> gradients;
+
   Routine main;
-  std::vector<PlannedSwitch> switches;
-  std::vector<int> operands;
-  std::vector<Type> slots;
-  std::unordered_map<const Node*, int> globals;  // The slots of constants and variables.
+  std::vector<Nest> nests;  // Inner ones first.
+  std::vector<int> operands, releases;
+  std::vector<const Type*> slots;
+  Nodes globals;
+  TensorNumbers global_slots;
+  std::vector<std::shared_ptr<const void>> prepared;
   std::unordered_set<const OpDef*> ops;
   int step_count = 0;
+  int added_loss_count = 0;
 };
 
 }  // namespace switchyard::detail

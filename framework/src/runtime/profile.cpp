@@ -8,8 +8,13 @@
 namespace switchyard {
 namespace {
 
-std::mutex table_mutex;
-std::map<std::pair<std::string, std::string>, Profile::Entry> table;
+constinit std::mutex table_mutex;
+
+// Never destroyed, so that a Profile can be a static object.
+std::map<std::pair<std::string, std::string>, Profile::Entry>& table() {
+  static auto& entries = *new std::map<std::pair<std::string, std::string>, Profile::Entry>;
+  return entries;
+}
 
 }  // namespace
 
@@ -18,7 +23,7 @@ std::atomic<bool> detail::is_profiling{false};
 void detail::StepTimer::record() const {
   const std::chrono::duration<double> elapsed = Clock::now() - start_;
   const std::scoped_lock lock(table_mutex);
-  Profile::Entry& entry = table[{layer_ != nullptr ? *layer_ : "", std::string(op_)}];
+  Profile::Entry& entry = table()[{layer_ != nullptr ? *layer_ : "", std::string(op_)}];
   ++entry.calls;
   entry.seconds += elapsed.count();
 }
@@ -26,7 +31,7 @@ void detail::StepTimer::record() const {
 Profile::Profile() {
   const std::scoped_lock lock(table_mutex);
   detail::require(!detail::is_profiling.exchange(true), "only one Profile can exist at a time");
-  table.clear();
+  table().clear();
 }
 
 Profile::~Profile() { detail::is_profiling = false; }
@@ -34,7 +39,7 @@ Profile::~Profile() { detail::is_profiling = false; }
 std::vector<Profile::Entry> Profile::entries() const {
   const std::scoped_lock lock(table_mutex);
   std::vector<Entry> list;
-  for (const auto& [key, entry] : table)
+  for (const auto& [key, entry] : table())
     list.push_back({key.first, key.second, entry.calls, entry.seconds});
   std::ranges::stable_sort(list, std::greater(), &Entry::seconds);
   return list;

@@ -2,7 +2,6 @@
 
 #include "base/families.hpp"
 #include "base/shapes.hpp"
-#include "graph/leaves.hpp"
 
 namespace switchyard {
 namespace detail {

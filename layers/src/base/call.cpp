@@ -3,8 +3,8 @@
 #include <switchyard/ops.hpp>
 
 #include "base/builtin.hpp"
-#include "graph/effects.hpp"
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {

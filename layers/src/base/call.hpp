@@ -25,7 +25,6 @@ struct LayerCall : CallSite {
   CallOptions flags;  // Without the tensors.
   std::vector<std::string> keywords;
   MaskLayout inputs, outputs;
-  std::size_t arguments = 0;  // Inputs that are not captures.
 
   std::size_t positional() const { return inputs.values() - keywords.size(); }
   // The arguments of the call, from tensors that stand for the node's inputs.

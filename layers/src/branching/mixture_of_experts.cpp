@@ -4,9 +4,9 @@
 
 #include "base/call.hpp"
 #include "base/families.hpp"
-#include "graph/effects.hpp"
-#include "graph/switch.hpp"
+#include "graph/rows.hpp"
 #include "ops/control_flow.hpp"
+#include "ops/effects.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {
@@ -20,21 +20,21 @@ Tensor scaled_rows(const Tensor& y, Tensor weights) {
 }
 
 // Each entry along the first `axes` axes becomes a row.
-Tensor merged(const Tensor& x, int axes) {
+Tensor as_rows(const Tensor& x, int axes) {
   ops::Extents shape{-1};
   for (int axis = axes; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
   return ops::reshape(x, shape);
 }
 
 // The reverse: the rows of `x` along axes of these sizes.
-Tensor unmerged(const Tensor& x, ops::Extents shape) {
+Tensor from_rows(const Tensor& x, ops::Extents shape) {
   for (int axis = 1; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
   return ops::reshape(x, shape);
 }
 
 // Each row `times` times in succession.
 Tensor repeated_rows(const Tensor& x, int times) {
-  return merged(ops::stack(Tensors(times, x), 1), 2);
+  return as_rows(ops::stack(Tensors(times, x), 1), 2);
 }
 
 // Adds one expert's part. An entry stays valid only if every part with a mask says so.
@@ -90,13 +90,13 @@ class MixtureImpl : public BuiltinLayer {
 
     // Each token becomes a row.
     const Tensor mask = mask_of(x);
-    const Tensor valid = flags.defined() ? merged(flags, routed_axes) : Tensor();
-    Tensor tokens = merged(x, routed_axes);
+    const Tensor valid = flags.defined() ? as_rows(flags, routed_axes) : Tensor();
+    Tensor tokens = as_rows(x, routed_axes);
     if (mask.defined() && !is_from_format_1())
-      tokens = with_mask(tokens, valid.defined() ? valid : merged(mask, routed_axes));
-    const Tensor y = mix(tokens, merged(logits, routed_axes), valid);
+      tokens = with_mask(tokens, valid.defined() ? valid : as_rows(mask, routed_axes));
+    const Tensor y = mix(tokens, as_rows(logits, routed_axes), valid);
     const ops::Extents sizes = extents_of(x);
-    return with_mask(unmerged(y, {sizes.begin(), sizes.begin() + routed_axes}), mask);
+    return with_mask(from_rows(y, {sizes.begin(), sizes.begin() + routed_axes}), mask);
   }
 
  private:
@@ -134,15 +134,14 @@ class MixtureImpl : public BuiltinLayer {
     const Tensor index = ops::take(top.indices, 0, 1);
     const Function one_choice =
         trace({index}, [&] { return MaskLayout::flatten({run_experts(index, x)}).first; });
-    Tensors arguments{merged(top.indices, 2)};
+    Tensors arguments{as_rows(top.indices, 2)};
     for (const Tensor& used : std::span(one_choice.parameters).subspan(1)) {
-      const bool has_rows = is_gathered(dims_of(used), dims_of(index));
-      arguments.push_back(has_rows ? repeated_rows(used, options_.top_k) : used);
+      arguments.push_back(has_rows(used) ? repeated_rows(used, options_.top_k) : used);
     }
     const Tensors results = replay(one_choice, arguments);
     const ops::Extents choices{dim(x, 0), options_.top_k};
-    const Tensor y = ops::sum(scaled_rows(unmerged(results[0], choices), top.values), 1);
-    return results.size() == 1 ? y : with_mask(y, ops::all(unmerged(results[1], choices), 1));
+    const Tensor y = ops::sum(scaled_rows(from_rows(results[0], choices), top.values), 1);
+    return results.size() == 1 ? y : with_mask(y, ops::all(from_rows(results[1], choices), 1));
   }
 
   Tensor mix(const Tensor& x, const Tensor& logits, const Tensor& valid) const {

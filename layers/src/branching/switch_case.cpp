@@ -1,4 +1,4 @@
-// SwitchCase is a recording of one switch; see graph/switch.hpp.
+// SwitchCase is a recording of one switch; see ops/switch/switch.hpp.
 #include <switchyard/layers/branching.hpp>
 
 #include "core/traced.hpp"

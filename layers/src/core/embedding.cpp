@@ -1,7 +1,6 @@
 #include <switchyard/layers/embedding.hpp>
 
 #include "base/families.hpp"
-#include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {

@@ -1,8 +1,8 @@
 #include <switchyard/layers/pooling.hpp>
 
 #include "base/families.hpp"
-#include "graph/leaves.hpp"
 #include "images/spatial.hpp"
+#include "ops/promotion.hpp"
 
 namespace switchyard {
 namespace detail {

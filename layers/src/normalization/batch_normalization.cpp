@@ -1,10 +1,11 @@
 #include <switchyard/layers/normalization.hpp>
 
-#include "graph/effects.hpp"
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
 #include "normalization/standardizing.hpp"
+#include "ops/effects.hpp"
 #include "ops/normalization.hpp"
+#include "ops/promotion.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard {
 namespace detail {

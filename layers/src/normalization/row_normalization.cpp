@@ -1,8 +1,8 @@
 #include <switchyard/layers/normalization.hpp>
 
-#include "graph/leaves.hpp"
 #include "normalization/standardizing.hpp"
 #include "ops/normalization.hpp"
+#include "ops/promotion.hpp"
 
 namespace switchyard {
 namespace detail {

@@ -5,7 +5,6 @@
 
 #include "base/families.hpp"
 #include "base/shapes.hpp"
-#include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "weights/fans.hpp"
 

@@ -2,8 +2,7 @@
 
 #include <switchyard/ops.hpp>
 
-#include "graph/effects.hpp"
-#include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {

@@ -1,30 +1,32 @@
 #include "distributed/process_sum.hpp"
 
-#include <bit>
 #include <switchyard/ops.hpp>
 
-#include "graph/op.hpp"
-#include "runtime/kernel.hpp"
+#include "graph/rows.hpp"
+#include "kernels/kernel.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-// Its one attribute is the cluster's address. It never reaches a file.
-const OpDef process_sum_op{.name = "process_sum",
-                           .flags = is_unfoldable | is_pinned | is_internal,
-                           .infer = same_shape,
-                           .kernel =
-                               [](Kernel& k) {
-                                 auto* cluster = std::bit_cast<Cluster*>(k.attributes().ints[0]);
-                                 *k.out(0).as<double>() = cluster->sum(*k.in(0).as<double>());
-                               },
-                           .gradient = no_gradient};
+struct ProcessSum {
+  Cluster* cluster;
+};
+
+void process_sum_kernel(Kernel& k) {
+  *k.out(0).as<double>() = k.attributes<ProcessSum>().cluster->sum(*k.in(0).as<double>());
+}
+
+constinit const OpDef process_sum_op{.name = "process_sum",
+                                     .flags = is_unfoldable | is_pinned | is_internal,
+                                     .infer = same_shape,
+                                     .kernel = process_sum_kernel,
+                                     .gradient = no_gradient,
+                                     .row_wise = never_row_wise};
 
 }  // namespace
 
 Tensor sum_over_processes(Cluster& cluster, const Tensor& count) {
-  const Tensor sum = apply(process_sum_op, {ops::cast(count, float64)},
-                           {.ints = {std::bit_cast<Index>(&cluster)}});
+  const Tensor sum = apply(process_sum_op, {ops::cast(count, float64)}, ProcessSum{&cluster});
   return ops::cast(sum, count.dtype());
 }
 

@@ -61,6 +61,7 @@ Config write_extra_state(const ModelImpl& model, const std::vector<Place>& place
   extra["seed"] = std::bit_cast<Index>(model.training.draws.seed);
   extra["steps"] = model.training.draws.steps;
   extra["extra_draws"] = model.training.draws.extra_runs.load();
+  extra["began_in_format_1"] = model.training.draws.began_in_format_1;
   extra["bookmark"] = write_fields(model.training.bookmark, bookmark_fields);
   extra["metadata"] = write_metadata(model.metadata);
   extra["trainable"] = std::move(trainable);
@@ -71,6 +72,8 @@ void read_extra_state(ModelImpl& model, const std::vector<Place>& places, const 
   model.training.draws.seed = std::bit_cast<std::uint64_t>(extra.at("seed").integer());
   model.training.draws.steps = read_as<std::uint64_t>(extra.at("steps"));
   model.training.draws.extra_runs = read_as<std::uint64_t>(extra.at("extra_draws"));
+  model.training.draws.began_in_format_1 =
+      extra.at("format_version") == 1 || read_as(extra.get("began_in_format_1"), false);
   model.training.bookmark = read_fields<Bookmark>(extra.get("bookmark"), bookmark_fields);
   if (!extra.get("metadata").is_null()) model.metadata = read_metadata(extra.at("metadata"));
   std::size_t position = 0;

@@ -108,7 +108,7 @@ class KerasGraphWriter {
 
   void add_input(const Tensor& input) {
     need(dims_of(input).ranked());
-    const std::string name = names_.claim(node_of(input).attributes.text);
+    const std::string name = names_.claim(input_name(node_of(input)));
     histories_[input] = {name, 0, 0};
     inputs_.push_back(finished({name, write_input_layer(input)}));
   }

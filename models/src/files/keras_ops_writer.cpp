@@ -1,4 +1,3 @@
-#include <limits>
 #include <set>
 
 #include "files/keras_ops.hpp"
@@ -19,9 +18,8 @@ std::string camel_case(std::string_view name) {
   return result;
 }
 
-Config list_of(const std::vector<Index>& ints, std::size_t first = 0) {
-  if (first == ints.size()) return {};
-  return Config::List(ints.begin() + static_cast<Index>(first), ints.end());
+Config list_or_null(const std::vector<Index>& numbers) {
+  return numbers.empty() ? Config() : Config::List(numbers.begin(), numbers.end());
 }
 
 Config python_slice(Config start, Config stop, Config step) {
@@ -32,19 +30,14 @@ Config python_slice(Config start, Config stop, Config step) {
   return slice;
 }
 
-// A slice's ints are {axis, start, stop, step} for each axis that it cuts.
 std::optional<Config> slice_key(const Node& node) {
-  const auto bound = [](Index given) {
-    return given == std::numeric_limits<Index>::min() ? Config() : Config(given);
-  };
   const Dims& shape = dims_of(node.inputs[0]);
-  const std::vector<Index>& ints = node.attributes.ints;
   const Config whole = python_slice({}, {}, {});
   Config::List key(shape.rank(), whole);
-  for (std::size_t i = 0; i < ints.size(); i += 4) {
-    Config& entry = key[shape.axis(ints[i])];
+  for (const SliceSpec::Cut& cut : node.attributes.as<SliceSpec>().cuts) {
+    Config& entry = key[shape.axis(cut.axis)];
     if (entry != whole) return std::nullopt;
-    entry = python_slice(bound(ints[i + 1]), bound(ints[i + 2]), ints[i + 3]);
+    entry = python_slice(written(cut.start), written(cut.stop), cut.step);
   }
   return key;
 }
@@ -62,11 +55,11 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
       "arctan",     "sinh",     "cosh",          "tanh",        "floor",        "ceil",
       "round",      "isnan",    "isfinite",      "logical_not", "where",        "size"};
   static const Names& reductions = *new Names{"sum", "prod", "mean", "max", "min", "any", "all"};
-  static const Names& along_axis =
-      *new Names{"argmax", "argmin", "expand_dims", "squeeze", "take_along_axis"};
+  static const Names& along_axis = *new Names{"argmax", "argmin", "expand_dims", "squeeze"};
 
   const std::string_view name = node.op->name;
-  const std::vector<Index>& ints = node.attributes.ints;
+  const Attributes& attributes = node.attributes;
+  const auto axis = [&] { return Config::Dict{{"axis", attributes.as<AlongAxis>().axis}}; };
   const auto op = [&](const char* module, std::string_view spelling, Config::Dict config = {}) {
     return KerasOp{keras_object(std::string("keras.src.ops.") + module, camel_case(spelling),
                                 std::move(config)),
@@ -75,28 +68,37 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
   if (in_numpy.contains(name)) return op("numpy", name);
   // Keras would make the total unsigned.
   if (name == "sum" && node.inputs[0].dtype() == uint8) return std::nullopt;
-  if (reductions.contains(name))
-    return op("numpy", name, {{"axis", list_of(ints, 1)}, {"keepdims", ints[0] != 0}});
-  if (along_axis.contains(name)) return op("numpy", name, {{"axis", ints[0]}});
-  if (name == "take") return op("numpy", name, {{"axis", dims_of(node.inputs[0]).axis(ints[0])}});
+  if (reductions.contains(name)) {
+    const auto& [keepdims, axes] = attributes.as<ReductionSpec>();
+    return op("numpy", name, {{"axis", list_or_null(axes)}, {"keepdims", keepdims}});
+  }
+  if (name == "take_along_axis")
+    return op("numpy", name, {{"axis", attributes.as<TakeSpec>().axis}});
+  if (along_axis.contains(name)) return op("numpy", name, axis());
+  if (name == "take")
+    return op("numpy", name,
+              {{"axis", dims_of(node.inputs[0]).axis(attributes.as<TakeSpec>().axis)}});
   if (name == "abs") return op("numpy", "absolute");
   if (name == "relu" || name == "sigmoid" || name == "softplus") return op("nn", name);
-  if (name == "softmax" || name == "log_softmax") return op("nn", name, {{"axis", ints[0]}});
+  if (name == "softmax" || name == "log_softmax") return op("nn", name, axis());
   if (name == "erf" || name == "rsqrt") return op("math", name);
   if (name == "stop_gradient") return op("core", name);
   if (name == "cast") return op("core", name, {{"dtype", to_string(node.types[0].dtype)}});
-  if (name == "transpose") return op("numpy", name, {{"axes", list_of(ints)}});
+  if (name == "transpose")
+    return op("numpy", name, {{"axes", list_or_null(attributes.as<TransposeSpec>().axes)}});
   if ((name == "reshape" || name == "broadcast_to") && operands.size() == 1) {
-    return op("numpy", name,
-              {{name == "reshape" ? "newshape" : "shape", Config::List(ints.begin(), ints.end())}});
+    const std::vector<Index>& sizes = attributes.as<ExtentList>().sizes;
+    return op(
+        "numpy", name,
+        {{name == "reshape" ? "newshape" : "shape", Config::List(sizes.begin(), sizes.end())}});
   }
   if (is_plain_matmul(node)) return op("numpy", name);
   if (name == "concatenate") {
     operands = Config::List(1, Config(operands));
-    return op("numpy", name, {{"axis", ints[0]}});
+    return op("numpy", name, axis());
   }
   if (name == "top_k_indices") {
-    KerasOp top = op("math", "top_k", {{"k", ints[0]}});
+    KerasOp top = op("math", "top_k", {{"k", attributes.as<TopKSpec>().count}});
     top.output = 1;
     return top;
   }
@@ -108,8 +110,8 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
   }
   if (name == "pad") {
     Config::List widths;
-    for (std::size_t i = 0; i < ints.size(); i += 2)
-      widths.emplace_back(Config::List{ints[i], ints[i + 1]});
+    for (const auto& [before, after] : attributes.as<PadSpec>().axes)
+      widths.emplace_back(Config::List{before, after});
     return op("numpy", name, {{"pad_width", std::move(widths)}});
   }
   if (std::optional<Config> key = name == "slice" ? slice_key(node) : std::nullopt) {

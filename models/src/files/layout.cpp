@@ -2,6 +2,7 @@
 
 #include "catalog/catalog.hpp"
 #include "core/traced.hpp"
+#include "ops/effects.hpp"
 
 namespace switchyard::detail {
 namespace {

@@ -3,6 +3,7 @@
 #include "files/keras_ops.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
+#include "ops/promotion.hpp"
 
 namespace switchyard::detail {
 

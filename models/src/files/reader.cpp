@@ -58,7 +58,6 @@ Model LayerReader::read_model(const Config& object) {
   require(layer_as<ModelImpl>(layer) != nullptr, "holds {}, which is not a model", describe(layer));
   Model model = as_model(layer);
   (void)impl_of(model).graph();
-  budget_.check();
   for (const Layer& stand_in : stand_ins_) {
     visit_layers(stand_in, [&](const Layer& inner) {
       if (!stand_in.trainable() && inner.is(stand_in)) inner.set_trainable(false);

@@ -1,12 +1,10 @@
 // Rebuilds the lists of ops that recording_writer.cpp writes.
-#include <exception>
-
 #include "core/traced.hpp"
 #include "files/reader.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
 #include "ops/registry.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -24,6 +22,13 @@ Tensor read_parameter(const Config& config) {
   if (config.get("value").is_null())
     return make_placeholder(type, read_as(config.get("name"), std::string()));
   return placeholder_like(make_constant(read_as<Array>(config.at("value"))));
+}
+
+Attributes read_attributes(const OpDef& op, const Config& node) {
+  if (op.saved == nullptr) return {};
+  return op.saved->read({read_as<std::vector<Index>>(node.get("ints")),
+                         read_as<std::vector<double>>(node.get("reals")),
+                         read_as(node.get("text"), std::string())});
 }
 
 class FunctionReader {
@@ -61,13 +66,10 @@ class FunctionReader {
     if (name == variable_op.name) return {reader_.read_variable(node.at("variable"))};
     Tensors inputs = tensors_at(node.at("inputs"));
     if (name == call_op.name) return read_call(node, inputs);
-    Attributes attributes{read_as<std::vector<Index>>(node.get("ints")),
-                          read_as<std::vector<double>>(node.get("reals")),
-                          read_as(node.get("text"), std::string())};
-    if (name == switch_op.name) return read_switch(node, inputs, std::move(attributes));
-    const OpDef* op = find_op(name);
+    const OpDef* op = name == switch_op.name ? &switch_op : find_op(name);
     require(op != nullptr && !op->has(is_internal), "the op {} is not supported", node.at("op"));
-    require(!op->has(is_random) || attributes.ints.size() >= 3, "the op {} has no seed", name);
+    Attributes attributes = in_context(name, [&] { return read_attributes(*op, node); });
+    if (op == &switch_op) return read_switch(node, inputs, attributes.as<SwitchSpec>());
     return apply_multi(*op, std::move(inputs), std::move(attributes));
   }
 
@@ -91,33 +93,19 @@ class FunctionReader {
     return outputs;
   }
 
-  Tensors read_switch(const Config& node, const Tensors& inputs, Attributes attributes) {
+  Tensors read_switch(const Config& node, const Tensors& inputs, const SwitchSpec& spec) {
     const LayerReader::Level level(reader_);
     const Config::List& branches = node.at("branches").list();
-    require(inputs.size() == 1 && branches.size() == SwitchSpec::from(attributes).branch_count(),
+    require(inputs.size() == 1 && branches.size() == spec.branch_count(),
             "a switch does not match its keys");
-    // Stands for the switch that was saved, whose faulty branches had no results.
-    Node saved;
-    saved.attributes = std::move(attributes);
-    const auto faults = std::make_shared<SwitchFaults>();
-    saved.payload = faults;
-    for (const Config& branch : branches) {
-      faults->messages.push_back(read_as(branch.get("fault"), std::string()));
-      saved.bodies.push_back({{}, faults->messages.back().empty() ? inputs : Tensors()});
-    }
-    // remake_switch would keep a new error for when the branch is taken.
-    std::exception_ptr error;
+    std::vector<std::string> faults;
+    for (const Config& branch : branches)
+      faults.push_back(read_as(branch.get("fault"), std::string()));
     const std::size_t outer = tensors_.size();
-    Tensors outputs = remake_switch(saved, inputs[0], [&](std::size_t k) {
+    Tensors outputs = restore_switch(inputs[0], spec, faults, [&](std::size_t k) {
       tensors_.resize(outer);
-      try {
-        return read_body(branches[k]);
-      } catch (const Error&) {
-        error = std::current_exception();
-        throw;
-      }
+      return read_body(branches[k]);
     });
-    if (error) std::rethrow_exception(error);
     tensors_.resize(outer);
     return outputs;
   }

@@ -4,8 +4,8 @@
 #include "files/values.hpp"
 #include "files/writer.hpp"
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
 #include "ops/registry.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -39,8 +39,7 @@ class FunctionWriter {
     for (const Tensor& parameter : function.parameters) {
       Config& entry = parameters.emplace_back(written(type_of(parameter)));
       const Node& node = node_of(parameter);
-      if (node.is(placeholder_op) && !node.attributes.text.empty() && names_parameters)
-        entry["name"] = node.attributes.text;
+      if (names_parameters && !input_name(node).empty()) entry["name"] = input_name(node);
       if (node.known && !is_real(parameter.dtype())) entry["value"] = written(*node.known);
       numbers_[parameter] = count_++;
     }
@@ -80,9 +79,11 @@ class FunctionWriter {
   Config write_node(const Node& node) {
     Config config;
     config["op"] = std::string(node.op->name);
-    if (!node.attributes.ints.empty()) config["ints"] = written(node.attributes.ints);
-    if (!node.attributes.reals.empty()) config["reals"] = written(node.attributes.reals);
-    if (!node.attributes.text.empty()) config["text"] = node.attributes.text;
+    const auto [ints, reals, text] =
+        node.op->saved != nullptr ? node.op->saved->write(node.attributes) : SavedAttributes();
+    if (!ints.empty()) config["ints"] = written(ints);
+    if (!reals.empty()) config["reals"] = written(reals);
+    if (!text.empty()) config["text"] = text;
     if (node.is(constant_op) && node.known) {
       config["value"] = written(*node.known);
     } else if (node.is(variable_op)) {
@@ -117,14 +118,12 @@ class FunctionWriter {
 
   Config write_branches(const Node& node) {
     Config::List branches;
-    for (const Function& body : node.bodies) {
-      if (!body.results.empty()) {
+    for (const Body& body : node.bodies) {
+      if (body.fault.empty()) {
         branches.push_back(write_body(body));
-        continue;
+      } else {
+        branches.emplace_back()["fault"] = body.fault;
       }
-      const auto& faults = static_cast<const SwitchFaults&>(*node.payload);
-      const std::string& message = faults.messages[branches.size()];
-      branches.emplace_back()["fault"] = message;
     }
     return branches;
   }

@@ -41,7 +41,7 @@ Array Codec<Array>::read(const Config& config) {
   std::vector<const Config*> flat;
   collect(values, shape, 0, flat);
   DType dtype = flat.empty() ? float32 : boolean;
-  for (const Config* number : flat) dtype = std::max(dtype, python_dtype(*number));
+  for (const Config* number : flat) dtype = promote(dtype, python_dtype(*number));
   if (config.is_dict()) dtype = parse_dtype(config.at("config").at("dtype").text());
   Array array = Array::zeros(shape.to_shape(), dtype);
   visit_dtype(dtype, [&]<class T>(T) {

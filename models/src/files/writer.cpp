@@ -115,7 +115,7 @@ Config write_input_layer(const Tensor& input) {
   Config config;
   config["batch_shape"] = written(dims_of(input).to_shape());
   config["dtype"] = to_string(input.dtype());
-  config["name"] = node_of(input).attributes.text;
+  config["name"] = input_name(node_of(input));
   return keras_object("keras.layers", "InputLayer", std::move(config));
 }
 

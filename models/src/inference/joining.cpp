@@ -1,7 +1,7 @@
 #include "inference/joining.hpp"
 
 #include "graph/leaves.hpp"
-#include "graph/switch.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
 

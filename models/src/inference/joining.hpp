@@ -1,7 +1,7 @@
 #pragma once
 // Makes one result out of those of several batches.
 
-#include "runtime/kernel.hpp"
+#include "graph/node.hpp"
 
 namespace switchyard::detail {
 

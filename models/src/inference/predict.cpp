@@ -1,11 +1,13 @@
 #include <switchyard/settings.hpp>
 
+#include "compiler/compile.hpp"
 #include "feeding/batches.hpp"
 #include "inference/joining.hpp"
 #include "inference/routes.hpp"
 #include "model/plan_premises.hpp"
 #include "model/updates.hpp"
-#include "passes/passes.hpp"
+#include "ops/effects.hpp"
+#include "passes/lowering.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -36,10 +38,6 @@ std::shared_ptr<PredictionPlans> current_plans(ModelImpl& model) {
   return plans;
 }
 
-std::shared_ptr<const Plan> compile_prediction(const Function& lowered) {
-  return std::make_shared<Plan>(optimize(lowered));
-}
-
 // The sole use of an executor, for one call.
 class Lease {
  public:
@@ -48,10 +46,8 @@ class Lease {
     {
       const std::scoped_lock lock(plans_->mutex);
       if (!program_.plan) {
-        Function lowered = graph.lowered(training);
-        lowered.results.resize(graph.layout.values());
-        program_.is_stateful = !state_variables(lowered).empty();
-        program_.plan = compile_prediction(lowered);
+        program_.plan = compile(graph.without_masks(), {.training = training});
+        program_.is_stateful = !state_variables(program_.plan->graph).empty();
       }
       if (!program_.idle.empty()) {
         executor_ = std::move(program_.idle.back());
@@ -93,9 +89,10 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
   std::vector<Joiner> joiners;
   if (batches.count() > 1) {
     // The plan's own graph has the fixed sizes folded in.
-    const std::vector<Dims> freed = batches.has_free_input()
-                                        ? std::vector<Dims>()
-                                        : shapes_with_free_rows(graph.lowered(options.training));
+    const std::vector<Dims> freed =
+        batches.has_free_input()
+            ? std::vector<Dims>()
+            : shapes_with_free_rows(inline_calls(graph.without_masks(), options.training));
     for (std::size_t i = 0; i < lowered.results.size(); ++i)
       joiners.emplace_back(freed.empty() ? dims_of(lowered.results[i]) : freed[i],
                            graph.output_names[i]);
@@ -105,7 +102,7 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
                                .bind(executor, model.training.draws.next_for_extra_run());
     const Effects* effects = nullptr;
     if (lease.is_stateful() || moves_statistics) {
-      effects = &executor.run_with_effects(run, lowered.results.size());
+      effects = &executor.run_with_effects(run);
     } else {
       executor.run(run);
     }

@@ -1,10 +1,10 @@
 #include <switchyard/predictor.hpp>
 #include <switchyard/settings.hpp>
 
-#include "graph/effects.hpp"
+#include "compiler/compile.hpp"
 #include "graph/leaves.hpp"
 #include "model/model_impl.hpp"
-#include "passes/passes.hpp"
+#include "ops/effects.hpp"
 #include "runtime/executor.hpp"
 
 namespace switchyard {
@@ -19,7 +19,7 @@ struct Snapshot {
   std::vector<std::string> input_names, output_names;
   Tensors state_variables;
   int threads = 1;
-  Index reserved_bytes = 0;
+  Index most_rows = 1;
 };
 
 // A Predictor's random numbers, from which those of its copies branch off.
@@ -41,11 +41,6 @@ class RandomStream {
   std::uint64_t runs_ = 0;
   mutable std::atomic<std::uint64_t> copies_{0};  // Many threads may copy one Predictor at once.
 };
-
-std::shared_ptr<const Plan> compile_snapshot(const Function& lowered, const Tensors& states) {
-  return std::make_shared<Plan>(
-      optimize(freeze_variables(lowered, {states.begin(), states.end()})));
-}
 
 std::size_t position_of(Predictor::Port port, const std::vector<std::string>& names,
                         const char* kind) {
@@ -77,7 +72,7 @@ struct Predictor::Impl {
       states[i] = states[i].copy();
       executor.rebind(snapshot->state_variables[i], states[i].mutable_data());
     }
-    executor.reserve(snapshot->reserved_bytes);
+    executor.reserve(snapshot->most_rows);
   }
 
   Input& sized_input(std::size_t i) {
@@ -117,18 +112,16 @@ Predictor Model::predictor(const PredictorOptions& options) const {
   require(options.threads >= 0, "threads cannot be {}", options.threads);
   ModelImpl& model = impl_of(*this);
   const ModelGraph& graph = model.graph();
-  Function lowered = graph.lowered(false);
-  lowered.results.resize(graph.layout.values());
 
   auto snapshot = std::make_shared<Snapshot>();
-  snapshot->state_variables = state_variables(lowered);
-  snapshot->plan = compile_snapshot(lowered, snapshot->state_variables);
+  snapshot->plan = detail::compile(graph.without_masks(), {.freezes_variables = true});
+  snapshot->state_variables = state_variables(snapshot->plan->graph);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;
   snapshot->threads = options.threads > 0 ? options.threads : num_threads();
 
   std::vector<Predictor::Impl::Input> inputs;
-  for (const Tensor& parameter : lowered.parameters) {
+  for (const Tensor& parameter : graph.function.parameters) {
     Dims shape = dims_of(parameter);
     const bool has_rows = shape.rank() > 0 && shape[0] < 0;
     if (has_rows) shape[0] = options.max_batch_size;
@@ -136,7 +129,7 @@ Predictor Model::predictor(const PredictorOptions& options) const {
                       Array::zeros(shape.known() ? shape.to_shape() : Shape{0}, parameter.dtype()),
                       has_rows});
   }
-  snapshot->reserved_bytes = snapshot->plan->memory_estimate(options.max_batch_size);
+  snapshot->most_rows = options.max_batch_size;
   std::vector<Array> states;
   for (const Tensor& variable : snapshot->state_variables)
     states.push_back(weight_of(variable).value);
@@ -201,8 +194,7 @@ void Predictor::run(std::int64_t rows) {
   if (impl.states.empty()) {
     impl.executor.run(options);
   } else {
-    apply_updates(impl.executor.run_with_effects(options, impl.snapshot->output_names.size()),
-                  false);
+    apply_updates(impl.executor.run_with_effects(options), false);
   }
   impl.has_results = true;
 }

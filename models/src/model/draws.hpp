@@ -45,6 +45,8 @@ class Draws {
   std::uint64_t seed;
   std::uint64_t steps = 0;
   std::atomic<std::uint64_t> extra_runs{0};
+  // Whether the model began in a version 1 file. No conditional moved into a per-row branch then.
+  bool began_in_format_1 = false;
 
  private:
   // Since the last training step, so that a resumed fit validates alike without saving this.

@@ -1,6 +1,6 @@
 #include "model/functional.hpp"
 
-#include "graph/leaves.hpp"
+#include "ops/promotion.hpp"
 
 namespace switchyard::detail {
 

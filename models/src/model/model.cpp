@@ -1,6 +1,7 @@
 #include "graph/leaves.hpp"
 #include "model/functional.hpp"
 #include "model/sequential.hpp"
+#include "ops/effects.hpp"
 
 namespace switchyard {
 

@@ -2,9 +2,7 @@
 
 #include <set>
 
-#include "graph/effects.hpp"
 #include "graph/leaves.hpp"
-#include "passes/passes.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -16,7 +14,7 @@ std::vector<std::string> names_of_outputs(const Tensors& outputs) {
     const Node& node = node_of(output);
     const LayerCall* call = layer_call(node);
     const std::string stem = call != nullptr           ? call->layer.name()
-                             : node.is(placeholder_op) ? node.attributes.text
+                             : node.is(placeholder_op) ? input_name(node)
                                                        : std::string(node.op->name);
     std::string name = stem;
     for (int number = 1; !taken.insert(name).second; ++number)
@@ -34,35 +32,25 @@ ModelGraph::ModelGraph(const Tensors& inputs, const Tensors& outputs)
   std::set<std::string> taken;
   for (const Tensor& input : inputs) {
     const Node& node = node_of(input);
-    require(node.is(placeholder_op) && !node.attributes.text.empty(),
-            "input {} of the Model is not an Input", input_names.size());
-    require(taken.insert(node.attributes.text).second, "two inputs of the Model are named \"{}\"",
-            node.attributes.text);
-    input_names.push_back(node.attributes.text);
+    require(!input_name(node).empty(), "input {} of the Model is not an Input", input_names.size());
+    require(taken.insert(input_name(node)).second, "two inputs of the Model are named \"{}\"",
+            input_name(node));
+    input_names.push_back(input_name(node));
   }
   function.parameters = inputs;
   std::tie(function.results, layout) = MaskLayout::flatten(outputs);
   for (const Node* node : sorted_nodes(function)) {
     if (!node->is(placeholder_op)) continue;
-    require(!node->attributes.text.empty(),
+    require(!input_name(*node).empty(),
             "an output needs a tensor that was made inside a layer's call");
     fail("an output needs the Input \"{}\", which is not among the Model's inputs ({})",
-         node->attributes.text, join(input_names));
+         input_name(*node), join(input_names));
   }
 }
 
-Function ModelGraph::lowered(bool training) const {
-  return {function.parameters, inline_calls(function, function.parameters, training)};
-}
-
-Tensors state_variables(const Function& graph) {
-  Tensors variables;
-  TensorSet seen;
-  visit_nested(graph, [&](const Node& node) {
-    if (is_state_update(node) && seen.insert(node.inputs[1]).second)
-      variables.push_back(node.inputs[1]);
-  });
-  return variables;
+Function ModelGraph::without_masks() const {
+  return {function.parameters,
+          {function.results.begin(), function.results.begin() + std::ssize(output_names)}};
 }
 
 }  // namespace switchyard::detail

@@ -12,14 +12,11 @@ struct ModelGraph {
   std::vector<std::string> input_names, output_names;
 
   Tensors outputs() const { return layout.restore(function.results); }
-  // The graph with its layers inlined, on the same inputs.
-  Function lowered(bool training) const;
+  Function without_masks() const;
 };
 
 // The calls and ops of a graph of layers, without leaves, deepest first. Keras derives the places
 // of weights in a file from this order. The calls of a shared layer stand together.
 Nodes keras_order(const Function& graph);
-// The variables that stateful layers carry from run to run.
-Tensors state_variables(const Function& graph);
 
 }  // namespace switchyard::detail

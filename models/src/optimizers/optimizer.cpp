@@ -5,7 +5,7 @@
 
 #include "kernels/accumulate.hpp"
 #include "kernels/denormals.hpp"
-#include "runtime/options.hpp"
+#include "runtime/engine_options.hpp"
 #include "runtime/profile.hpp"
 
 namespace switchyard {

@@ -93,7 +93,7 @@ class Drawing {
   }
 
   int draw_switch(const Node& node, const Boxes& boxes) {
-    const SwitchSpec spec = SwitchSpec::from(node.attributes);
+    const SwitchSpec& spec = switch_spec(node);
     const int join = add_box(spec.per_row ? "one branch for each row" : "one branch for the batch",
                              output_shapes(node), "#fbe3b5");
     connect(boxes, node.inputs[0], join,

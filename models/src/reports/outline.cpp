@@ -6,7 +6,7 @@ namespace switchyard::detail {
 
 bool has_branches(const Node& node) {
   const auto is_visible = [](const Node& inner) {
-    if (!inner.is(switch_op) || inner.attributes.text == hidden_switch) return false;
+    if (!inner.is(switch_op) || switch_spec(inner).name == hidden_switch) return false;
     // Dropout and its kin choose by flags that are fixed before a model runs.
     const Node& index = node_of(inner.inputs[0]);
     return index.inputs.size() != 1 || !(node_of(index.inputs[0]).is(training_op) ||
@@ -21,10 +21,10 @@ bool has_branches(const Node& node) {
 std::string title_of(const Node& node) {
   if (const LayerCall* call = layer_call(node))
     return fmt::format("{} ({})", call->layer.name(), state_of(call->layer).class_name);
-  if (node.is(placeholder_op)) return node.attributes.text + " (Input)";
+  if (node.is(placeholder_op)) return input_name(node) + " (Input)";
   if (!node.is(switch_op)) return std::string(node.op->name);
   return fmt::format("{} (for each {})", switch_name(node),
-                     SwitchSpec::from(node.attributes).per_row ? "row" : "batch");
+                     switch_spec(node).per_row ? "row" : "batch");
 }
 
 std::string output_shapes(const Node& node) {

@@ -1,8 +1,8 @@
 #pragma once
 // What summaries and plots show of a graph: its layers, ops and conditionals.
 
-#include "graph/switch.hpp"
 #include "model/model_impl.hpp"
+#include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
 

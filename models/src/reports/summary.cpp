@@ -61,7 +61,7 @@ class Table {
   }
 
   void add_branches(const Node& node, std::size_t depth) {
-    const SwitchSpec spec = SwitchSpec::from(node.attributes);
+    const SwitchSpec& spec = switch_spec(node);
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
       rows_.push_back({std::string(2 * depth, ' ') + branch_title(node, spec, k), "", ""});
       add_graph(node.bodies[k], depth + 1, false);

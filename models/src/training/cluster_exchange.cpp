@@ -1,6 +1,6 @@
 // The Exchange of several processes.
 #include "distributed/messages.hpp"
-#include "graph/effects.hpp"
+#include "ops/effects.hpp"
 #include "training/exchange.hpp"
 #include "training/loss.hpp"
 #include "training/trainer.hpp"

@@ -5,7 +5,7 @@
 #include <switchyard/ops.hpp>
 
 #include "config/config.hpp"
-#include "graph/leaves.hpp"
+#include "ops/promotion.hpp"
 #include "training/targets.hpp"
 
 namespace switchyard::detail {

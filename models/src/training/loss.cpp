@@ -4,7 +4,6 @@
 #include <switchyard/ops.hpp>
 
 #include "distributed/process_sum.hpp"
-#include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
 #include "training/targets.hpp"

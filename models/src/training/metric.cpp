@@ -3,9 +3,8 @@
 #include <cmath>
 #include <switchyard/ops.hpp>
 
-#include "graph/leaves.hpp"
-#include "graph/switch.hpp"
 #include "ops/internal.hpp"
+#include "ops/switch/switch.hpp"
 #include "training/codecs.hpp"
 #include "training/confusion.hpp"
 #include "training/loss.hpp"

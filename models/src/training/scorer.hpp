@@ -27,7 +27,7 @@ class Scorer {
  private:
   struct Trained {
     WeightSlots* slots;
-    int gradient_result;
+    PlannedGradient gradient;
     bool has_penalty;
   };
 
@@ -35,7 +35,6 @@ class Scorer {
   PlanPremises premises_;
   std::shared_ptr<const ScoreLayout> layout_;
   std::unique_ptr<Executor> executor_;
-  std::size_t forward_results_ = 0;
   std::vector<Trained> trained_;
   std::vector<Variable> unreachable_;
   bool has_effects_ = false;  // Penalties count: they too depend on what a run used.

@@ -4,7 +4,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
-#include "passes/passes.hpp"
+#include "passes/lowering.hpp"
 #include "training/loss.hpp"
 #include "training/metric.hpp"
 
@@ -14,58 +14,61 @@ namespace {
 double mean_per_row(std::span<const double> sums) { return sums[0] / sums[1]; }
 
 // A model's graph with its layers inlined, for losses and metrics to build on.
-class LoweredModel {
+class InlinedModel {
  public:
-  LoweredModel(const Function& graph, bool training)
-      : training_(training), originals_(graph.results), first_copy_(next_node_id()) {
+  InlinedModel(const Function& graph, bool training)
+      : training_(training), originals_(graph.results) {
     for (const Node* node : sorted_nodes(graph)) {
       if (!is_global(*node)) std::ranges::copy(node->outputs(), std::back_inserter(originals_));
     }
-    copies_ = inline_calls({graph.parameters, originals_}, graph.parameters, training);
-    first_added_ = next_node_id();
+    inlined_ = inline_calls({graph.parameters, originals_}, training);
   }
 
   // The results, and then every tensor between the layers.
-  const Tensors& tensors() const { return copies_; }
+  const Tensors& tensors() const { return inlined_.results; }
 
   // A user's loss may call layers, draw random numbers or ask for ops::training(). It may also use
   // the model's own tensors, whose draws and effects must not happen a second time.
   Function complete(const Function& scoring) const {
-    Function added = scoring;
+    const Ordering model(inlined_);
     const TensorSet fed(scoring.parameters.begin(), scoring.parameters.end());
-    bool is_lowered = true;
-    sorted_nodes(scoring.results, [&](const Tensor& tensor) {
-      const Node& node = node_of(tensor);
-      if (is_global(node) || fed.contains(tensor)) return true;
-      require(!node.is(placeholder_op),
+    Function added = scoring;
+    const Nodes nodes = sorted_nodes(scoring.results, [&](const Tensor& tensor) {
+      if (is_global(node_of(tensor)) || fed.contains(tensor)) return true;
+      require(!node_of(tensor).is(placeholder_op),
               "a loss or metric uses a tensor that does not come from the model's inputs");
-      if (node.id >= first_copy_ && node.id < first_added_) {
-        added.parameters.push_back(tensor);
-        return true;
-      }
-      is_lowered &= node.id >= first_added_ && node.bodies.empty() && !node.is(training_op) &&
-                    !node.op->has(is_random);
-      return false;
+      const bool is_inlined = model.number_of(tensor) != TensorNumbers::none;
+      if (is_inlined) added.parameters.push_back(tensor);
+      return is_inlined;
     });
-    if (is_lowered) return scoring;
+    if (std::ranges::none_of(nodes, needs_inlining) && !uses_originals(nodes)) return scoring;
     Tensors arguments = added.parameters;
     added.parameters.insert(added.parameters.end(), originals_.begin(), originals_.end());
-    arguments.insert(arguments.end(), copies_.begin(), copies_.end());
-    const Function whole{scoring.parameters, replay(added, arguments)};
-    return {whole.parameters, inline_calls(whole, whole.parameters, training_)};
+    arguments.insert(arguments.end(), tensors().begin(), tensors().end());
+    return inline_calls({scoring.parameters, replay(added, arguments)}, training_);
   }
 
  private:
+  static bool needs_inlining(const Node* node) {
+    return !node->bodies.empty() || node->is(training_op) || node->op->has(is_random);
+  }
+
+  bool uses_originals(const Nodes& nodes) const {
+    const std::unordered_set<const Node*> used(nodes.begin(), nodes.end());
+    return std::ranges::any_of(originals_,
+                               [&](const Tensor& x) { return used.contains(&node_of(x)); });
+  }
+
   bool training_;
-  Tensors originals_, copies_;
-  std::uint64_t first_copy_, first_added_;  // Node ids.
+  Tensors originals_;
+  Function inlined_;
 };
 
 }  // namespace
 
 ScoringGraph scoring_graph(const ModelGraph& graph, const Objective& objective,
                            const Signature& signature, PlanPremises& premises) {
-  const LoweredModel model(graph.function, signature.purpose.training);
+  const InlinedModel model(graph.function, signature.purpose.training);
   Function scoring{graph.function.parameters, {}};
   const Tensors outputs = graph.layout.restore(model.tensors());
   const auto add_parameter = [&](const Signature::Column& column) {

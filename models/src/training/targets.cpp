@@ -2,7 +2,6 @@
 
 #include <switchyard/ops.hpp>
 
-#include "graph/leaves.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard::detail {

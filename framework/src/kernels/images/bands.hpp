@@ -3,7 +3,7 @@
 // input[origins[p] + taps[k]], so two small tables stand in for an im2col matrix.
 
 #include "kernels/images/geometry.hpp"
-#include "runtime/kernel.hpp"
+#include "kernels/kernel.hpp"
 
 namespace switchyard::detail {
 

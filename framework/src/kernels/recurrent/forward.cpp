@@ -1,5 +1,4 @@
 #include "core/memory.hpp"
-#include "graph/leaves.hpp"
 #include "kernels/recurrent/scan.hpp"
 
 namespace switchyard::detail {
@@ -235,14 +234,13 @@ void recurrent_forward(Kernel& k) {
   visit_real(k.in(0).dtype, [&]<class T>(T) { scan_forward<T>(k); });
 }
 
-std::shared_ptr<const void> pack_recurrent_weights(const Node& node) {
-  const Index gates = gate_count(RecurrentSpec::from(node.attributes).cell);
+std::shared_ptr<const void> pack_recurrent_weights(Cell cell, const Array& kernel,
+                                                   const Array& recurrent_kernel) {
+  const Index gates = gate_count(cell);
   std::vector<GateWeights<float>> both;
-  for (const int place : {recurrent_input::kernel, recurrent_input::recurrent_kernel}) {
-    const Node& weights = node_of(node.inputs[place]);
-    if (!weights.is(constant_op) || weights.known->dtype() != float32) return nullptr;
-    const Dims& shape = weights.types[0].shape;
-    both.push_back({weights.known->values<float>().data(), shape[0], gates, shape[1] / gates});
+  for (const Array* weights : {&kernel, &recurrent_kernel}) {
+    const Dims shape(weights->shape());
+    both.push_back({weights->values<float>().data(), shape[0], gates, shape[1] / gates});
   }
   std::shared_ptr<void> packed =
       allocate((both[0].packed_floats() + both[1].packed_floats()) * bytes_of(float32));

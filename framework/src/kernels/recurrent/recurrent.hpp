@@ -1,8 +1,8 @@
 #pragma once
 // The kernels of the recurrent op and of its gradient.
 
+#include "kernels/kernel.hpp"
 #include "kernels/recurrent/cell_activation.hpp"
-#include "runtime/kernel.hpp"
 
 namespace switchyard::detail {
 
@@ -27,13 +27,12 @@ struct RecurrentSpec {
   bool zero_output_for_mask = false;
   // Whether the forward pass records what the gradient needs. If not, the gradient repeats it.
   bool keeps_tape = false;
-
-  static RecurrentSpec from(const Attributes& attributes);
-  Attributes to_attributes() const;
+  // For the gradient: those of the inputs from x to c.
+  std::array<bool, 6> wanted_gradients{};
 };
 
-// The places of the op's inputs, then of its gradient's further ones. A scalar stands for an input
-// that is left out.
+// The places of the op's inputs, then of its gradient's further ones. From the bias on, each may be
+// left out.
 namespace recurrent_input {
 enum Place : std::uint8_t {
   x,                 // (rows, steps, features)
@@ -54,9 +53,10 @@ enum Place : std::uint8_t {
 
 // Outputs are y, the last h and c, and the tape.
 void recurrent_forward(Kernel& k);
-// Outputs are the gradients of the inputs from x to c; those that are empty are skipped.
+// Outputs are the gradients of the inputs from x to c.
 void recurrent_backward(Kernel& k);
-// For constant kernels; otherwise null.
-std::shared_ptr<const void> pack_recurrent_weights(const Node& node);
+// For float32 kernels that never change.
+std::shared_ptr<const void> pack_recurrent_weights(Cell cell, const Array& kernel,
+                                                   const Array& recurrent_kernel);
 
 }  // namespace switchyard::detail

@@ -61,7 +61,7 @@ struct Scan {
 
   Scan(Kernel& given, bool transposed)
       : k(given),
-        spec(RecurrentSpec::from(k.attributes())),
+        spec(k.attributes<RecurrentSpec>()),
         rows(k.in(0).shape[0]),
         steps(k.in(0).shape[1]),
         features(k.in(0).shape[2]),
@@ -83,7 +83,7 @@ struct Scan {
   // Null if it is left out.
   template <class U = T>
   const U* input(int place) const {
-    return k.in(place).shape.rank() > 0 ? k.in(place).template as<U>() : nullptr;
+    return k.in(place).template as<U>();
   }
   void pack(GateWeights<T>& weights) const {
     if constexpr (std::same_as<T, float>) {

@@ -1,0 +1,62 @@
+#include "compiler/compile.hpp"
+
+#include "autodiff/autodiff.hpp"
+#include "graph/leaves.hpp"
+#include "ops/gradients.hpp"
+#include "passes/lowering.hpp"
+#include "passes/optimizing.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+// Each of these passes copies the graph, so it runs only where it has work.
+Function lower(Function graph, Sinking sinking) {
+  bool has_bodies = false;
+  bool has_sizes = false;
+  bool has_gradients = false;
+  visit_nested(graph, [&](const Node& node) {
+    has_bodies |= !node.bodies.empty();
+    has_sizes |= node.op->first_shape_only != any_count || (node.known && !is_global(node));
+    has_gradients |= node.is(gradient_op);
+  });
+  if (has_bodies && has_sizes) graph = detach_sizes(graph);
+  if (has_bodies) graph = close_branches(graph, sinking);
+  return has_gradients ? expand_gradients(graph) : graph;
+}
+
+std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& options) {
+  Tensors weights;
+  for (const GradientRequest& request : options.gradients) weights.push_back(request.weight);
+  auto [function, places] = differentiate(graph, weights);
+  graph = std::move(function);
+
+  std::vector<bool> factored(graph.results.size());
+  if (options.engine.optimizes) {
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (places[i])
+        factored[*places[i]] = options.engine.tuned && options.gradients[i].may_be_factors;
+    }
+    graph = factor_gradients(fold_constants(graph), factored);
+  }
+  std::vector<PlannedGradient> gradients;
+  for (const std::optional<std::size_t>& place : places)
+    gradients.push_back({place, place && factored[*place] ? Form::factors : Form::dense});
+  return gradients;
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options) {
+  Function graph = lower(options.is_inlined ? function : inline_calls(function, options.training),
+                         options.sinking);
+  if (options.freezes_variables) graph = freeze_variables(graph);
+  graph =
+      options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);
+  const std::size_t forward_results = graph.results.size();
+  std::vector<PlannedGradient> gradients;
+  if (!options.gradients.empty()) gradients = add_gradients(graph, options);
+  return std::make_shared<const Plan>(std::move(graph), forward_results, std::move(gradients),
+                                      options.engine);
+}
+
+}  // namespace switchyard::detail

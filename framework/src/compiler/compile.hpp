@@ -1,0 +1,31 @@
+#pragma once
+// The one way from a graph to a plan, for training, prediction and the tests:
+//
+//     inline → lower → optimise → autodiff → optimise → plan
+
+#include "passes/homes.hpp"
+#include "runtime/plan.hpp"
+
+namespace switchyard::detail {
+
+struct GradientRequest {
+  Tensor weight;
+  bool may_be_factors = false;  // Whether its reader takes Form::factors.
+};
+
+struct Compilation {
+  // The value of ops::training().
+  bool training = false;
+  // Whether the function comes from inline_calls already, as one does that scores a model's logits.
+  bool is_inlined = false;
+  // Whether the plan gets its own copy of the variables, states aside.
+  bool freezes_variables = false;
+  Sinking sinking = Sinking::all;
+  // Of the first result, together with the losses that were added behind any.
+  std::vector<GradientRequest> gradients{};
+  EngineOptions engine = engine_options();
+};
+
+std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options = {});
+
+}  // namespace switchyard::detail

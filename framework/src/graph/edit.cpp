@@ -1,0 +1,90 @@
+#include "graph/edit.hpp"
+
+#include "graph/leaves.hpp"
+
+namespace switchyard::detail {
+namespace {
+
+bool same_tensors(const Tensors& a, const Tensors& b) {
+  return std::ranges::equal(a, b, TensorIdentity());
+}
+
+Tensors edited_results(const Ordering& ordering, Tensors tensors, const Edit& edit,
+                       const Pass& for_bodies) {
+  tensors.resize(ordering.tensor_count());
+  std::vector<int> uses_left = ordering.count_uses();
+  for (std::size_t i = 0; i < ordering.size(); ++i) {
+    const Node& node = *ordering.nodes()[i];
+    const OriginScope scope(node.origin);
+    Tensors inputs = pick(tensors, ordering.inputs(i));
+    // A node that an edit has absorbed then goes at once, and the next takes its warm memory.
+    for (const int input : ordering.inputs(i)) {
+      if (--uses_left[input] == 0) tensors[input] = {};
+    }
+    Tensors outputs = edit ? edit(node, inputs) : Tensors();
+    if (outputs.empty()) {
+      outputs = for_bodies && !node.bodies.empty() ? with_bodies(node, inputs, for_bodies)
+                                                   : on_inputs(node, std::move(inputs));
+    }
+    std::copy_n(std::make_move_iterator(outputs.begin()), node.types.size(),
+                tensors.begin() + ordering.first_output(i));
+  }
+  return pick(tensors, ordering.results());
+}
+
+// An input that has become a constant or a variable is visible in the body, where more may fold.
+Function seeing_globals(const Body& body, const Tensors& inputs) {
+  Tensors arguments = body.parameters;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Link& source = body.sources[i];
+    if (!source.by_rows && is_global(node_of(inputs[source.place])))
+      arguments[i] = inputs[source.place];
+  }
+  return {body.parameters,
+          same_tensors(arguments, body.parameters) ? body.results : substituted(body, arguments)};
+}
+
+}  // namespace
+
+Function edited(const Ordering& ordering, const Edit& edit, const Pass& for_bodies) {
+  const Tensors& parameters = ordering.function().parameters;
+  return {parameters, edited_results(ordering, parameters, edit, for_bodies)};
+}
+
+Function edited_throughout(const Function& function, const Edit& edit) {
+  return edited(Ordering(function), edit,
+                [&](const Function& body) { return edited_throughout(body, edit); });
+}
+
+Tensors substituted(const Function& function, const Tensors& arguments) {
+  return edited_results(Ordering(function), arguments, {}, {});
+}
+
+std::shared_ptr<Node> copy_node(const Node& node, Tensors inputs) {
+  const std::shared_ptr<Node> copy = new_node(*node.op, std::move(inputs));
+  copy->attributes = node.attributes;
+  copy->types = node.types;
+  copy->bodies = node.bodies;
+  copy->payload = node.payload;
+  copy->known = node.known;
+  copy->origin = node.origin;
+  return copy;
+}
+
+Tensors on_inputs(const Node& node, Tensors inputs) {
+  return same_tensors(inputs, node.inputs) ? node.outputs()
+                                           : copy_node(node, std::move(inputs))->outputs();
+}
+
+Tensors with_bodies(const Node& node, const Tensors& inputs, const Pass& pass) {
+  std::shared_ptr<Node> copy;
+  for (std::size_t k = 0; k < node.bodies.size(); ++k) {
+    Tensors results = pass(seeing_globals(node.bodies[k], inputs)).results;
+    if (same_tensors(results, node.bodies[k].results)) continue;
+    if (!copy) copy = copy_node(node, inputs);
+    copy->bodies[k].results = std::move(results);
+  }
+  return copy ? copy->outputs() : on_inputs(node, inputs);
+}
+
+}  // namespace switchyard::detail

@@ -1,0 +1,28 @@
+#pragma once
+// Lowering: the passes that are part of a program's meaning, and so always run. Dead code needs
+// none, since a graph is only what its results reach.
+
+#include "graph/function.hpp"
+#include "passes/homes.hpp"
+
+namespace switchyard::detail {
+
+// Copies a function with its calls inlined, ops::training() fixed, known choices folded, and random
+// ops and added losses numbered.
+Function inline_calls(const Function& function, bool training);
+
+// Inlining uses the next two.
+// The outputs of a switch, where a softmax or sigmoid that ends every branch comes after it
+// instead. A loss then finds the logits, as behind any other layer.
+Tensors activate_after_switch(const Node& node);
+// The inputs (y, xs...) of an ops::gradients in the branch that is being traced, where all the work
+// between xs and y is inside that branch. A closed branch could not see it otherwise.
+Tensors enclose_gradient(const Tensors& inputs);
+
+// Takes sizes from the earliest tensor that has them, so that asking for the shape of a tensor is
+// no reason to compute it.
+Function detach_sizes(const Function& function);
+// Closes every branch, with the work that only it uses inside it: see passes/homes.hpp.
+Function close_branches(const Function& function, Sinking sinking);
+
+}  // namespace switchyard::detail

@@ -1,0 +1,21 @@
+#pragma once
+// Passes over a lowered graph, before or after autodiff. None changes results beyond rounding.
+
+#include "graph/edit.hpp"
+
+namespace switchyard::detail {
+
+// Replaces each variable that the graph does not update as a state by a copy of its values.
+Function freeze_variables(const Function& function);
+Function fold_constants(const Function& function);
+// Merges biases, constant scales and activations into the product before them. It comes before
+// autodiff, since a fused op has a fused gradient.
+Function fuse_epilogues(const Function& function);
+// The reverse: replaces fused ops by their primitives.
+Function decompose_fused_ops(const Function& function);
+
+// Lets each result that `eligible` marks stay in factors, if it is the gradient of one product's
+// weights and nothing else reads it. Unmarks the others.
+Function factor_gradients(const Function& function, std::vector<bool>& eligible);
+
+}  // namespace switchyard::detail
