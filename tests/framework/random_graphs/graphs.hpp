@@ -1,0 +1,20 @@
+#pragma once
+// Two ways to make a graph of a program.
+
+#include "framework/random_graphs/program.hpp"
+
+namespace switchyard::tests::random_graphs {
+
+struct Graph {
+  Tensors inputs;
+  Tensor output;
+  std::vector<Array> feed;
+};
+
+// As a user would write it.
+Graph graph_with_conditionals(const Program& program, Parts& parts);
+// The oracle, for the program's own batch. Choices are made in C++: each branch that has rows is
+// built on just those, and a partial function gets an operand that is in range in every row.
+Graph graph_without_conditionals(const Program& program, Parts& parts);
+
+}  // namespace switchyard::tests::random_graphs
