@@ -44,10 +44,14 @@ OpCase block(std::string name, const Shape& x, const Shape& kernel, const Block&
           probes_for(x, kernel)};
 }
 
-OpCase transposed(std::string name, const Shape& x, const Shape& kernel, const Sliding& sliding,
-                  std::optional<AxisPair> output_padding = {}) {
+OpCase transposed(std::string name, const Shape& x, const Shape& kernel,
+                  const ops::PerAxis& strides = 1, const std::string& padding = "valid",
+                  const ops::PerAxis& output_padding = {}, const ops::PerAxis& dilation_rate = 1) {
   return {std::move(name),
-          [=](In in) { return transposed_convolution(in[0], in[1], sliding, output_padding); },
+          [=](In in) {
+            return ops::conv_transpose(in[0], in[1], strides, padding, output_padding,
+                                       dilation_rate);
+          },
           {noise(x), random_kernel(kernel)},
           {},
           1,
@@ -82,16 +86,12 @@ const AddOpCases by_hand([] {
        floats({21, 4300}, {1, 1, 2}),
        1},
       {"transposed convolution",
-       [](In in) {
-         return transposed_convolution(in[0], in[1], {valid, {2, 1}});
-       },
+       [](In in) { return ops::conv_transpose(in[0], in[1], 2); },
        {floats({1, 10}, {1, 2, 1}), floats({1, 2, 3}, {3, 1, 1})},
        floats({1, 2, 13, 20, 30}, {1, 5, 1}),
        1},
       {"transposed convolution with output padding",
-       [](In in) {
-         return transposed_convolution(in[0], in[1], {same, {2, 1}}, AxisPair{0, 0});
-       },
+       [](In in) { return ops::conv_transpose(in[0], in[1], 2, "same", 0); },
        {floats({1, 10}, {1, 2, 1}), floats({1, 2, 3}, {3, 1, 1})},
        floats({2, 13, 20}, {1, 3, 1}),
        1},
@@ -103,9 +103,7 @@ const AddOpCases by_hand([] {
        floats({-1, -3, -7, -9}, {1, 2, 2, 1}),
        1},
       {"average pooling",
-       [](In in) {
-         return average_pooling(in[0], {2, 2}, {same, {2, 2}});
-       },
+       [](In in) { return ops::average_pool(in[0], 2, 2, "same"); },
        {one_to_nine()},
        floats({3, 4.5, 7.5, 9}, {1, 2, 2, 1}),
        1},
@@ -165,7 +163,7 @@ const AddOpCases tuned_paths([] {
        1},
       {"transposed convolution, twice differentiated",
        [](In in) {
-         const Tensor y = transposed_convolution(in[0], in[1], {same, {2, 1}});
+         const Tensor y = ops::conv_transpose(in[0], in[1], {2, 1}, "same");
          const Tensors slopes = ops::gradients(ops::sum(ops::sin(y)), in);
          return slopes[0] + ops::sum(ops::square(slopes[1]));
        },
@@ -175,18 +173,17 @@ const AddOpCases tuned_paths([] {
       {"pooling, three times differentiated",
        [](In in) {
          const Tensor y = max_pooling(in[0], {3, 2}, {same, {2, 1}}) *
-                          average_pooling(in[0], {2, 2}, {same, {2, 1}});
+                          ops::average_pool(in[0], 2, {2, 1}, "same");
          const Tensor first = ops::gradients(ops::sin(y), in)[0];
          return ops::gradients(ops::square(first), in)[0];
        },
        {noise({2, 5, 3, 2})},
        {},
        1},
-      transposed("transposed 3x3", {2, 5, 4, 16}, {3, 3, 18, 16}, {}),
-      transposed("transposed and padded", {2, 14, 9, 19}, {3, 4, 17, 19}, {same, {2, 2}}),
-      transposed("transposed with gaps", {2, 3, 4, 5}, {2, 1, 3, 5}, {valid, {3, 2}},
-                 AxisPair{2, 0}),
-      transposed("transposed and dilated", {2, 6, 5}, {3, 2, 5}, {same, {1, 1}, {2, 1}}),
+      transposed("transposed 3x3", {2, 5, 4, 16}, {3, 3, 18, 16}),
+      transposed("transposed and padded", {2, 14, 9, 19}, {3, 4, 17, 19}, 2, "same"),
+      transposed("transposed with gaps", {2, 3, 4, 5}, {2, 1, 3, 5}, {3, 2}, "valid", {2, 0}),
+      transposed("transposed and dilated", {2, 6, 5}, {3, 2, 5}, 1, "same", {}, 2),
       {"overlapping max pooling",
        [](In in) {
          return max_pooling(in[0], {3, 2}, {same, {2, 1}});
@@ -196,7 +193,7 @@ const AddOpCases tuned_paths([] {
        1},
       {"overlapping average pooling",
        [](In in) {
-         return average_pooling(in[0], {3, 4}, {same, {1, 3}});
+         return ops::average_pool(in[0], {3, 4}, {1, 3}, "same");
        },
        {noise({3, 4, 8, 19})},
        {},

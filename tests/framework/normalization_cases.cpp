@@ -1,13 +1,12 @@
 #include "framework/op_cases.hpp"
-#include "ops/normalization.hpp"
 
 namespace switchyard::tests {
 namespace {
 
-using namespace detail;
+using namespace ops;
 
 Tensor by_batch(In in) { return normalize_batch(in[0], in[1], in[2], 1e-3).y; }
-Tensor by_layer(In in) { return normalize_layer(in[0], in[1], in[2], 1e-3); }
+Tensor by_layer(In in) { return layer_normalization(in[0], in[1], in[2], -1, 1e-3); }
 
 std::vector<Array> random_inputs(const Shape& shape) {
   return {noise(shape), noise({shape[-1]}, 2), noise({shape[-1]}, 3)};
@@ -31,7 +30,7 @@ const AddOpCases cases([] {
        floats({-1, -2, 1, 2}, {2, 2})},
       {"batch statistics",
        [](In in) {
-         const BatchNormalized result = normalize_batch(in[0], {}, {}, 0);
+         const NormalizedBatch result = normalize_batch(in[0], {}, {}, 0);
          return ops::stack({result.mean, result.variance});
        },
        {x},
@@ -39,7 +38,7 @@ const AddOpCases cases([] {
        1,
        false},
       {"layer normalization",
-       [](In in) { return normalize_layer(in[0], {}, in[1], 0); },
+       [](In in) { return layer_normalization(in[0], {}, in[1], -1, 0); },
        {x, floats({1, 2})},
        floats({0, 3, 0, 3}, {2, 2}),
        1},

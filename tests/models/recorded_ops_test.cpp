@@ -58,40 +58,115 @@ Tensors other_ops(const Tensor& x) {
   return results;
 }
 
+// The ops that format 2 added, but for the updates.
+Tensors layer_ops(const Tensor& x) {
+  const Tensor steps = reshape(einsum("ab,ac->abc", {x, ops::cos(x)}), {-1, 8, 2});
+  const Tensor image = reshape(einsum("abc,ad->abdc", {steps, x + 1}), {-1, 8, 4, 2});
+  const auto weights = [](const Shape& shape) { return constant(wave(shape)); };
+  const auto [y, mean, variance] = normalize_batch(x, weights({4}), -weights({4}), 0.25);
+  return {conv(steps, weights({2, 2, 3}), 1, "causal", 3),
+          conv(image, weights({3, 2, 1, 4}), {2, 1}, "same"),
+          conv(image, weights({2, 2, 2, 1}), 1, "valid", {3, 2}),
+          conv_transpose(steps, weights({3, 1, 2}), 1, "valid", {}, 2),
+          conv_transpose(image, weights({3, 2, 1, 2}), {3, 2}, "same", {2, 0}),
+          max_pool(image, {3, 2}, {2, 1}),
+          average_pool(steps, 3, 2, "same"),
+          layer_normalization(x, weights({4}), -weights({4}), -1, 0.5),
+          y + mean * variance};
+}
+
+Tensor side_by_side(const Tensors& results) {
+  Tensors columns;
+  for (const Tensor& result : results)
+    columns.push_back(reshape(cast(result, float32), {shape(result)[0], -1}));
+  return concatenate(columns, 1);
+}
+
 class EveryOp : public LayerImpl {
   Tensors call(const Tensors& inputs) override {
     add_loss(mean(inputs[0]));
-    Tensors columns;
-    for (const auto family : {element_wise_ops, other_ops}) {
-      for (const Tensor& result : family(inputs[0]))
-        columns.push_back(reshape(cast(result, float32), {shape(result)[0], -1}));
-    }
-    return {concatenate(columns, 1)};
+    const Tensor first = side_by_side(element_wise_ops(inputs[0]));
+    return {concatenate({first, side_by_side(other_ops(inputs[0]))}, 1)};
   }
 };
 
-// The fixture is never written again. New ops get one of their own, from SWITCHYARD_NEW_FIXTURE.
+class LayerOps : public LayerImpl {
+  void build(const std::vector<Shape>& /*shapes*/) override {
+    statistic_ = add_weight({.initializer = "ones", .trainable = false, .name = "statistic"});
+    state_ = add_weight({.initializer = "zeros", .trainable = false, .name = "state"});
+    gain_ = add_weight({.initializer = "ones", .name = "gain"});
+  }
+  Tensors call(const Tensors& inputs) override {
+    const Tensor y = gain_ * side_by_side(layer_ops(inputs[0])) + statistic_ + state_;
+    return {with_state(with_update(y, statistic_, mean(inputs[0]), 0.75), state_, state_ + 1)};
+  }
+
+  Variable statistic_, state_, gain_;
+};
+
+// A fixture is never written again. New ops get one of their own, from SWITCHYARD_NEW_FIXTURE.
+void expect_same_meaning(const std::string& name, const Layer& layer,
+                         const std::function<Array(const Model&)>& outcome) {
+  const char* path = std::getenv("SWITCHYARD_NEW_FIXTURE");
+  if (path != nullptr && std::filesystem::path(path).filename() == name) {
+    const Sequential model({Input({4}), layer});
+    model.save(path);
+    write_npy(std::string(path) + ".npy", outcome(model));
+  }
+  EXPECT_TRUE(near(outcome(load_model(fixture(name))), read_npy(fixture(name + ".npy"))));
+}
+
 TEST(Format, RecordedOpsKeepTheirMeanings) {
-  const auto predicted = [](const Model& model) {
+  expect_same_meaning("format1-ops.keras", make_layer<EveryOp>(), [](const Model& model) {
     Array y;
     logged([&] { y = model.predict(wave({5, 4})); });
     return y;
-  };
-  if (const char* path = std::getenv("SWITCHYARD_NEW_FIXTURE")) {
-    const Sequential model({Input({4}), make_layer<EveryOp>()});
-    model.save(path);
-    write_npy(std::string(path) + ".npy", predicted(model));
-  }
-  EXPECT_TRUE(near(predicted(load_model(fixture("format1-ops.keras"))),
-                   read_npy(fixture("format1-ops.keras.npy"))));
+  });
 }
 
-TEST(Format, TheFixtureHoldsEveryOpThatAFileMayName) {
-  const std::string config = member_of(read_text(fixture("format1-ops.keras")), "config.json");
+TEST(Format, RecordedLayerOpsKeepTheirMeanings) {
+  expect_same_meaning("format2-ops.keras", make_layer<LayerOps>(), [](const Model& model) -> Array {
+    const Array x = wave({5, 4});
+    const Array y = model.predict(x);
+    model.compile({.optimizer = "sgd", .loss = "mse"});
+    model.train_on_batch(x, y);
+    return model.predict(x);
+  });
+}
+
+TEST(Format, TheFixturesHoldEveryOpThatAFileMayName) {
+  std::string configs;
+  for (const char* name : {"format1-ops.keras", "format2-ops.keras"})
+    configs += member_of(read_text(fixture(name)), "config.json");
   for (const detail::OpDef* op : detail::all_ops()) {
     if (op->has(detail::is_internal)) continue;
-    EXPECT_NE(config.find(fmt::format("\"op\":\"{}\"", op->name)), std::string::npos) << op->name;
+    EXPECT_NE(configs.find(fmt::format("\"op\":\"{}\"", op->name)), std::string::npos) << op->name;
   }
+}
+
+TEST(Format, ARecordedOpTakesOnlyWhatAUserCanGiveIt) {
+  const std::string archive = read_text(fixture("format2-ops.keras"));
+  const std::string config = member_of(archive, "config.json");
+  // Gives the first node of `op` another value for `key`.
+  const auto refuses_node = [&](const std::string& op, const std::string& key,
+                                const std::string& value, const std::string& words) {
+    const std::size_t node = config.rfind('{', config.find(fmt::format("\"op\":\"{}\"", op)));
+    const std::size_t begin = config.find('[', config.find('"' + key + '"', node)) + 1;
+    const std::string changed =
+        std::string(config).replace(begin, config.find(']', begin) - begin, value);
+    return refuses([&] { from_bytes(with_member(archive, "config.json", changed)); }, {words});
+  };
+  EXPECT_TRUE(refuses_node("update", "inputs", "0,0,0", "only a Variable"));
+  EXPECT_TRUE(refuses_node("update", "inputs", "0", "1 inputs"));
+  EXPECT_TRUE(refuses_node("update", "reals", "1.5", "momentum"));
+  EXPECT_TRUE(refuses_node("update", "ints", "1", "no momentum"));
+  EXPECT_TRUE(refuses_node("update", "ints", "2", "cannot be 2"));
+  EXPECT_TRUE(refuses_node("convolution", "inputs", "0,0,0", "3 inputs"));
+  EXPECT_TRUE(refuses_node("convolution", "ints", "0,0,1,1,1,1", "stride"));
+  EXPECT_TRUE(refuses_node("convolution", "ints", "0,1,1,1,1,0", "groups"));
+  EXPECT_TRUE(refuses_node("pooling", "ints", "0,2,1,1,1,1,2,2", "causal"));
+  EXPECT_TRUE(refuses_node("pooling", "ints", "0,0,1,1,1,1,0,2", "size"));
+  EXPECT_TRUE(refuses_node("layer_normalization", "reals", "-1", "epsilon"));
 }
 
 }  // namespace

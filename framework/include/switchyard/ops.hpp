@@ -6,5 +6,7 @@
 #include <switchyard/ops/gradients.hpp>
 #include <switchyard/ops/linalg.hpp>
 #include <switchyard/ops/math.hpp>
+#include <switchyard/ops/normalization.hpp>
 #include <switchyard/ops/random.hpp>
 #include <switchyard/ops/reductions.hpp>
+#include <switchyard/ops/windows.hpp>

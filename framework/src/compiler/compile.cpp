@@ -2,6 +2,7 @@
 
 #include "autodiff/autodiff.hpp"
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 #include "ops/gradients.hpp"
 #include "passes/lowering.hpp"
 #include "passes/optimizing.hpp"
@@ -10,18 +11,22 @@ namespace switchyard::detail {
 namespace {
 
 // Each of these passes copies the graph, so it runs only where it has work.
-Function lower(Function graph, Sinking sinking) {
+Function lower(Function graph, const Compilation& options) {
   bool has_bodies = false;
   bool has_sizes = false;
   bool has_gradients = false;
+  bool has_updates = false;
   visit_nested(graph, [&](const Node& node) {
     has_bodies |= !node.bodies.empty();
     has_sizes |= node.op->first_shape_only != any_count || (node.known && !is_global(node));
     has_gradients |= node.is(gradient_op);
+    has_updates |= node.is(update_op);
   });
   if (has_bodies && has_sizes) graph = detach_sizes(graph);
-  if (has_bodies) graph = close_branches(graph, sinking);
-  return has_gradients ? expand_gradients(graph) : graph;
+  if (has_bodies) graph = close_branches(graph, options.sinking);
+  if (has_gradients) graph = expand_gradients(graph);
+  // A Predictor's caller reads the results in place, after the states have moved on.
+  return has_updates ? copy_updated_values(graph, options.freezes_variables) : graph;
 }
 
 std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& options) {
@@ -47,8 +52,8 @@ std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& o
 }  // namespace
 
 std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options) {
-  Function graph = lower(options.is_inlined ? function : inline_calls(function, options.training),
-                         options.sinking);
+  Function graph =
+      lower(options.is_inlined ? function : inline_calls(function, options.training), options);
   if (options.freezes_variables) graph = freeze_variables(graph);
   graph =
       options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);

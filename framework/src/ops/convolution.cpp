@@ -5,7 +5,8 @@
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
 
-namespace switchyard::detail {
+namespace switchyard {
+namespace detail {
 namespace {
 
 struct ConvolutionSpec {
@@ -42,6 +43,8 @@ Convolution convolution_of(const Dims& x, const Dims& kernel, const ConvolutionS
   const Index channels = kernel[kernel.rank() - 2] * groups;
   require(compatible(x.back(), channels), "needs {} channels, got shape {}", channels, x);
   check_sliding(spec.sliding);
+  require(spec.sliding.padding != Padding::causal || spatial_rank(x) == 1,
+          "only a sequence takes \"causal\" padding");
   return {.images = x[0],
           .channels = channels,
           .filters = kernel.back(),
@@ -190,7 +193,6 @@ constexpr auto pack_kernel =
 constinit const OpDef convolution_op{.name = "convolution",
                                      .min_inputs = 2,
                                      .max_inputs = 3,
-                                     .flags = is_internal,
                                      .saved = &saved_as<ConvolutionSpec>,
                                      .infer = infer_convolution,
                                      .kernel = convolution_kernel,
@@ -235,4 +237,22 @@ OpList convolution_ops() {
   return {&convolution_op, &pooled_convolution_op, &convolution_gradient_op};
 }
 
-}  // namespace switchyard::detail
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
+                 const std::string& padding, const PerAxis& dilation_rate) {
+  const ConvolutionSpec spec = in_context("conv", [&] {
+    check_kernel(dims_of(x), dims_of(kernel));
+    const int rank = spatial_rank(dims_of(x));
+    const Index channels = dims_of(x).back(), in_group = dims_of(kernel)[rank];
+    require(channels < 0 || channels % in_group == 0,
+            "a kernel for {} channels does not suit an input of shape {}", in_group, dims_of(x));
+    return ConvolutionSpec{sliding_of(rank, strides, padding, dilation_rate),
+                           std::max<Index>(channels / in_group, 1)};
+  });
+  return apply(convolution_op, real_operands(x, kernel), spec);
+}
+
+}  // namespace switchyard

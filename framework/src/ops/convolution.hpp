@@ -4,6 +4,7 @@
 #include "graph/leaves.hpp"
 #include "kernels/images/convolution.hpp"
 #include "kernels/kernel.hpp"
+#include "ops/promotion.hpp"
 #include "ops/sliding.hpp"
 
 namespace switchyard::detail {
@@ -11,6 +12,12 @@ namespace switchyard::detail {
 inline void check_kernel(const Dims& x, const Dims& kernel) {
   require(kernel.rank() == spatial_rank(x) + 2 && kernel.known() && kernel.size() > 0,
           "a kernel of shape {} does not suit an input of shape {}", kernel, x);
+  check_steps({kernel[0], kernel[spatial_rank(x) - 1]}, "kernel's size");
+}
+
+inline Tensors real_operands(const Tensor& x, const Tensor& kernel) {
+  const Tensor real = at_least(kernel.dtype(), as_real(x));
+  return {real, cast_to(kernel, real.dtype())};
 }
 
 template <template <class> class Data, class T>

@@ -52,6 +52,9 @@ void infer_added_loss(Inference& in) {
 
 void infer_update(Inference& in) {
   in.need_reals(1, 3);
+  const auto [kind, momentum] = in.attributes<UpdateSpec>();
+  require(momentum >= 0 && momentum <= 1, "momentum must be in [0, 1], got {}", momentum);
+  require(kind == UpdateKind::statistic || momentum == 0, "a state has no momentum");
   require(compatible(in.shape(1), in.shape(2)),
           "a state of shape {} cannot take values of shape {}", in.shape(1), in.shape(2));
   same_shape(in);
@@ -72,7 +75,8 @@ constinit const OpDef add_loss_op{.name = "add_loss",
 
 constinit const OpDef update_op{.name = "update",
                                 .min_inputs = 3,
-                                .flags = effect_flags | is_internal,
+                                .flags = effect_flags,
+                                .saved = &saved_as<UpdateSpec>,
                                 .infer = infer_update,
                                 .gradient = pass_gradient,
                                 .row_wise = never_row_wise};
@@ -82,8 +86,9 @@ Tensor with_loss(const Tensor& carrier, const Tensor& loss) {
   return with_mask(apply(add_loss_op, {carrier, weighted}, AddedLoss{}), mask_of(carrier));
 }
 
-Tensor with_update(const Tensor& carrier, const Variable& variable, const Tensor& value,
+Tensor with_update(const Tensor& carrier, const Tensor& variable, const Tensor& value,
                    double momentum, UpdateKind kind) {
+  require(node_of(variable).is(variable_op), "only a Variable can be updated");
   const Tensor passed = apply(update_op, {carrier, variable, cast_to(value, variable.dtype())},
                               UpdateSpec{kind, momentum});
   return with_mask(passed, mask_of(carrier));

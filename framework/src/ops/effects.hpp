@@ -3,8 +3,6 @@
 // run only if the carrier was used by a branch that ran. Effects are applied after the run, so a
 // step that throws changes nothing.
 
-#include <switchyard/variable.hpp>
-
 #include "graph/node.hpp"
 
 namespace switchyard::detail {
@@ -25,15 +23,21 @@ struct AddedLoss {
 // Inputs: the carrier, the variable and a value.
 extern const OpDef update_op;
 struct UpdateSpec {
-  UpdateKind kind;
-  double momentum;
+  UpdateKind kind = UpdateKind::statistic;
+  double momentum = 0;
+
+  void fields(AttributeFields& f) {
+    f.choice(kind, UpdateKind::state);
+    f(momentum);
+  }
 };
 
 // Adds the sum of `loss` to the model's loss. In a per-row branch, it is weighted by the branch's
 // share of the rows.
 Tensor with_loss(const Tensor& carrier, const Tensor& loss);
-// Sets variable = momentum * variable + (1 - momentum) * value.
-Tensor with_update(const Tensor& carrier, const Variable& variable, const Tensor& value,
+// Sets variable = momentum * variable + (1 - momentum) * value. The only way to make an update op,
+// since a shape rule cannot tell a variable from another tensor.
+Tensor with_update(const Tensor& carrier, const Tensor& variable, const Tensor& value,
                    double momentum, UpdateKind kind);
 
 bool is_state_update(const Node& node);

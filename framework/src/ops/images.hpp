@@ -1,8 +1,6 @@
 #pragma once
 // Ops that slide a window over (rows, steps, channels) or (rows, height, width, channels).
 
-#include <optional>
-
 #include "graph/node.hpp"
 
 namespace switchyard::detail {
@@ -27,14 +25,9 @@ struct Sliding {
   }
 };
 
-// `kernel` is (*size, channels / groups, filters).
+// ops::conv and ops::max_pool with their settings already read, for what fused ops stand for.
 Tensor convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding, Index groups = 1);
-// `kernel` is (*size, filters, channels).
-Tensor transposed_convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding,
-                              const std::optional<AxisPair>& output_padding = {});
-// Padding is left out. The gradient of a maximum goes to the first value that has it.
 Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);
-Tensor average_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);
 
 // For the pass that fuses: if `node` is a max pooling that the convolution which made `x` can do on
 // its way, the two as one op; otherwise undefined.

@@ -1,5 +1,5 @@
 // Batch and layer normalization, each as one op. Inputs are (x, gamma, beta).
-#include "ops/normalization.hpp"
+#include "kernels/normalization.hpp"
 
 #include <numeric>
 #include <switchyard/ops.hpp>
@@ -7,12 +7,13 @@
 #include "graph/leaves.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/kernel.hpp"
-#include "kernels/normalization.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
+#include "ops/promotion.hpp"
 #include "ops/registry.hpp"
 
-namespace switchyard::detail {
+namespace switchyard {
+namespace detail {
 namespace {
 
 constexpr Index work_per_element = 24;
@@ -314,7 +315,6 @@ Tensors normalization_gradient(const Backward& b) {
 constinit const OpDef batch_normalization_op{.name = "batch_normalization",
                                              .min_inputs = 3,
                                              .outputs = 3,
-                                             .flags = is_internal,
                                              .saved = &saved_as<NormalizationSpec>,
                                              .infer = infer_normalization,
                                              .kernel = normalization_kernel<true>,
@@ -325,7 +325,6 @@ constinit const OpDef batch_normalization_op{.name = "batch_normalization",
 constinit const OpDef layer_normalization_op{
     .name = "layer_normalization",
     .min_inputs = 3,
-    .flags = is_internal,
     .saved = &saved_as<NormalizationSpec>,
     .infer = infer_normalization,
     .kernel = normalization_kernel<false>,
@@ -341,21 +340,63 @@ Tensors operands(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
   return {x, or_full(gamma, 1), or_full(beta, 0)};
 }
 
+// The one op takes only the last axis. `axes` are ascending positions.
+Tensor normalized_over(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                       const std::vector<int>& axes, double epsilon) {
+  const auto spread = [&](const Tensor& weight) {
+    Dims shape = Dims::filled(x.rank(), 1);
+    for (const int axis : axes) shape[axis] = x.shape()[axis];
+    shape = shape.slice(axes[0], x.rank());
+    const Tensor real = cast_to(weight, x.dtype());
+    return dims_of(real) == shape ? real : ops::reshape(real, {shape.begin(), shape.end()});
+  };
+  const Tensor centered = x - ops::mean(x, axes, true);
+  Tensor y = centered * ops::rsqrt(ops::mean(ops::square(centered), axes, true) + epsilon);
+  if (gamma.defined()) y = y * spread(gamma);
+  return beta.defined() ? y + spread(beta) : y;
+}
+
 }  // namespace
-
-BatchNormalized normalize_batch(const Tensor& x, const Tensor& gamma, const Tensor& beta,
-                                double epsilon) {
-  const Tensors outputs =
-      apply_multi(batch_normalization_op, operands(x, gamma, beta), NormalizationSpec{epsilon});
-  return {outputs[0], outputs[1], outputs[2]};
-}
-
-Tensor normalize_layer(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon) {
-  return apply(layer_normalization_op, operands(x, gamma, beta), NormalizationSpec{epsilon});
-}
 
 OpList normalization_ops() {
   return {&batch_normalization_op, &layer_normalization_op, &normalization_gradient_op};
 }
 
-}  // namespace switchyard::detail
+}  // namespace detail
+
+using namespace detail;
+
+ops::NormalizedBatch ops::normalize_batch(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                                          double epsilon) {
+  const Tensors outputs = apply_multi(batch_normalization_op, operands(as_real(x), gamma, beta),
+                                      NormalizationSpec{epsilon});
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+Tensor ops::layer_normalization(const Tensor& x, const Tensor& gamma, const Tensor& beta,
+                                const Axes& axis, double epsilon) {
+  std::vector<int> axes = axis.list;
+  in_context("layer_normalization", [&] {
+    require(!axes.empty(), "needs at least one axis");
+    require(epsilon >= 0, "epsilon cannot be {}", epsilon);
+    // Keras orders the weights' axes by these numbers, even where their signs differ.
+    std::ranges::sort(axes);
+    Dims sizes;
+    for (int& each : axes) {
+      each = dims_of(x).axis(each);
+      sizes.push_back(dims_of(x)[each]);
+    }
+    std::ranges::sort(axes);
+    require(std::ranges::adjacent_find(axes) == axes.end(), "an axis is listed twice");
+    for (const Tensor& weight : {gamma, beta}) {
+      if (!weight.defined()) continue;
+      require(compatible(dims_of(weight), sizes), "needs weights of shape {}, got {}", sizes,
+              dims_of(weight));
+    }
+  });
+  if (axes[0] != x.rank() - 1) return normalized_over(as_real(x), gamma, beta, axes, epsilon);
+  return apply(layer_normalization_op, operands(as_real(x), gamma, beta),
+               NormalizationSpec{epsilon});
+}
+
+}  // namespace switchyard

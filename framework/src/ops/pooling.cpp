@@ -2,10 +2,12 @@
 #include "kernels/images/pooling.hpp"
 
 #include "kernels/kernel.hpp"
+#include "ops/promotion.hpp"
 #include "ops/registry.hpp"
 #include "ops/sliding.hpp"
 
-namespace switchyard::detail {
+namespace switchyard {
+namespace detail {
 namespace {
 
 struct PoolingSpec {
@@ -23,6 +25,7 @@ struct PoolingSpec {
 Pooling pooling_of(const Dims& x, const PoolingSpec& spec) {
   check_sliding(spec.sliding);
   require(spec.sliding.dilations == AxisPair{1, 1}, "pooling takes no dilation");
+  require(spec.sliding.padding != Padding::causal, "pooling cannot be causal");
   check_steps(spec.size, "pool's size");
   const Window vertical = slide(x, 0, spec.size[0], spec.sliding);
   return {x[0], x.back(), vertical, slide(x, 1, spec.size[1], spec.sliding), spec.averages};
@@ -155,21 +158,28 @@ Tensors pooling_gradient(const Backward& b) {
 
 constinit const OpDef pooling_op{
     .name = "pooling",
-    .flags = is_internal,
     .saved = &saved_as<PoolingSpec>,
     .infer = infer_pooling,
     .kernel = [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { pool<T>(k); }); },
     .gradient = pooling_gradient,
     .row_wise = always_row_wise};
 
+Tensor pooled(bool averages, const Tensor& x, const ops::PerAxis& size, const ops::PerAxis& strides,
+              const std::string& padding) {
+  const PoolingSpec spec = in_context(averages ? "average_pool" : "max_pool", [&] {
+    const int rank = spatial_rank(dims_of(x));
+    ++static_reads().ranks;  // The settings are spelled out for this rank.
+    const AxisPair sides = pair_of("pool_size", size, rank);
+    return PoolingSpec{averages, sliding_of(rank, strides.list.empty() ? size : strides, padding),
+                       sides};
+  });
+  return apply(pooling_op, {as_real(x)}, spec);
+}
+
 }  // namespace
 
 Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding) {
   return apply(pooling_op, {x}, PoolingSpec{false, sliding, size});
-}
-
-Tensor average_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding) {
-  return apply(pooling_op, {x}, PoolingSpec{true, sliding, size});
 }
 
 std::optional<AxisPair> tiling_max_pool(const Node& node) {
@@ -187,4 +197,18 @@ std::optional<AxisPair> tiling_max_pool(const Node& node) {
 
 OpList pooling_ops() { return {&pooling_op, &pooling_gradient_op, &pooling_winners_op}; }
 
-}  // namespace switchyard::detail
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::max_pool(const Tensor& x, const PerAxis& pool_size, const PerAxis& strides,
+                     const std::string& padding) {
+  return pooled(false, x, pool_size, strides, padding);
+}
+
+Tensor ops::average_pool(const Tensor& x, const PerAxis& pool_size, const PerAxis& strides,
+                         const std::string& padding) {
+  return pooled(true, x, pool_size, strides, padding);
+}
+
+}  // namespace switchyard

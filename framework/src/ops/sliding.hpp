@@ -1,6 +1,9 @@
 #pragma once
 // What convolution and pooling share: where their windows fall.
 
+#include <optional>
+#include <switchyard/ops/windows.hpp>
+
 #include "kernels/images/geometry.hpp"
 #include "ops/images.hpp"
 
@@ -20,6 +23,23 @@ inline void check_sliding(const Sliding& sliding) {
 inline int spatial_rank(const Dims& x) {
   require(x.rank() == 3 || x.rank() == 4, "needs 3 or 4 axes, got shape {}", x);
   return x.rank() - 2;
+}
+
+inline AxisPair pair_of(std::string_view name, const ops::PerAxis& setting, int rank) {
+  const std::vector<std::int64_t>& list = setting.list;
+  require(list.size() == 1 || std::ssize(list) == rank, "{} has {} numbers, for {} spatial axes",
+          name, list.size(), rank);
+  return {list[0], rank == 1 ? 1 : list.back()};
+}
+
+inline Sliding sliding_of(int rank, const ops::PerAxis& strides, const std::string& padding,
+                          const ops::PerAxis& dilation_rate = 1) {
+  if (padding != "valid" && padding != "same" && padding != "causal")
+    fail_unknown("padding", padding, {"valid", "same", "causal"});
+  return {padding == "valid"  ? Padding::valid
+          : padding == "same" ? Padding::same
+                              : Padding::causal,
+          pair_of("strides", strides, rank), pair_of("dilation_rate", dilation_rate, rank)};
 }
 
 // Padding that centres the windows; an odd cell of it goes at the end.

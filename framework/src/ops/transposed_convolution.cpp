@@ -1,7 +1,8 @@
 #include "ops/convolution.hpp"
 #include "ops/registry.hpp"
 
-namespace switchyard::detail {
+namespace switchyard {
+namespace detail {
 namespace {
 
 struct TransposedSpec {
@@ -40,6 +41,8 @@ Window slide_back(const Dims& x, int axis, Index size, const TransposedSpec& spe
 // A transposed convolution is the gradient, for its input, of this one.
 Convolution reverse_of_transposed(const Dims& x, const Dims& kernel, const TransposedSpec& spec) {
   check_kernel(x, kernel);
+  require(spec.output_padding[0].has_value() == spec.output_padding[1].has_value(),
+          "needs an output padding for every axis or for none");
   require(compatible(x.back(), kernel.back()), "needs {} channels, got shape {}", kernel.back(), x);
   return {.images = x[0],
           .channels = kernel[kernel.rank() - 2],
@@ -124,7 +127,6 @@ Tensors transposed_gradient(const Backward& b) {
 constinit const OpDef transposed_op{
     .name = "transposed_convolution",
     .min_inputs = 2,
-    .flags = is_internal,
     .saved = &saved_as<TransposedSpec>,
     .infer = infer_transposed,
     .kernel = transposed_kernel,
@@ -134,13 +136,24 @@ constinit const OpDef transposed_op{
 
 }  // namespace
 
-Tensor transposed_convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding,
-                              const std::optional<AxisPair>& output_padding) {
-  TransposedSpec spec{sliding};
-  if (output_padding) spec.output_padding = {(*output_padding)[0], (*output_padding)[1]};
-  return apply(transposed_op, {x, kernel}, spec);
-}
-
 OpList transposed_convolution_ops() { return {&transposed_op, &transposed_gradient_op}; }
 
-}  // namespace switchyard::detail
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::conv_transpose(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
+                           const std::string& padding, const PerAxis& output_padding,
+                           const PerAxis& dilation_rate) {
+  TransposedSpec spec;
+  in_context("conv_transpose", [&] {
+    const int rank = spatial_rank(dims_of(x));
+    spec.sliding = sliding_of(rank, strides, padding, dilation_rate);
+    if (output_padding.list.empty()) return;
+    const AxisPair extra = pair_of("output_padding", output_padding, rank);
+    spec.output_padding = {extra[0], extra[1]};
+  });
+  return apply(transposed_op, real_operands(x, kernel), spec);
+}
+
+}  // namespace switchyard

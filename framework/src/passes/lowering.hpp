@@ -24,5 +24,8 @@ Tensors enclose_gradient(const Tensors& inputs);
 Function detach_sizes(const Function& function);
 // Closes every branch, with the work that only it uses inside it: see passes/homes.hpp.
 Function close_branches(const Function& function, Sinking sinking);
+// Copies what may be a view of a variable and is read while variables are written: the values of
+// updates and, if asked, the results of a graph with states.
+Function copy_updated_values(const Function& function, bool results_too);
 
 }  // namespace switchyard::detail

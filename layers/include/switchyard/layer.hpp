@@ -71,6 +71,18 @@ class LayerImpl {
   /// output. In a per-row branch it is weighted by the branch's share of the rows.
   void add_loss(const Tensor& loss);
 
+  /// The boolean mask that came with an input of `call`; undefined if none did.
+  static Tensor mask_of(const Tensor& input);
+  /// `output` with `mask`, for `call` to return. The result of an op has no mask.
+  static Tensor with_mask(const Tensor& output, const Tensor& mask);
+  /// Passes `output` on. After each training step that used the result, the non-trainable
+  /// `statistic` becomes `momentum * statistic + (1 - momentum) * value`.
+  static Tensor with_update(const Tensor& output, const Variable& statistic, const Tensor& value,
+                            double momentum);
+  /// Passes `output` on. After each run that used the result, the non-trainable `state` becomes
+  /// `value`. `reset_states` zeroes it, and each Predictor has its own.
+  static Tensor with_state(const Tensor& output, const Variable& state, const Tensor& value);
+
  private:
   friend struct detail::LayerAccess;
   std::unique_ptr<detail::LayerState> state_;

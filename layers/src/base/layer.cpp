@@ -8,6 +8,8 @@
 #include "base/builtin.hpp"
 #include "graph/leaves.hpp"
 #include "graph/variable.hpp"
+#include "ops/effects.hpp"
+#include "ops/promotion.hpp"
 #include "weights/projection.hpp"
 
 namespace switchyard {
@@ -105,6 +107,21 @@ Variable LayerImpl::add_weight(const WeightOptions& options) {
 }
 
 void LayerImpl::add_loss(const Tensor& loss) { state_->added_losses.push_back(loss); }
+
+Tensor LayerImpl::mask_of(const Tensor& input) { return detail::mask_of(input); }
+
+Tensor LayerImpl::with_mask(const Tensor& output, const Tensor& mask) {
+  return detail::with_mask(output, mask.defined() ? cast_to(mask, boolean) : mask);
+}
+
+Tensor LayerImpl::with_update(const Tensor& output, const Variable& statistic, const Tensor& value,
+                              double momentum) {
+  return detail::with_update(output, statistic, value, momentum, UpdateKind::statistic);
+}
+
+Tensor LayerImpl::with_state(const Tensor& output, const Variable& state, const Tensor& value) {
+  return detail::with_update(output, state, value, 0, UpdateKind::state);
+}
 
 Layer::Layer(std::shared_ptr<LayerImpl> impl) : impl_(std::move(impl)) {
   LayerState& state = state_of(*this);

@@ -51,13 +51,13 @@ class ConvolutionLayer : public BuiltinLayer {
     spell_out("strides", options_.strides, rank_);
     spell_out("dilation_rate", options_.dilation_rate, rank_);
     const bool may_be_causal = std::same_as<Options, layers::ConvOptions> && rank_ == 1;
-    sliding_ = {parse_padding(options_.padding, may_be_causal), pair_of(options_.strides),
-                pair_of(options_.dilation_rate)};
+    padding_ = checked_padding(options_.padding, may_be_causal);
     if constexpr (is_depthwise) {
       require(options_.depth_multiplier > 0, "depth_multiplier must be positive, got {}",
               options_.depth_multiplier);
     } else {
-      require(sliding_.strides == AxisPair{1, 1} || sliding_.dilations == AxisPair{1, 1},
+      require(std::ranges::max(options_.strides.list) == 1 ||
+                  std::ranges::max(options_.dilation_rate.list) == 1,
               "strides and dilation_rate cannot both be above 1");
     }
   }
@@ -77,7 +77,7 @@ class ConvolutionLayer : public BuiltinLayer {
   Tensor forward(const Tensor& x) override {
     need_spatial_rank(dims_of(x), rank_);
     check_size(x, -1, channels_);
-    const Tensor y = convolved(cast_to(x, float32));
+    const Tensor y = convolved(with_fixed_channels(cast_to(x, float32)));
     return options_.activation(options_.use_bias ? y + bias_ : y);
   }
 
@@ -87,6 +87,19 @@ class ConvolutionLayer : public BuiltinLayer {
 
   virtual void add_kernels() = 0;
   virtual Tensor convolved(const Tensor& x) const = 0;
+
+  // ops::conv tells the groups from the count of channels.
+  Tensor with_fixed_channels(const Tensor& x) const {
+    if (dims_of(x).back() >= 0) return x;
+    ops::Extents shape;
+    for (int axis = 0; axis <= rank_; ++axis) shape.push_back(extent_of(x, axis));
+    shape.emplace_back(channels_);
+    return ops::reshape(x, shape);
+  }
+
+  Tensor convolved_by(const Tensor& x, const Tensor& kernel) const {
+    return ops::conv(x, kernel, options_.strides, padding_, options_.dilation_rate);
+  }
 
   std::vector<Index> kernel_shape(Index inner, Index last) const {
     std::vector<Index> shape = size_.list;
@@ -116,15 +129,15 @@ class ConvolutionLayer : public BuiltinLayer {
     const Index multiplier = dims_of(kernel_).back();
     const std::vector<Index> shape = kernel_shape(1, channels_ * multiplier);
     const Tensor kernel = ops::reshape(kernel_, {shape.begin(), shape.end()});
-    if (multiplier == 1 || channels_ == 1) return convolution(x, kernel, sliding_, channels_);
-    return convolution(repeat_entries(x, rank_ + 1, multiplier), kernel, sliding_, shape.back());
+    if (multiplier == 1 || channels_ == 1) return convolved_by(x, kernel);
+    return convolved_by(repeat_entries(x, rank_ + 1, multiplier), kernel);
   }
 
   int rank_;
   Index filters_;
   PerAxis size_;
   Options options_;
-  Sliding sliding_;
+  std::string padding_;
   Index channels_ = 0;
   Variable kernel_, bias_;
 };
@@ -154,9 +167,7 @@ class ConvImpl : public ConvolutionLayer<layers::ConvOptions> {
     add_kernel(channels_ / options_.groups, filters_);
   }
 
-  Tensor convolved(const Tensor& x) const override {
-    return convolution(x, kernel_, sliding_, options_.groups);
-  }
+  Tensor convolved(const Tensor& x) const override { return convolved_by(x, kernel_); }
 };
 
 class ConvTransposeImpl : public ConvolutionLayer<layers::ConvTransposeOptions> {
@@ -175,11 +186,9 @@ class ConvTransposeImpl : public ConvolutionLayer<layers::ConvTransposeOptions> 
     ConvolutionLayer::configure();
     if (options_.output_padding.list.empty()) return;
     spell_out("output_padding", options_.output_padding, rank_, 0);
-    output_padding_ = pair_of(options_.output_padding);
     for (int axis = 0; axis < rank_; ++axis) {
-      require((*output_padding_)[axis] < sliding_.strides[axis],
-              "output_padding must be below the stride {}, got {}", sliding_.strides[axis],
-              (*output_padding_)[axis]);
+      const Index extra = options_.output_padding.list[axis], stride = options_.strides.list[axis];
+      require(extra < stride, "output_padding must be below the stride {}, got {}", stride, extra);
     }
   }
 
@@ -187,11 +196,9 @@ class ConvTransposeImpl : public ConvolutionLayer<layers::ConvTransposeOptions> 
   void add_kernels() override { add_kernel(filters_, channels_); }
 
   Tensor convolved(const Tensor& x) const override {
-    return transposed_convolution(x, kernel_, sliding_, output_padding_);
+    return ops::conv_transpose(x, kernel_, options_.strides, padding_, options_.output_padding,
+                               options_.dilation_rate);
   }
-
- private:
-  std::optional<AxisPair> output_padding_;
 };
 
 class DepthwiseConvImpl : public ConvolutionLayer<layers::DepthwiseConvOptions> {
@@ -235,7 +242,7 @@ class SeparableConvImpl : public ConvolutionLayer<layers::SeparableConvOptions> 
   }
 
   Tensor convolved(const Tensor& x) const override {
-    return convolution(convolved_depthwise(x), pointwise_, {});
+    return ops::conv(convolved_depthwise(x), pointwise_);
   }
 
  private:

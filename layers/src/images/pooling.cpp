@@ -36,13 +36,13 @@ class PoolingImpl : public BuiltinLayer {
     spell_out("pool_size", size_, rank_);
     if (options_.strides.list.empty()) options_.strides = size_;
     spell_out("strides", options_.strides, rank_);
-    sliding_ = {parse_padding(options_.padding), pair_of(options_.strides)};
+    padding_ = checked_padding(options_.padding);
   }
 
   Tensor forward(const Tensor& x) override {
     need_spatial_rank(dims_of(x), rank_);
-    const auto pooling = keeps_ == Keeps::maximum ? max_pooling : average_pooling;
-    return pooling(as_real(x), pair_of(size_), sliding_);
+    const auto pooling = keeps_ == Keeps::maximum ? ops::max_pool : ops::average_pool;
+    return pooling(x, size_, options_.strides, padding_);
   }
 
  private:
@@ -50,7 +50,7 @@ class PoolingImpl : public BuiltinLayer {
   int rank_;
   layers::PerAxis size_;
   layers::PoolingOptions options_;
-  Sliding sliding_;
+  std::string padding_;
 };
 
 class GlobalPoolingImpl : public BuiltinLayer {

@@ -32,16 +32,13 @@ inline void spell_out(std::string_view name, layers::PerAxis& setting, int rank,
   }
 }
 
-inline AxisPair pair_of(const layers::PerAxis& setting) {
-  return {setting.list[0], setting.list.size() > 1 ? setting.list[1] : 1};
-}
-
-inline Padding parse_padding(const std::string& name, bool may_be_causal = false) {
-  const std::string folded = folded_name(name);
-  if (folded == "causal" && may_be_causal) return Padding::causal;
+// The name as the ops spell it.
+inline std::string checked_padding(const std::string& name, bool may_be_causal = false) {
+  std::string folded = folded_name(name);
+  if (folded == "causal" && may_be_causal) return folded;
   require(folded != "causal", "only Conv1D takes \"causal\" padding");
   if (folded != "valid" && folded != "same") fail_unknown("padding", name, {"valid", "same"});
-  return folded == "valid" ? Padding::valid : Padding::same;
+  return folded;
 }
 
 // `x` with `factor` times the size on `axis`, from `pieces`, which has that factor as an axis of

@@ -2,8 +2,6 @@
 
 #include "graph/leaves.hpp"
 #include "normalization/standardizing.hpp"
-#include "ops/effects.hpp"
-#include "ops/normalization.hpp"
 #include "ops/promotion.hpp"
 #include "ops/switch/switch.hpp"
 
@@ -93,13 +91,13 @@ class BatchNormalizationImpl : public StandardizingLayer<layers::BatchNormalizat
     const bool is_plain =
         !valid.defined() && shape.axis(options_.axis) == x.rank() - 1 && shape.back() >= 0;
     const auto [y, mean, variance] =
-        is_plain ? normalize_batch(x, gamma_, beta_, options_.epsilon) : composed(x, valid);
-    const Tensor carrier = with_update(y, mean_, mean, options_.momentum, UpdateKind::statistic);
-    return with_update(carrier, variance_, variance, options_.momentum, UpdateKind::statistic);
+        is_plain ? ops::normalize_batch(x, gamma_, beta_, options_.epsilon) : composed(x, valid);
+    const Tensor carrier = with_update(y, mean_, mean, options_.momentum);
+    return with_update(carrier, variance_, variance, options_.momentum);
   }
 
   // The one op takes no mask, and needs the channels last.
-  BatchNormalized composed(const Tensor& x, const Tensor& valid) const {
+  ops::NormalizedBatch composed(const Tensor& x, const Tensor& valid) const {
     std::vector<int> axes;
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (axis != dims_of(x).axis(options_.axis)) axes.push_back(axis);

@@ -1,7 +1,6 @@
 #include <switchyard/layers/normalization.hpp>
 
 #include "normalization/standardizing.hpp"
-#include "ops/normalization.hpp"
 #include "ops/promotion.hpp"
 
 namespace switchyard {
@@ -36,10 +35,7 @@ class LayerNormalizationImpl : public StandardizingLayer<layers::LayerNormalizat
 
   Tensor forward(const Tensor& x) override {
     for (int i = 0; i < sizes_.rank(); ++i) check_size(x, options_.axis.list[i], sizes_[i]);
-    const std::vector<int> axes = sorted_axes(Dims(x.shape()), options_.axis.list);
-    if (axes[0] == x.rank() - 1)
-      return normalize_layer(as_real(x), gamma_, beta_, options_.epsilon);
-    return scaled_and_shifted(standardized(as_real(x), axes), x, axes);
+    return ops::layer_normalization(x, gamma_, beta_, options_.axis.list, options_.epsilon);
   }
 
  private:
@@ -82,12 +78,18 @@ class GroupNormalizationImpl : public StandardizingLayer<layers::GroupNormalizat
       row.push_back(axis == channel_axis ? channels_ / groups() : extent_of(x, axis));
       within_group.push_back(static_cast<int>(row.size()));
     }
-    const Tensor y = standardized(reshape_rows(as_real(x), row), within_group);
-    return scaled_and_shifted(reshape_like(y, x), x, {channel_axis});
+    Tensor y = reshape_like(standardized(reshape_rows(as_real(x), row), within_group), x);
+    if (options_.scale) y = y * along_axes(gamma_, x, {channel_axis});
+    return options_.center ? y + along_axes(beta_, x, {channel_axis}) : y;
   }
 
  private:
   Index groups() const { return options_.groups == -1 ? channels_ : options_.groups; }
+
+  Tensor standardized(const Tensor& x, const std::vector<int>& axes) const {
+    const Tensor centered = x - ops::mean(x, axes, true);
+    return centered * ops::rsqrt(ops::mean(ops::square(centered), axes, true) + options_.epsilon);
+  }
 
   Index channels_ = 0;
 };

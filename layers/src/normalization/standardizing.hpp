@@ -48,17 +48,6 @@ class StandardizingLayer : public BuiltinLayer {
     }
   }
 
-  Tensor standardized(const Tensor& x, const std::vector<int>& axes) const {
-    const Tensor centered = x - ops::mean(x, axes, true);
-    return centered * ops::rsqrt(ops::mean(ops::square(centered), axes, true) + options_.epsilon);
-  }
-
-  // `like` has the sizes that the weights were built for.
-  Tensor scaled_and_shifted(Tensor y, const Tensor& like, const std::vector<int>& axes) const {
-    if (options_.scale) y = y * along_axes(gamma_, like, axes);
-    return options_.center ? y + along_axes(beta_, like, axes) : y;
-  }
-
   Options options_;
   Variable gamma_, beta_;
 };

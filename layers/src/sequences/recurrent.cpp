@@ -2,7 +2,6 @@
 
 #include <switchyard/ops.hpp>
 
-#include "ops/effects.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard {
@@ -198,7 +197,7 @@ Tensors RecurrentLayer::call_with(const Tensors& inputs, const CallOptions& opti
   // The update must happen whichever output is used.
   for (Tensor& output : outputs) {
     for (std::size_t i = 0; i < states_.size(); ++i)
-      output = with_update(output, states_[i], last[i], 0, UpdateKind::state);
+      output = with_state(output, states_[i], last[i]);
   }
   if (options_.return_sequences) outputs[0] = with_mask(outputs[0], mask_of(inputs[0]));
   return outputs;

@@ -2,7 +2,6 @@
 
 #include "catalog/catalog.hpp"
 #include "core/traced.hpp"
-#include "ops/effects.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -69,8 +68,7 @@ void reorder(Children& children, const Children& first) {
 std::vector<Place> places_of(const Layer& root, const Folders& folders) {
   PlaceWalk walk(folders);
   walk.visit(root, "");
-  const Tensors states = state_variables(layer_as<ModelImpl>(root)->graph().function);
-  TensorSet placed(states.begin(), states.end());
+  TensorSet placed;
   // Keras looks for a weight under the layer that made it, whoever else uses it.
   for (const bool makers : {true, false}) {
     for (Place& place : walk.places) {

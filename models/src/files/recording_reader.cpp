@@ -3,6 +3,7 @@
 #include "files/reader.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 #include "ops/registry.hpp"
 #include "ops/switch/switch.hpp"
 
@@ -29,6 +30,11 @@ Attributes read_attributes(const OpDef& op, const Config& node) {
   return op.saved->read({read_as<std::vector<Index>>(node.get("ints")),
                          read_as<std::vector<double>>(node.get("reals")),
                          read_as(node.get("text"), std::string())});
+}
+
+Tensor read_update(const Tensors& inputs, const UpdateSpec& spec) {
+  require(inputs.size() == 3, "an update cannot take {} inputs", inputs.size());
+  return with_update(inputs[0], inputs[1], inputs[2], spec.momentum, spec.kind);
 }
 
 class FunctionReader {
@@ -68,8 +74,12 @@ class FunctionReader {
     if (name == call_op.name) return read_call(node, inputs);
     const OpDef* op = name == switch_op.name ? &switch_op : find_op(name);
     require(op != nullptr && !op->has(is_internal), "the op {} is not supported", node.at("op"));
+    // Only the pass that fuses gives a product a bias.
+    require(op->epilogue == nullptr || inputs.size() == 2, "{} cannot take {} inputs", name,
+            inputs.size());
     Attributes attributes = in_context(name, [&] { return read_attributes(*op, node); });
     if (op == &switch_op) return read_switch(node, inputs, attributes.as<SwitchSpec>());
+    if (op == &update_op) return {read_update(inputs, attributes.as<UpdateSpec>())};
     return apply_multi(*op, std::move(inputs), std::move(attributes));
   }
 

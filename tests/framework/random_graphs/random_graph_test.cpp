@@ -287,6 +287,8 @@ TEST(RandomGraphs, CanDrawEveryOpThatUsersReach) {
       {"print", "It writes to the log."},
       {"gradient", "It is drawn, but is gone before a graph runs."},
       {"training", "Dropout draws it, but it is gone before a graph runs."},
+      {"batch_normalization", "It is drawn, but the reference path runs its parts."},
+      {"layer_normalization", "It is drawn, but the reference path runs its parts."},
   };
   const Profile profile;
   const auto run = [](const Expression& e) {
