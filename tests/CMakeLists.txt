@@ -43,6 +43,12 @@ if(TARGET switchyard_cli)
   endif()
 endif()
 
+add_test(NAME layering COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layering)
+add_test(NAME layering.catches COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layering
+  ${CMAKE_CURRENT_SOURCE_DIR}/layering)
+set_tests_properties(layering.catches PROPERTIES
+  PASS_REGULAR_EXPRESSION "upward.hpp: runtime/plan.hpp is not below graph")
+
 add_subdirectory(misuse)
 add_subdirectory(docs)
 
