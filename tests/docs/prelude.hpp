@@ -6,6 +6,7 @@
 #include <switchyard/switchyard.hpp>
 
 #include "catalog/catalog.hpp"
+#include "graph/rows.hpp"
 #include "kernels/kernel.hpp"
 
 namespace sy = switchyard;
