@@ -7,8 +7,8 @@ function(switchyard_options target)
   if(SWITCHYARD_STRICT)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion
       -Wno-sign-conversion -Wold-style-cast -Wnon-virtual-dtor -Woverloaded-virtual -Werror
-      # g++ 12 reports impossible overlaps inside std::string.
-      $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+      # g++ 12 reports impossible overlaps and lengths inside std::string.
+      $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-stringop-overflow>)
   endif()
   if(SWITCHYARD_SANITIZE)
     target_compile_options(${target} PRIVATE -fsanitize=${SWITCHYARD_SANITIZE}

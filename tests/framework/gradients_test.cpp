@@ -23,6 +23,41 @@ TEST(Gradients, NameATensorThatInliningWouldMerge) {
   EXPECT_EQ(Model(x, by_first(x, x)).predict(column({1})).item<float>(), 2);
 }
 
+TEST(Gradients, AreNotCutOffByAnotherUseOfTheirArgument) {
+  const Tensor x = Input({1});
+  const Tensor square = x * x;
+  const Lambda capturing([&](const Tensor& p) { return slope(square, p) + x; });
+  EXPECT_EQ(Model(x, capturing(x)).predict(column({3})).item<float>(), 9);
+  const Lambda given(
+      [](const Tensor& y, const Tensor& p, const Tensor& q) { return slope(y, p) + q; });
+  EXPECT_EQ(Model(x, given(square, x, x)).predict(column({3})).item<float>(), 9);
+}
+
+TEST(Gradients, TellApartTwoResultsThatAreOneTensorInside) {
+  const Tensor x = Input({1});
+  const Tensor square = x * x;
+  const Tensors twins = Model(x, {square, square}).call({x});
+  EXPECT_EQ(
+      Model(x, slope(twins[0] * 2 + twins[1] * 3, twins[0])).predict(column({1})).item<float>(), 2);
+}
+
+TEST(Gradients, InABranchSeeAllRowsOfOuterWorkThatMixesThem) {
+  const Tensor x = Input({1});
+  const Array rows = column({1, 2, 3, 4});
+  const auto in_branch = [&](const std::function<Tensor()>& build) {
+    return Model(x, cond(x > 1, build, [&] { return x * 0; })).predict(rows);
+  };
+  const Tensor mean_square = mean(x * x);
+  EXPECT_TRUE(near(in_branch([&] { return slope(mean_square, x); }), column({0, 1, 1.5, 2})));
+  const Tensor mirrored = flip(x, 0) * x;
+  EXPECT_TRUE(near(in_branch([&] { return slope(mirrored, x); }), column({0, 6, 4, 2})));
+  const Tensor chosen = cond(
+      x > 2, [&] { return x * x; }, [&] { return x * 5; });
+  EXPECT_TRUE(near(in_branch([&] { return slope(chosen, x); }), column({0, 5, 6, 8})));
+  EXPECT_TRUE(refuses([&] { in_branch([&] { return slope(mirrored * 2, x); }); },
+                      {"take the gradient outside"}));
+}
+
 TEST(Gradients, SeeThroughTheLayersAroundThem) {
   const Tensor x = Input({1});
   const Lambda of_given([](const Tensor& y, const Tensor& by) { return slope(y, by); });

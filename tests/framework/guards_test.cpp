@@ -118,6 +118,54 @@ TEST(Guard, HoldsThroughEveryLayerThatTreatsRowsApart) {
   });
 }
 
+TEST(Guard, HoldsWhereAnotherBranchAsksForAFreeShape) {
+  const Tensor ids = Input({.shape = {None}, .dtype = int32});
+  const Tensor embedded = Embedding(5, 2, {.mask_zero = true})(ids);
+  const Array mixed = ints({1, 2, 3, 4, -1, 2}, {2, 3});
+  for (const Tensor& read : {embedded, LSTM(2, {.return_sequences = true})(embedded),
+                             TimeDistributed(Dense(2))(embedded) + embedded,
+                             MultiHeadAttention(2, 2)(embedded, embedded)}) {
+    const Array want = Model(ids, read).predict(mixed.rows(0, 1));
+    for (const Tensor& blank : {zeros_like(read), zeros(shape(read))}) {
+      const Tensor y = cond(
+          min(ids, 1) >= 0, [&] { return read; }, [&] { return blank; });
+      const Array got = Model(ids, y).predict(mixed);
+      EXPECT_TRUE(near(got.rows(0, 1), want));
+      EXPECT_TRUE(near(got.rows(1, 2), Array::zeros({1, 3, 2})));
+    }
+  }
+}
+
+TEST(Guard, DoesNotTakeAFreeSizeFromOneThatBroadcasts) {
+  const Tensor a = Input({None});
+  const Tensor b = Input({None});
+  const Tensor both = a + b;
+  const Model model({a, b},
+                    cond(
+                        sum(a, 1) > 0, [&] { return both; }, [&] { return ones_like(both); }));
+  EXPECT_TRUE(near(model.predict({column({1, -1}), floats({1, 2, 3, 4}, {2, 2})}),
+                   floats({2, 3, 1, 1}, {2, 2})));
+}
+
+TEST(Guard, HoldsThroughAnAddedLossWhenPredicting) {
+  const Tensor ids = Input({.shape = {}, .dtype = int32});
+  const Tensor read = Dense(1, {.activity_regularizer = "l2"})(Embedding(5, 2)(ids));
+  const Model model(ids, cond(
+                             ids >= 0, [&] { return read; }, [&] { return ones_like(read); }));
+  const Array got = model.predict(ints({2, -1}, {2}));
+  EXPECT_EQ(got.rows(1, 2).item<float>(), 1);
+}
+
+TEST(Guard, ALongChainOfThemStaysShallow) {
+  constexpr int length = 1000;
+  const Tensor x = Input({1});
+  Tensor total = x;
+  for (int i = 0; i < length; ++i)
+    total = cond(
+        x > 0, [&] { return total + 1; }, [&] { return x; });
+  EXPECT_TRUE(near(Model(x, total).predict(column({1, -1})), column({1 + length, -1})));
+}
+
 TEST(Guard, LeavesOutsideWhatSpeaksForAllRows) {
   const Tensor x = Input({1});
   const BatchNormalization norm({.momentum = 0});

@@ -103,12 +103,20 @@ class Branch {
   Tensor row_numbers_;
 };
 
+// In a chain, each conditional moves into the next. Without a bound, the chain would nest as deep
+// as it is long, taking quadratic time and a stack to match.
+constexpr int deepest_sinking = 8;
+
+// `depth` counts the enclosing branches that a conditional has moved into.
+Function closed_at(int depth, const Function& function, Sinking sinking);
+
 class Closer {
  public:
-  Closer(const Ordering& ordering, Sinking sinking)
+  Closer(const Ordering& ordering, Sinking sinking, int depth)
       : ordering_(ordering),
         sinking_(sinking),
-        homes_(find_homes(ordering, sinking)),
+        depth_(depth),
+        homes_(find_homes(ordering, depth < deepest_sinking ? sinking : Sinking::no_conditionals)),
         copies_(ordering.function().parameters),
         is_inside_(ordering.tensor_count()) {
     copies_.resize(ordering.tensor_count());
@@ -159,14 +167,18 @@ class Closer {
       Body& body = bodies.emplace_back(Body{{}, {}, written.targets, written.fault});
       if (!written.fault.empty()) continue;
       Branch branch(inputs, switch_spec(node), body);
+      bool took_a_conditional = false;
       if (movers) {
-        for (const std::size_t mover : movers.mapped()) move_into(branch, mover);
+        for (const std::size_t mover : movers.mapped()) {
+          move_into(branch, mover);
+          took_a_conditional |= !ordering_.nodes()[mover]->bodies.empty();
+        }
       }
       Tensors arguments;
       for (const Link& source : written.sources)
         arguments.push_back(seen_from(branch, operands[source.place]));
       body.results = branch.rebuild(written, arguments);
-      body.results = close_branches(body, sinking_).results;
+      body.results = closed_at(depth_ + (took_a_conditional ? 1 : 0), body, sinking_).results;
     }
     const std::shared_ptr<Node> closed = new_node(switch_op, inputs.list());
     closed->attributes = node.attributes;
@@ -178,19 +190,24 @@ class Closer {
 
   const Ordering& ordering_;
   Sinking sinking_;
+  int depth_;
   std::vector<Home> homes_;
   Tensors copies_;               // For each tensor.
   std::vector<bool> is_inside_;  // For each tensor: whether its copy is in a branch.
   std::map<std::pair<int, int>, std::vector<std::size_t>> movers_;  // For each home.
 };
 
+Function closed_at(int depth, const Function& function, Sinking sinking) {
+  const Ordering ordering(function);
+  const auto is_switch = [](const Node* node) { return node->is(switch_op); };
+  return std::ranges::any_of(ordering.nodes(), is_switch) ? Closer(ordering, sinking, depth).run()
+                                                          : function;
+}
+
 }  // namespace
 
 Function close_branches(const Function& function, Sinking sinking) {
-  const Ordering ordering(function);
-  const auto is_switch = [](const Node* node) { return node->is(switch_op); };
-  return std::ranges::any_of(ordering.nodes(), is_switch) ? Closer(ordering, sinking).run()
-                                                          : function;
+  return closed_at(0, function, sinking);
 }
 
 }  // namespace switchyard::detail

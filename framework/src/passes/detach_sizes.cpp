@@ -3,6 +3,7 @@
 #include "graph/leaves.hpp"
 #include "graph/rows.hpp"
 #include "ops/internal.hpp"
+#include "passes/free_sizes.hpp"
 #include "passes/lowering.hpp"
 
 namespace switchyard::detail {
@@ -15,19 +16,30 @@ class SizeDetacher {
       return {make_constant(*node.known)};
     if (node.is(dim_op) && counts_rows(node.types[0].symbol) && has_counted_rows(inputs[0]))
       return {dim(source_of_rows(inputs[0]), 0)};
-    if (node.is(broadcast_like_op) && has_counted_rows(inputs[1])) {
-      const Dims row = dims_of(inputs[1]).without(0);
-      if (row.known()) {
-        ops::Extents shape(row.begin(), row.end());
-        shape.insert(shape.begin(), dim(source_of_rows(inputs[1]), 0));
-        return {ops::broadcast_to(inputs[0], shape)};
-      }
+    if (node.is(dim_op) && node.types[0].symbol == unknown_size && dims_of(inputs[0]).ranked()) {
+      const int axis = dims_of(inputs[0]).axis(node.attributes.as<AlongAxis>().axis);
+      if (dims_of(inputs[0])[axis] == unknown_size) return {free_sizes_.size_of(inputs[0], axis)};
     }
-    return clone_node(node, std::move(inputs), std::ref(*this));
+    const bool is_detachable = node.is(broadcast_like_op) && has_counted_rows(inputs[1]) &&
+                               std::ranges::count_if(dims_of(inputs[1]), is_rows) == 1;
+    Tensors outputs = is_detachable ? Tensors{ops::broadcast_to(inputs[0], shape_of(inputs[1]))}
+                                    : clone_node(node, std::move(inputs), std::ref(*this));
+    // A conditional that has folded gives tensors that were followed already.
+    if (node.bodies.empty()) free_sizes_.follow(node_of(outputs[0]));
+    return outputs;
   }
 
  private:
   static bool has_counted_rows(const Tensor& x) { return has_rows(x) && !is_merged(dims_of(x)[0]); }
+
+  ops::Extents shape_of(const Tensor& x) {
+    ops::Extents shape{dim(source_of_rows(x), 0)};
+    for (int axis = 1; axis < dims_of(x).rank(); ++axis) {
+      const Index size = dims_of(x)[axis];
+      shape.push_back(size >= 0 ? ops::Extent(size) : free_sizes_.size_of(x, axis));
+    }
+    return shape;
+  }
 
   // Goes back through work that treats rows apart, to the first tensor with the same rows.
   Tensor source_of_rows(Tensor x) {
@@ -53,6 +65,7 @@ class SizeDetacher {
   }
 
   TensorMap<Tensor> sources_;
+  FreeSizes free_sizes_;
 };
 
 }  // namespace

@@ -24,7 +24,11 @@ class FactorSearch {
         found.push_back(number);
       }
     }
-    for (const auto& [node, outputs] : outputs_of_bodies) search_bodies(*node, outputs);
+    for (const Node* node : ordering.nodes()) {
+      if (node->bodies.empty()) continue;
+      if (const auto outputs = outputs_of_bodies.find(node); outputs != outputs_of_bodies.end())
+        search_bodies(*node, outputs->second);
+    }
   }
 
   std::unordered_set<const Node*> makers;

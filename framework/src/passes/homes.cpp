@@ -68,6 +68,7 @@ class HomeFinder {
 
   bool may_move(const Node& node, const Home& home) const {
     if (is_global(node) || node.op->has(is_pinned) || holds_op_with(is_pinned, node)) return false;
+    if (sinking_ == Sinking::no_conditionals && !node.bodies.empty()) return false;
     const std::optional<Index> rows = rows_of(home);
     if (!rows) return true;
     if (sinking_ == Sinking::keeping_every_draw && holds_op_with(is_random, node)) return false;

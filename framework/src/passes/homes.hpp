@@ -6,9 +6,14 @@
 
 namespace switchyard::detail {
 
-// A random op that moves keeps its draws. One inside a conditional that moves into a per-row branch
-// cannot, since it draws by the positions of its rows among all that its own branch would have had.
-enum class Sinking : bool { all, keeping_every_draw };
+// Which conditionals may move into a branch, as other work does.
+enum class Sinking : std::uint8_t {
+  all,
+  // Not one that holds a random op, into a per-row branch. There it would draw other numbers, since
+  // it draws by the positions of its rows among all that its own branch would have had.
+  keeping_every_draw,
+  no_conditionals,
+};
 
 struct Home {
   static constexpr int function = -1;

@@ -14,18 +14,57 @@ struct Counters {
   int added_losses = 0;
 };
 
+// The parameters that something which ops::gradients differentiates may be made from.
+TensorSet differentiated_parameters(const Function& body) {
+  Tensors ys;
+  for (const Node* node : sorted_nodes(body)) {
+    bool holds_gradient = false;
+    for (const Body& inner : node->bodies)
+      visit_nested(inner, [&](const Node& nested) { holds_gradient |= nested.is(gradient_op); });
+    if (holds_gradient) ys.insert(ys.end(), node->inputs.begin(), node->inputs.end());
+    if (node->is(gradient_op)) ys.push_back(node->inputs[0]);
+  }
+  const TensorSet parameters(body.parameters.begin(), body.parameters.end());
+  TensorSet reached;
+  sorted_nodes(ys, [&](const Tensor& tensor) {
+    if (parameters.contains(tensor)) reached.insert(tensor);
+    return parameters.contains(tensor);
+  });
+  return reached;
+}
+
+// An argument that is given twice must be told from its twin, if a gradient passes through that.
+// Otherwise it stays the tensor that was given, which a gradient may reach from outside the call.
+void separate_twins(const Node& call, Tensors& inputs) {
+  if (inputs.size() < 2 ||
+      TensorSet(call.inputs.begin(), call.inputs.end()).size() == inputs.size()) {
+    return;
+  }
+  const Tensors& parameters = call.bodies[0].parameters;
+  const TensorSet differentiated = differentiated_parameters(call.bodies[0]);
+  TensorMap<std::size_t> times_differentiated;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    times_differentiated[call.inputs[i]] += differentiated.count(parameters[i]);
+  for (std::size_t i = 0; i < static_cast<const CallSite&>(*call.payload).arguments; ++i) {
+    if (times_differentiated[call.inputs[i]] > differentiated.count(parameters[i]))
+      inputs[i] = identity(inputs[i]);
+  }
+}
+
 // ops::gradients may name any tensor, so two that differ before inlining must differ after it.
 struct Inliner {
   bool training;
-  bool in_row_branch;
+  bool keeps_added_losses;
+  std::optional<Index> split_rows;  // Their symbol, inside a per-row branch.
   Counters* counters;
 
   Tensors operator()(const Node& node, Tensors inputs) const {
     if (node.is(training_op)) return {make_constant(training)};
-    if (node.is(in_row_branch_op)) return {make_constant(in_row_branch)};
+    if (node.is(in_row_branch_op)) return {make_constant(split_rows.has_value())};
     if (node.is(call_op)) return inline_call(node, std::move(inputs));
     if (node.op->bodies != nullptr) return inline_bodies(node, inputs);
-    if (node.is(gradient_op)) return clone_node(node, enclose_gradient(inputs));
+    if (node.is(gradient_op)) return enclose_gradient(inputs, split_rows);
+    if (node.is(add_loss_op) && !keeps_added_losses) return {identity(inputs[0])};
     if (node.is(add_loss_op))
       return apply_multi(add_loss_op, std::move(inputs), AddedLoss{counters->added_losses++});
     if (!node.op->has(is_random)) return clone_node(node, std::move(inputs), *this);
@@ -36,31 +75,31 @@ struct Inliner {
 
   Tensors inline_body(const Function& body, const Tensors& arguments) const {
     Tensors results = replay(body, arguments, *this);
+    TensorMap<int> appearances;
+    for (const Tensor& own : body.results) ++appearances[own];
     for (std::size_t i = 0; i < results.size(); ++i) {
       const Tensor& own = body.results[i];
       const auto is_own = [&](const Tensor& parameter) { return parameter.is(own); };
-      if (is_global(node_of(own)) || std::ranges::any_of(body.parameters, is_own))
+      if (is_global(node_of(own)) || appearances[own] > 1 ||
+          std::ranges::any_of(body.parameters, is_own)) {
         results[i] = identity(results[i]);
+      }
     }
     return results;
   }
 
   Tensors inline_call(const Node& node, Tensors inputs) const {
     const auto& site = static_cast<const CallSite&>(*node.payload);
-    if (node.inputs.size() > 1) {
-      TensorMap<int> times_given;
-      for (const Tensor& input : node.inputs) ++times_given[input];
-      for (std::size_t i = 0; i < site.arguments; ++i) {
-        if (times_given[node.inputs[i]] > 1) inputs[i] = identity(inputs[i]);
-      }
-    }
-    return Inliner{site.fixed_training().value_or(training), in_row_branch, counters}.inline_body(
-        node.bodies[0], inputs);
+    separate_twins(node, inputs);
+    Inliner inside = *this;
+    inside.training = site.fixed_training().value_or(training);
+    return inside.inline_body(node.bodies[0], inputs);
   }
 
   Tensors inline_bodies(const Node& node, const Tensors& inputs) const {
     const BodyRules& rules = *node.op->bodies;
-    const Inliner inside{training, in_row_branch || rules.splits_rows(node), counters};
+    Inliner inside = *this;
+    if (rules.splits_rows(node)) inside.split_rows = dims_of(inputs[0])[0];
     Tensors outputs = rules.remake(node, inputs, [&](const Body& body, const Tensors& arguments) {
       return inside.inline_body(body, arguments);
     });
@@ -72,10 +111,11 @@ struct Inliner {
 
 }  // namespace
 
-Function inline_calls(const Function& function, bool training) {
+Function inline_calls(const Function& function, bool training, bool keeps_added_losses) {
   Counters counters;
   return {function.parameters,
-          replay(function, function.parameters, Inliner{training, false, &counters})};
+          replay(function, function.parameters,
+                 Inliner{training, keeps_added_losses, std::nullopt, &counters})};
 }
 
 }  // namespace switchyard::detail

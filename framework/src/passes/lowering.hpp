@@ -9,15 +9,15 @@ namespace switchyard::detail {
 
 // Copies a function with its calls inlined, ops::training() fixed, known choices folded, and random
 // ops and added losses numbered.
-Function inline_calls(const Function& function, bool training);
+Function inline_calls(const Function& function, bool training, bool keeps_added_losses = true);
 
 // Inlining uses the next two.
 // The outputs of a switch, where a softmax or sigmoid that ends every branch comes after it
 // instead. A loss then finds the logits, as behind any other layer.
 Tensors activate_after_switch(const Node& node);
-// The inputs (y, xs...) of an ops::gradients in the branch that is being traced, where all the work
-// between xs and y is inside that branch. A closed branch could not see it otherwise.
-Tensors enclose_gradient(const Tensors& inputs);
+// An ops::gradients on (y, xs...), placed together with all the work between xs and y: a closed
+// branch could not see that otherwise. `split_rows` are those of an enclosing per-row branch.
+Tensors enclose_gradient(const Tensors& inputs, std::optional<Index> split_rows);
 
 // Takes sizes from the earliest tensor that has them, so that asking for the shape of a tensor is
 // no reason to compute it.

@@ -114,7 +114,8 @@ Predictor Model::predictor(const PredictorOptions& options) const {
   const ModelGraph& graph = model.graph();
 
   auto snapshot = std::make_shared<Snapshot>();
-  snapshot->plan = detail::compile(graph.without_masks(), {.freezes_variables = true});
+  snapshot->plan = detail::compile(graph.without_masks(),
+                                   {.freezes_variables = true, .drops_added_losses = true});
   snapshot->state_variables = state_variables(snapshot->plan->graph);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;

@@ -53,6 +53,7 @@ struct Operands {
 };
 
 enum Trait : unsigned {
+  no_trait = 0,
   mixes_rows = 1,
   is_random = 2,
   has_effect = 4,  // A statistic or an added loss.

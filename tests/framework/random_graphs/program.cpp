@@ -32,7 +32,7 @@ class Drawer {
     has_gradients_ = !program.is_wide && below(5) == 0;
     draws_left_ = below(8) == 0 ? 4 : 1;
     // It is not settled whether a value that only a gradient reads counts as used.
-    Place top{.banned_traits = has_gradients_ ? has_effect : Trait{}};
+    Place top{.banned_traits = has_gradients_ ? has_effect : no_trait};
     if (program.dtype == float64) top.banned_traits |= needs_float32;
     if (program.is_wide) {
       program.block.push_back(wide_switch());
@@ -148,7 +148,7 @@ class Drawer {
 
   const Generator& pick(const std::vector<Generator>& table, const Place& place) {
     constexpr int highest_frequency = 8;
-    const unsigned banned = place.banned_traits | (draws_left_ == 0 ? is_random : Trait{});
+    const unsigned banned = place.banned_traits | (draws_left_ == 0 ? is_random : no_trait);
     while (true) {
       const Generator& generator = table[below(static_cast<int>(table.size()))];
       if ((generator.traits & banned) != 0 || below(highest_frequency) >= generator.frequency)
