@@ -54,7 +54,7 @@ std::string to_string(const Shape& shape) {
   if (!shape.has_rank()) return "(unknown rank)";
   std::vector<std::string> sizes;
   for (const Dim dim : shape) sizes.push_back(dim.known() ? std::to_string(dim) : "None");
-  return "(" + detail::join(sizes) + (shape.rank() == 1 ? ",)" : ")");
+  return fmt::format("({}{})", detail::join(sizes), shape.rank() == 1 ? "," : "");
 }
 
 std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }

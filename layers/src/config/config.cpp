@@ -133,7 +133,7 @@ std::string to_string(const Config& config) {
   std::vector<std::string> entries;
   for (const Config& entry : config.list())
     entries.push_back(entry.is_list() ? "[...]" : to_string(entry));
-  return "[" + join(entries) + "]";
+  return fmt::format("[{}]", join(entries));
 }
 
 Config keras_object(const std::string& module, const std::string& class_name, Config config) {

@@ -31,7 +31,7 @@ class Spelling {
     if (place.variables.empty() || file_.has(group)) return group;
     // Attributes such as `query_dense` once had an underscore in front.
     std::string path = place.path;
-    path.insert(path.size() < 2 ? 0 : path.rfind('/', path.size() - 2) + 1, "_");
+    path.insert(path.size() < 2 ? 0 : path.rfind('/', path.size() - 2) + 1, 1, '_');
     return file_.has(spelled(path)) ? spelled(path) : group;
   }
 

@@ -10,7 +10,7 @@ namespace {
 
 std::string with_commas(Index number) {
   std::string digits = std::to_string(number);
-  for (Index i = std::ssize(digits) - 3; i > 0; i -= 3) digits.insert(i, ",");
+  for (Index i = std::ssize(digits) - 3; i > 0; i -= 3) digits.insert(i, 1, ',');
   return digits;
 }
 
