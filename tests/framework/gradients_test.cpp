@@ -81,7 +81,7 @@ TEST(Gradients, InABranchReachWorkOutsideIt) {
       x > 1, [&] { return x * x; }, [&] { return x; });
   const Model across(x, cond(
                             x > 0, [&] { return slope(chosen, x); }, [&] { return x; }));
-  EXPECT_TRUE(refuses([&] { (void)across.predict(rows); }, {"through a conditional outside"}));
+  EXPECT_TRUE(near(across.predict(rows), column({-1, 4, 6, -4, 10, 12, 14, 16})));
 }
 
 // w x^4 above 2, w^2 x^3 between 0 and 2, and x below.
