@@ -1,5 +1,10 @@
 // Precompiled for each library. Parsing these is about half the cost of compiling a usual file.
+
+// Without optimisation, fmt turns some on for itself. Precompiled, that leaves g++ with the
+// intrinsics of an optimised build, which do not compile.
+#ifdef __OPTIMIZE__
 #include <fmt/core.h>
+#endif
 
 #include <algorithm>
 #include <array>
