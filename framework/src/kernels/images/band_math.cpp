@@ -19,7 +19,7 @@ using Bytes = hn::Rebind<std::uint8_t, Tag>;
 
 template <int pixels>
 HWY_INLINE void depthwise_pixels(const Windows& w, Index first, const float* x,
-                                 const float* weights, const float* bias, float* y) {
+                                 const float* weights, const float* bias, Bounds bounds, float* y) {
   for (Index j = 0; j < w.channels; j += lanes) {
     const Index n = w.channels - j;
     const float* windows[pixels];
@@ -35,17 +35,18 @@ HWY_INLINE void depthwise_pixels(const Windows& w, Index first, const float* x,
         sums[p] = hn::MulAdd(load(windows[p] + w.taps[tap], n), weight, sums[p]);
     }
 #pragma GCC unroll 4
-    for (int p = 0; p < pixels; ++p) store(sums[p], y + (first + p) * w.channels + j, n);
+    for (int p = 0; p < pixels; ++p)
+      store(clamp(sums[p], bounds.low, bounds.high), y + (first + p) * w.channels + j, n);
   }
 }
 
 }  // namespace
 
 void depthwise_forward(const Windows& w, const float* x, const float* weights, const float* bias,
-                       float* y) {
+                       Bounds bounds, float* y) {
   Index p = 0;
-  for (; p + 4 <= w.pixels; p += 4) depthwise_pixels<4>(w, p, x, weights, bias, y);
-  for (; p < w.pixels; ++p) depthwise_pixels<1>(w, p, x, weights, bias, y);
+  for (; p + 4 <= w.pixels; p += 4) depthwise_pixels<4>(w, p, x, weights, bias, bounds, y);
+  for (; p < w.pixels; ++p) depthwise_pixels<1>(w, p, x, weights, bias, bounds, y);
 }
 
 void depthwise_weight_gradient(const Windows& w, const float* x, const float* dy, float* dweights) {
@@ -144,8 +145,8 @@ HWY_EXPORT(choose_greatest);
 HWY_EXPORT(spread_to_chosen);
 
 void depthwise_forward(const Windows& w, const float* x, const float* weights, const float* bias,
-                       float* y) {
-  HWY_DYNAMIC_DISPATCH(depthwise_forward)(w, x, weights, bias, y);
+                       Bounds bounds, float* y) {
+  HWY_DYNAMIC_DISPATCH(depthwise_forward)(w, x, weights, bias, bounds, y);
 }
 
 void depthwise_weight_gradient(const Windows& w, const float* x, const float* dy, float* dweights) {

@@ -1,6 +1,7 @@
 #pragma once
 // The steps of a convolution that are not matrix products. On Highway, on one thread.
 
+#include "kernels/finisher.hpp"
 #include "kernels/images/geometry.hpp"
 
 namespace switchyard::detail {
@@ -16,7 +17,7 @@ struct Windows {
 
 // Depthwise convolution, with weights (taps, channels). The gradients add to their results.
 void depthwise_forward(const Windows& w, const float* x, const float* weights, const float* bias,
-                       float* y);
+                       Bounds bounds, float* y);
 void depthwise_weight_gradient(const Windows& w, const float* x, const float* dy, float* dweights);
 void depthwise_input_gradient(const Windows& w, const float* weights, const float* dy, float* dx);
 

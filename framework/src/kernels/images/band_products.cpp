@@ -52,12 +52,13 @@ HWY_INLINE void gathered_tile(const GatheredProduct& p, Index first_row) {
     }
     b += b_stride;
   } while (++offset != end);
-  const bool is_relu = p.relu;
+  const auto [low, high] = p.bounds;
+  const bool is_bounded = p.bounds != Bounds{};
 #pragma GCC unroll 6
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
-      store(is_relu ? relu(sums[r][v]) : sums[r][v], c + r * c_stride + v * lanes,
+      store(is_bounded ? clamp(sums[r][v], low, high) : sums[r][v], c + r * c_stride + v * lanes,
             v + 1 < vectors ? lanes : last);
     }
   }
@@ -130,7 +131,7 @@ void gathered_product(const GatheredProduct& p) {
       panel.depth_offsets = p.depth_offsets + first;
       panel.b = p.b + (is_packed ? column * p.depth : column) + first * panel.b_stride;
       panel.accumulate = p.accumulate || first > 0;
-      panel.relu = p.relu && first + panel.depth == p.depth;
+      panel.bounds = first + panel.depth == p.depth ? p.bounds : Bounds{};
       gathered_panel<tile_vectors>(panel);
     }
   }

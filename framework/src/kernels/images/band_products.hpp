@@ -1,6 +1,7 @@
 #pragma once
 // Matrix products that find their operands through tables of offsets. On Highway, on one thread.
 
+#include "kernels/finisher.hpp"
 #include "kernels/images/geometry.hpp"
 
 namespace switchyard::detail {
@@ -18,7 +19,7 @@ struct GatheredProduct {
   Index c_stride;
   const float* bias = nullptr;
   bool accumulate = false;  // Starts from c instead of the bias.
-  bool relu = false;
+  Bounds bounds{};
 };
 void gathered_product(const GatheredProduct& product);
 

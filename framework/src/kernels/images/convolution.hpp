@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "kernels/finisher.hpp"
 #include "kernels/images/geometry.hpp"
 
 namespace switchyard::detail {
@@ -17,6 +18,9 @@ struct ConvolutionForward {
   T* y;
   std::uint8_t* choices = nullptr;  // With pooling, if wanted.
   const float* packed = nullptr;    // From pack_for_forward.
+  // For the tuned kernels, without pooling or an activation. The result's rows are its pixels.
+  Bounds bounds{};
+  const Finisher* finisher = nullptr;  // After the bounds.
 };
 
 // Each gradient is left out if it is null.

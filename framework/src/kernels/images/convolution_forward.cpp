@@ -28,7 +28,6 @@ void convolve_directly(const Convolution& c, const ConvolutionForward<float>& da
                        Threads& threads, Kernel& k) {
   const Bands bands(c, c.pool_height, c.pool_width, band_pixels(c, threads.count()), k);
   const bool pools = c.pool_area() > 1;
-  const bool fuses_relu = c.activation == FusedActivation::relu && !pools && !c.is_depthwise();
   const PerWorker<float> padded(k, threads.count(), bands.padded_size());
   const PerWorker<float> unpooled(k, threads.count(),
                                   pools ? bands.most_cells() * c.pool_area() * c.filters : 0);
@@ -39,7 +38,7 @@ void convolve_directly(const Convolution& c, const ConvolutionForward<float>& da
     float* z = pools ? unpooled[worker] : data.y + band.first_pixel * c.filters;
     if (c.is_depthwise()) {
       depthwise_forward({bands.origins(), pixels, bands.taps(), c.taps(), c.channels}, x,
-                        data.weights, data.bias, z);
+                        data.weights, data.bias, data.bounds, z);
     }
     for (Index group = 0; group < c.groups && !c.is_depthwise(); ++group) {
       const Index filter = group * c.group_filters();
@@ -53,17 +52,28 @@ void convolve_directly(const Convolution& c, const ConvolutionForward<float>& da
                         .c = z + filter,
                         .c_stride = c.filters,
                         .bias = data.bias != nullptr ? data.bias + filter : nullptr,
-                        .relu = fuses_relu});
+                        .bounds = data.bounds});
     }
     if (pools) return pool_and_activate(c, data, z, band.first_pixel / c.pool_area(), band.cells);
-    if (!fuses_relu) activate_in_place(c.activation, z, pixels * c.filters);
+    finish_region(c, data, {band.first_pixel, pixels, 0, c.filters});
   });
+}
+
+void activate_in_place(FusedActivation activation, float* y, Index count) {
+  if (activation != FusedActivation::none) map_unary(unary_math_of(activation), y, y, count);
 }
 
 }  // namespace
 
-void activate_in_place(FusedActivation activation, float* y, Index count) {
-  if (activation != FusedActivation::none) map_unary(unary_math_of(activation), y, y, count);
+void finish_region(const Convolution& c, const ConvolutionForward<float>& data,
+                   const Region& region) {
+  float* y = data.y + region.first_row * c.filters + region.first_column;
+  if (data.finisher != nullptr) return data.finisher->finish(region, y, c.filters);
+  if (c.activation == FusedActivation::none || c.activation == FusedActivation::relu) return;
+  if (region.columns == c.filters)
+    return activate_in_place(c.activation, y, region.rows * c.filters);
+  for (Index row = 0; row < region.rows; ++row)
+    activate_in_place(c.activation, y + row * c.filters, region.columns);
 }
 
 // Every activation rises with its input, so it can wait until only the greatest values are left.
@@ -78,6 +88,7 @@ void pool_and_activate(const Convolution& c, const ConvolutionForward<float>& da
 
 void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& data, Kernel& k) {
   ConvolutionForward<float> ready = data;
+  if (c.activation == FusedActivation::relu && c.pool_area() == 1) ready.bounds.low = 0;
   if (data.packed == nullptr && !c.is_depthwise()) {
     auto* packed = k.scratch<float>(packed_size(c) + packing_space(c));
     pack(c, data.weights, packed + packed_size(c), packed);

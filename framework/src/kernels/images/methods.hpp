@@ -6,7 +6,9 @@
 
 namespace switchyard::detail {
 
-void activate_in_place(FusedActivation activation, float* y, Index count);
+// Does what the bounds leave to do, for some outputs without pooling.
+void finish_region(const Convolution& c, const ConvolutionForward<float>& data,
+                   const Region& region);
 // Finishes some pools, from their outputs in `z`. A vector past its end must be readable.
 void pool_and_activate(const Convolution& c, const ConvolutionForward<float>& data, const float* z,
                        Index first_pool, Index pools);

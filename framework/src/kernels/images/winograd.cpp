@@ -174,15 +174,15 @@ void convolve_by_winograd(const Convolution& c, const ConvolutionForward<float>&
       // The taps start 0, 1, 2, ..., and so serve as the offsets of the channels.
       multiply_planes(inputs, rows, bands.taps(), data.packed, sums);
       if (pools) {
-        winograd_outputs(sums, data.bias, pool_targets, unpooled[worker]);
+        winograd_outputs(sums, data.bias, data.bounds, pool_targets, unpooled[worker]);
         pool_and_activate(c, data, unpooled[worker], band.first_pixel / 4 + first, cells);
       } else {
         std::array<Index, 4 * most_cells_at_once> targets;
         bands.locate(band, first, cells, targets.data());
-        winograd_outputs(sums, data.bias, targets.data(), y);
+        winograd_outputs(sums, data.bias, data.bounds, targets.data(), y);
       }
     });
-    if (!pools) activate_in_place(c.activation, y, band.pixels * c.filters);
+    if (!pools) finish_region(c, data, {band.first_pixel, band.pixels, 0, c.filters});
   });
 }
 

@@ -60,7 +60,8 @@ void winograd_inputs(const float* x, const Index* origins, Index row_pitch, cons
   }
 }
 
-void winograd_outputs(const Planes& planes, const float* bias, const Index* targets, float* y) {
+void winograd_outputs(const Planes& planes, const float* bias, Bounds bounds, const Index* targets,
+                      float* y) {
   const Planes p = planes;
   for (Index row = 0; row < p.rows; ++row) {
     for (Index j = 0; j < p.columns; j += lanes) {
@@ -80,8 +81,12 @@ void winograd_outputs(const Planes& planes, const float* bias, const Index* targ
         const Index left = targets[4 * row + 2 * r];
         const Index right = targets[4 * row + 2 * r + 1];
         const Floats shared = start + mixed[r][1];
-        if (left >= 0) store(shared + mixed[r][2] + mixed[r][0], y + left + j, n);
-        if (right >= 0) store(shared - mixed[r][2] - mixed[r][3], y + right + j, n);
+        if (left >= 0)
+          store(clamp(shared + mixed[r][2] + mixed[r][0], bounds.low, bounds.high), y + left + j,
+                n);
+        if (right >= 0)
+          store(clamp(shared - mixed[r][2] - mixed[r][3], bounds.low, bounds.high), y + right + j,
+                n);
       }
     }
   }
@@ -190,8 +195,9 @@ void winograd_inputs(const float* x, const Index* origins, Index row_pitch, cons
   HWY_DYNAMIC_DISPATCH(winograd_inputs)(x, origins, row_pitch, planes);
 }
 
-void winograd_outputs(const Planes& planes, const float* bias, const Index* targets, float* y) {
-  HWY_DYNAMIC_DISPATCH(winograd_outputs)(planes, bias, targets, y);
+void winograd_outputs(const Planes& planes, const float* bias, Bounds bounds, const Index* targets,
+                      float* y) {
+  HWY_DYNAMIC_DISPATCH(winograd_outputs)(planes, bias, bounds, targets, y);
 }
 
 void winograd_weight_gradients(const Planes& planes, float* dweights) {

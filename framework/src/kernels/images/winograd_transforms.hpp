@@ -2,6 +2,7 @@
 // The transforms of Winograd's F(2x2, 3x3), which gets 2x2 outputs from 16 products instead of 36.
 // On Highway, on one thread.
 
+#include "kernels/finisher.hpp"
 #include "kernels/images/geometry.hpp"
 
 namespace switchyard::detail {
@@ -23,7 +24,8 @@ void winograd_weights(const float* weights, const Planes& planes);
 // Row i comes from the 4x4 pixels at x + origins[4 * i].
 void winograd_inputs(const float* x, const Index* origins, Index row_pitch, const Planes& planes);
 // Pixel p of row i goes to y + targets[4 * i + p], unless that offset is negative.
-void winograd_outputs(const Planes& planes, const float* bias, const Index* targets, float* y);
+void winograd_outputs(const Planes& planes, const float* bias, Bounds bounds, const Index* targets,
+                      float* y);
 
 // The transposes of those three, which take gradients back. The one for the inputs adds to `dx`.
 void winograd_weight_gradients(const Planes& planes, float* dweights);
