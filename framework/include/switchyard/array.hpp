@@ -22,6 +22,7 @@ namespace detail {
 // Defined in <switchyard/xtensor.hpp>, so that code without xtensor compiles quickly.
 template <class T>
 struct XtensorBridge;
+struct ArrayAccess;
 }  // namespace detail
 
 /// Concrete values in row-major order. A cheap handle: copies share the values.
@@ -102,6 +103,7 @@ class Array {
   Array rows(std::int64_t begin, std::int64_t end) const;
 
  private:
+  friend struct detail::ArrayAccess;
   static void check_count(std::size_t count, const Shape& shape);
   void check_dtype(DType wanted) const;
   void check_single() const;

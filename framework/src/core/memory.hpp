@@ -10,5 +10,7 @@ inline constexpr Index cache_line = 64;
 
 // Uninitialised memory on a cache-line boundary. Throws an Error when there is not enough.
 std::shared_ptr<void> allocate(Index bytes);
+// For a large block that will be filled. It then costs far fewer page faults.
+void ask_for_huge_pages(void* block, Index bytes);
 
 }  // namespace switchyard::detail

@@ -1,5 +1,6 @@
 #include "graph/variable.hpp"
 
+#include "core/weight_memory.hpp"
 #include "graph/leaves.hpp"
 
 namespace switchyard {
@@ -18,8 +19,8 @@ Variable detail::make_variable(const Type& type, Array value, VariableOptions op
 }
 
 Variable::Variable(const Array& value, VariableOptions options)
-    : Variable(
-          make_variable({value.dtype(), Dims(value.shape())}, value.copy(), std::move(options))) {}
+    : Variable(make_variable({value.dtype(), Dims(value.shape())}, weight_copy(value),
+                             std::move(options))) {}
 
 const std::string& Variable::name() const { return weight_of(*this).name; }
 

@@ -2,7 +2,9 @@
 #include <switchyard/initializers.hpp>
 
 #include "config/fields.hpp"
+#include "core/elements.hpp"
 #include "core/random.hpp"
+#include "core/weight_memory.hpp"
 #include "kernels/product.hpp"
 #include "weights/fans.hpp"
 
@@ -21,21 +23,30 @@ struct Settings {
 struct Draw {
   const Settings& settings;
   Dims shape;
-  std::span<double> values;
+  Array& values;  // Real, and zero to begin with.
   std::uint64_t key;
 
+  // Asks for the values in order.
+  template <class ValueAt>
+  void fill(const ValueAt& value_at) const {
+    visit_real(values.dtype(), [&]<class T>(T) {
+      Index position = 0;
+      for (T& value : values.mutable_values<T>()) value = static_cast<T>(value_at(position++));
+    });
+  }
+  void constant(double value) const {
+    fill([&](Index) { return value; });
+  }
   void uniform(double low, double high) const {
-    for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] = low + (high - low) * uniform_at(key, i);
+    fill([&](Index i) { return low + (high - low) * uniform_at(key, i); });
   }
   void normal(double mean, double stddev, bool truncated) const {
     std::uint64_t position = 0;
-    for (double& value : values) {
-      do {
-        value = normal_at(key, position++);
-      } while (truncated && std::abs(value) > 2);
-      value = mean + stddev * value;
-    }
+    fill([&](Index) {
+      double value = normal_at(key, position++);
+      while (truncated && std::abs(value) > 2) value = normal_at(key, position++);
+      return mean + stddev * value;
+    });
   }
   void scaled(double scale, std::string_view mode, std::string_view distribution) const {
     const int rank = shape.rank();
@@ -57,18 +68,17 @@ void draw_orthogonal(const Draw& d) {
   require(d.shape.rank() >= 2, "an orthogonal weight needs at least 2 axes, got shape {}", d.shape);
   const Index rows = d.shape.product(0, d.shape.rank() - 1);
   const Index columns = d.shape.back();
-  d.normal(0, 1, false);
-  std::vector<double> q(d.values.begin(), d.values.end());
+  std::vector<double> q(rows * columns);
+  for (std::size_t i = 0; i < q.size(); ++i) q[i] = normal_at(d.key, i);
   orthonormalize(q.data(), std::max(rows, columns), std::min(rows, columns));
-  for (Index i = 0; i < rows * columns; ++i) {
-    d.values[i] = d.settings.gain * q[rows >= columns ? i : i % columns * rows + i / columns];
-  }
+  d.fill([&](Index i) {
+    return d.settings.gain * q[rows >= columns ? i : i % columns * rows + i / columns];
+  });
 }
 
 void draw_identity(const Draw& d) {
   require(d.shape.rank() == 2, "an identity weight needs 2 axes, got shape {}", d.shape);
-  for (Index i = 0; i < std::min(d.shape[0], d.shape[1]); ++i)
-    d.values[i * d.shape[1] + i] = d.settings.gain;
+  d.fill([&](Index i) { return i / d.shape[1] == i % d.shape[1] ? d.settings.gain : 0; });
 }
 
 void no_fields(Fields& /*f*/, Settings& /*s*/) {}
@@ -116,9 +126,9 @@ struct Kind {
 using D = const Draw&;
 constexpr std::array kinds{
     Kind{"Zeros", no_fields, [](D) {}},
-    Kind{"Ones", no_fields, [](D d) { std::ranges::fill(d.values, 1); }},
+    Kind{"Ones", no_fields, [](D d) { d.constant(1); }},
     Kind{"Constant", [](Fields& f, Settings& s) { f("value", s.value); },
-         [](D d) { std::ranges::fill(d.values, d.settings.value); }},
+         [](D d) { d.constant(d.settings.value); }},
     Kind{"Identity", [](Fields& f, Settings& s) { f("gain", s.gain); }, draw_identity},
     Kind{"RandomNormal", normal_fields,
          [](D d) { d.normal(d.settings.mean, d.settings.stddev, false); }},
@@ -187,10 +197,9 @@ Initializer::Initializer(const std::string& name)
 Array Initializer::operator()(const Shape& shape, DType dtype) const {
   const Kind& kind = kind_named(config_->at("class_name").text());
   const auto settings = read_fields<Settings>(config_->at("config"), kind.fields);
-  Array values = Array::zeros(shape, float64);
-  kind.draw({settings, Dims(shape), values.mutable_values<double>(),
-             settings.seed ? mix(*settings.seed, 0) : next_seed()});
-  return values.astype(dtype);
+  Array values = weight_zeros(shape, is_real(dtype) ? dtype : float64);
+  kind.draw({settings, Dims(shape), values, settings.seed ? mix(*settings.seed, 0) : next_seed()});
+  return is_real(dtype) ? values : values.astype(dtype);
 }
 
 namespace initializers {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/weight_memory.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/denormals.hpp"
 #include "runtime/engine_options.hpp"
@@ -43,15 +44,15 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
   const Array& value = entry.weight->value;
   const Slots slots = settings.rule->slots();
   for (int i = 0; i < slots.count; ++i) {
-    Array& slot = entry.slots.at(i) = Array::zeros(value.shape(), value.dtype());
+    Array& slot = entry.slots.at(i) = weight_zeros(value.shape(), value.dtype());
     if (slots.initial_value == 0) continue;
     visit_real(value.dtype(), [&]<class T>(T) {
       std::ranges::fill(slot.mutable_values<T>(), static_cast<T>(slots.initial_value));
     });
   }
-  if (settings.use_ema) entry.average = value.copy();
+  if (settings.use_ema) entry.average = weight_copy(value);
   if (settings.gradient_accumulation_steps)
-    entry.accumulated = Array::zeros(value.shape(), value.dtype());
+    entry.accumulated = weight_zeros(value.shape(), value.dtype());
   entry.is_allocated = true;
 }
 

@@ -1,0 +1,35 @@
+#include "core/weight_memory.hpp"
+
+#include <sys/mman.h>
+
+#include "core/elements.hpp"
+#include "core/memory.hpp"
+
+namespace switchyard::detail {
+
+struct ArrayAccess {
+  static Array owning(std::shared_ptr<void> memory, const Shape& shape, DType dtype) {
+    Array array = Array::borrow(memory.get(), shape, dtype);
+    array.owner_ = std::move(memory);
+    return array;
+  }
+};
+
+Array weight_zeros(const Shape& shape, DType dtype) {
+  // Below this, whole pages would waste too much.
+  constexpr Index least_mapped_bytes = Index{1} << 16;
+  const Index bytes = shape.size() * bytes_of(dtype);
+  if (bytes < least_mapped_bytes) return Array::zeros(shape, dtype);
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(pages != MAP_FAILED, "out of memory: {} bytes were needed", bytes);
+  ask_for_huge_pages(pages, bytes);
+  return ArrayAccess::owning({pages, [bytes](void* block) { munmap(block, bytes); }}, shape, dtype);
+}
+
+Array weight_copy(const Array& values) {
+  Array copy = weight_zeros(values.shape(), values.dtype());
+  copy_bytes(copy.mutable_data(), values.data(), values.size() * bytes_of(values.dtype()));
+  return copy;
+}
+
+}  // namespace switchyard::detail
