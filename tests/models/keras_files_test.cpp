@@ -2,6 +2,7 @@
 #include <switchyard/datasets.hpp>
 
 #include "files/hdf5.hpp"
+#include "io/files.hpp"
 #include "models/saved_files.hpp"
 
 namespace switchyard::tests {
@@ -57,7 +58,7 @@ TEST(KerasFiles, WeightsAreFoundUnderTheirOlderFolderNames) {
         R"(layers\sequential\layers\dense)"}) {
     detail::Hdf5Writer file;
     file.write(path + "/vars/0", floats({7}, {1, 1}));
-    write_text(folder / "old.weights.h5", file.image());
+    detail::write_file(folder / "old.weights.h5", *file.finish());
     const Sequential model({Input({1}), Layer(Sequential({Dense(1, {.use_bias = false})}))});
     model.load_weights(folder / "old.weights.h5");
     EXPECT_EQ(snapshot(model), std::vector{7.0}) << path;

@@ -4,6 +4,7 @@
 #include <switchyard/layers/recurrent.hpp>
 
 #include "files/hdf5.hpp"
+#include "io/files.hpp"
 #include "models/saved_files.hpp"
 
 namespace switchyard::tests {
@@ -40,7 +41,7 @@ std::string load_into(const Layer& layer, const Shape& row, const Listing& listi
     }
     file.set_text("/", "layer_names", "inner");
     if (!config.empty()) file.set_text("/", "model_config", config);
-    write_text(folder / "weights.h5", file.image());
+    detail::write_file(folder / "weights.h5", *file.finish());
   }
   const std::string warnings = logged([&] { model.load_weights(folder / "weights.h5"); });
   for (std::size_t i = 0; i < wanted.size(); ++i)

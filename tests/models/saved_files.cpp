@@ -24,12 +24,13 @@ Model from_bytes(const std::string& bytes, const LoadOptions& options) {
 }
 
 std::string member_of(const std::string& archive, const char* name) {
-  return detail::Archive(archive).read(name, 1 << 30, "").value_or("");
+  const auto bytes = detail::Archive(detail::borrowed_bytes(archive)).open(name, 1 << 30, "");
+  return bytes ? bytes->part(0, bytes->size()) : "";
 }
 
 std::size_t stored_constants(const std::string& archive) {
   const std::string image = member_of(archive, "model.weights.h5");
-  return detail::Hdf5Reader(image).list("switchyard/constants").size();
+  return detail::Hdf5Reader(detail::borrowed_bytes(image)).list("switchyard/constants").size();
 }
 
 std::string with_member(const std::string& archive, const char* name, const std::string& content) {
@@ -38,9 +39,13 @@ std::string with_member(const std::string& archive, const char* name, const std:
        {"metadata.json", "switchyard.json", "config.json", "model.weights.h5"}) {
     const std::string bytes =
         std::string_view(member) == name ? content : member_of(archive, member);
-    if (!bytes.empty()) members.push_back({member, bytes});
+    if (!bytes.empty()) members.push_back({member, detail::owned_bytes(bytes)});
   }
-  return detail::make_archive(members);
+  std::string result;
+  detail::write_archive(members, [&](detail::Index offset, std::string_view bytes) {
+    result.replace(offset, bytes.size(), bytes);
+  });
+  return result;
 }
 
 std::string edited(const std::string& archive, const std::function<void(detail::Config&)>& edit,

@@ -7,6 +7,7 @@
 #include <iosfwd>
 #include <string>
 #include <switchyard/feed.hpp>
+#include <switchyard/file_options.hpp>
 #include <switchyard/layer.hpp>
 #include <switchyard/predictor.hpp>
 #include <switchyard/training.hpp>
@@ -91,8 +92,9 @@ class Model : public Layer {
 
   /// Writes a `.keras` file with the layers, the weights and all that resumes training exactly. If
   /// it fails or is killed, an earlier file at `path` stays whole. Throws rather than write
-  /// what `load_model` would refuse; see also `save_model`.
+  /// what `load_model` would refuse.
   void save(const std::filesystem::path& path) const;
+  void save(const std::filesystem::path& path, const SaveOptions& options) const;
   /// The weights alone, as Keras's `.weights.h5`.
   void save_weights(const std::filesystem::path& path) const;
   /// From such a file or a whole model's. Throws, and changes nothing, unless every weight fits.

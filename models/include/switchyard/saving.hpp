@@ -8,22 +8,10 @@
 #include <map>
 #include <span>
 #include <string>
+#include <switchyard/file_options.hpp>
 #include <switchyard/model.hpp>
 
 namespace switchyard {
-
-/// A file that passes one of these is refused, with the limit's name, and is never written.
-struct LoadLimits {
-  /// The file, and each member of its archive once unpacked.
-  std::int64_t max_file_bytes = std::int64_t{4} << 30;
-  /// The JSON configuration, which may also hold at most one value for each 16 of these bytes.
-  std::int64_t max_config_bytes = std::int64_t{64} << 20;
-  /// Models, wrappers and branches inside one another.
-  std::int64_t max_nesting = 256;
-  std::int64_t max_layers = 100'000;
-  /// The ops made while building, counting a shared layer once for each call.
-  std::int64_t max_ops = 1'000'000;
-};
 
 struct LoadOptions {
   /// Makes the C++ stand-in for a layer of the file, by the layer's name or else its class name.
@@ -43,12 +31,7 @@ Model load_model(const std::filesystem::path& path, const LoadOptions& options =
 /// The same, from a file's contents. The model does not refer to `bytes` afterwards.
 Model load_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
 
-struct SaveOptions {
-  /// Those that `load_model` will be given.
-  LoadLimits limits{};
-};
-
-/// As `model.save(path)`, which throws rather than write a file beyond the default limits.
+/// The same as `model.save(path, options)`.
 void save_model(const Model& model, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

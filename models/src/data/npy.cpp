@@ -18,11 +18,12 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr char native_order = std::endian::native == std::endian::little ? '<' : '>';
 
 struct Contents {
-  std::string_view dtype;  // Such as "f4".
+  std::string dtype;  // Such as "f4".
   bool is_swapped = false;
   bool is_fortran = false;
   Dims shape;
-  std::string_view data;
+  const Bytes& file;
+  Index data_offset = 0;
 };
 
 std::string_view without_leading(std::string_view text, std::string_view characters) {
@@ -50,19 +51,20 @@ Dims parse_shape(std::string_view text) {
   return shape;
 }
 
-Contents parse(std::string_view file) {
+Contents parse(const Bytes& file) {
   require(!file.starts_with("PK"),
           "is a zip archive, as numpy.savez writes; save each array with numpy.save");
   require(file.starts_with(magic), "is not a .npy file");
   require(file.size() >= 12, "is cut short in its header");
-  const auto byte = [&](std::size_t i) { return std::size_t{static_cast<std::uint8_t>(file[i])}; };
-  const std::size_t version = byte(6);
+  const std::string lead = file.part(0, 12);
+  const auto byte = [&](std::size_t i) { return Index{static_cast<std::uint8_t>(lead[i])}; };
+  const Index version = byte(6);
   require(version >= 1 && version <= 3, "has the unknown format version {}", version);
-  const std::size_t start = version == 1 ? 10 : 12;
-  const std::size_t length =
+  const Index start = version == 1 ? 10 : 12;
+  const Index length =
       byte(8) | byte(9) << 8 | (version == 1 ? 0 : byte(10) << 16 | byte(11) << 24);
   require(length <= file.size() - start, "is cut short in its header");
-  const std::string_view header = file.substr(start, length);
+  const std::string header = file.part(start, length);
 
   const std::string_view descr = value_of(header, "descr");
   require(!descr.starts_with('['), "holds records with named fields, not a plain array");
@@ -73,11 +75,12 @@ Contents parse(std::string_view file) {
   const std::string_view order = value_of(header, "fortran_order");
   require(order.starts_with("True") || order.starts_with("False"),
           "has a damaged fortran_order in its header");
-  return {.dtype = descr.substr(2, end - 2),
+  return {.dtype = std::string(descr.substr(2, end - 2)),
           .is_swapped = descr[1] == (native_order == '<' ? '>' : '<'),
           .is_fortran = order.starts_with("True"),
           .shape = parse_shape(value_of(header, "shape")),
-          .data = file.substr(start + length)};
+          .file = file,
+          .data_offset = start + length};
 }
 
 float from_half(std::uint16_t bits) {
@@ -96,29 +99,57 @@ std::int64_t from_unsigned(std::uint64_t value) {
   return static_cast<std::int64_t>(value);
 }
 
+// The row-major position of each element, in the order of the file.
+class Positions {
+ public:
+  explicit Positions(const Contents& contents)
+      : shape_(contents.is_fortran ? contents.shape : Dims{contents.shape.size()}),
+        strides_(shape_.strides()),
+        index_(Dims::filled(shape_.rank(), 0)) {}
+
+  Index next() {
+    const Index current = position_;
+    for (int axis = 0; axis < shape_.rank(); ++axis) {
+      position_ += strides_[axis];
+      if (++index_[axis] < shape_[axis]) break;
+      position_ -= std::exchange(index_[axis], 0) * strides_[axis];
+    }
+    return current;
+  }
+
+ private:
+  Dims shape_, strides_, index_;
+  Index position_ = 0;
+};
+
+void check_length(const Contents& contents, Index width) {
+  const Index expected = contents.shape.size() * width;
+  const Index found = contents.file.size() - contents.data_offset;
+  require(found >= expected, "is cut short: shape {} needs {} bytes, but there are {}",
+          contents.shape, expected, found);
+  require(found == expected, "has more data than its shape {} needs", contents.shape);
+}
+
 template <class T, class Widen>
 Array decode(const Contents& contents, const Widen& widen) {
-  const Dims& shape = contents.shape;
-  const Index expected = shape.size() * static_cast<Index>(sizeof(T));
-  require(std::ssize(contents.data) >= expected,
-          "is cut short: shape {} needs {} bytes, but there are {}", shape, expected,
-          contents.data.size());
-  require(std::ssize(contents.data) == expected, "has more data than its shape {} needs", shape);
+  check_length(contents, sizeof(T));
   using Target = decltype(widen(T{}));
-  Array array = Array::zeros(shape.to_shape(), dtype_of<Target>);
+  Array array = Array::zeros(contents.shape.to_shape(), dtype_of<Target>);
   const std::span<Target> values = array.mutable_values<Target>();
-  const Dims strides = shape.strides();
-  Dims index = Dims::filled(shape.rank(), 0);
-  Index position = 0;
-  for (Index i = 0; i < array.size(); ++i) {
-    std::array<char, sizeof(T)> bytes;
-    std::memcpy(bytes.data(), contents.data.data() + i * sizeof(T), sizeof(T));
-    if (contents.is_swapped) std::ranges::reverse(bytes);
-    values[contents.is_fortran ? position : i] = widen(std::bit_cast<T>(bytes));
-    for (int axis = 0; contents.is_fortran && axis < shape.rank(); ++axis) {
-      position += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      position -= std::exchange(index[axis], 0) * strides[axis];
+  const Bytes& file = contents.file;
+  if (std::same_as<T, Target> && !contents.is_swapped && !contents.is_fortran) {
+    file.read(contents.data_offset,
+              {static_cast<char*>(array.mutable_data()), values.size_bytes()});
+    return array;
+  }
+  Positions positions(contents);
+  for (Index offset = contents.data_offset; offset < file.size(); offset += part_bytes) {
+    const std::string part = file.part(offset, part_bytes);
+    for (std::size_t i = 0; i < part.size(); i += sizeof(T)) {
+      std::array<char, sizeof(T)> bytes;
+      std::memcpy(bytes.data(), part.data() + i, sizeof(T));
+      if (contents.is_swapped) std::ranges::reverse(bytes);
+      values[positions.next()] = widen(std::bit_cast<T>(bytes));
     }
   }
   return array;
@@ -154,8 +185,8 @@ Array decode(const Contents& contents) {
 }  // namespace
 
 Array read_npy(const std::filesystem::path& path) {
-  const std::string file = read_file(path);
-  return in_context(path.string(), [&] { return decode(parse(file)); });
+  const SharedBytes file = open_file(path);
+  return in_context(path.string(), [&] { return decode(parse(*file)); });
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
@@ -168,12 +199,12 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
   constexpr Index preamble = 10;
   header.resize(round_up(preamble + std::ssize(header) + 1, 64) - preamble, ' ');
   header.back() = '\n';
-  std::string file(magic);
-  file += {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)};
-  file += header;
-  if (array.size() > 0)
-    file.append(static_cast<const char*>(array.data()), array.size() * size_of(dtype));
-  write_file(path, file);
+  std::string lead(magic);
+  lead += {1, 0, static_cast<char>(header.size() & 255), static_cast<char>(header.size() >> 8)};
+  OutputFile file(path);
+  file.append(lead + header);
+  file.append({static_cast<const char*>(array.data()), array.size() * size_of(dtype)});
+  file.commit();
 }
 
 }  // namespace switchyard

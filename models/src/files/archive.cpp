@@ -1,26 +1,21 @@
 #include "files/archive.hpp"
 
-#include <zip.h>
-
 #include <ctime>
+#include <deque>
+
+#include "files/zip_source.hpp"
+#include "io/inflated.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
-
-Source source_of(std::string_view bytes) {
-  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
-  require(source != nullptr, "there is no memory for a zip archive");
-  return source;
-}
-
-zip_t* open(const Source& source, int flags) {
+zip_t* open_on(const ZipSource& source, int flags) {
   zip_error_t error;
   zip_error_init(&error);
   zip_t* archive = zip_open_from_source(source.get(), flags, &error);
   const std::string reason = zip_error_strerror(&error);
   zip_error_fini(&error);
+  if (archive == nullptr) source.rethrow();
   require(archive != nullptr, "the zip archive is truncated or damaged ({})", reason);
   zip_source_keep(source.get());  // The archive releases it too.
   return archive;
@@ -28,63 +23,115 @@ zip_t* open(const Source& source, int flags) {
 
 }  // namespace
 
-Archive::Archive(std::string_view bytes)
-    : archive_(open(source_of(bytes), ZIP_RDONLY | ZIP_CHECKCONS), zip_discard) {}
+struct OpenArchive {
+  explicit OpenArchive(SharedBytes bytes)
+      : source(std::move(bytes)), zip(open_on(source, ZIP_RDONLY | ZIP_CHECKCONS), zip_discard) {}
 
-std::optional<std::string> Archive::read(const char* name, Index limit,
-                                         std::string_view limit_name) const {
-  zip_stat_t status;
-  if (zip_stat(archive_.get(), name, 0, &status) != 0) return std::nullopt;
-  require(limit >= 0 && status.size <= static_cast<zip_uint64_t>(limit),
-          "{} has {} bytes, more than the limit {} = {}", name, status.size, limit_name, limit);
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
-      zip_fopen_index(archive_.get(), status.index, 0), zip_fclose);
-  require(file != nullptr, "cannot unpack {} ({})", name, zip_strerror(archive_.get()));
+  ZipSource source;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> zip;
+};
 
-  // The buffer grows with what arrives, since the declared size may be false. The checksum is
-  // verified only by a read past the end.
-  constexpr std::size_t first_size = std::size_t{16} << 20;
-  std::string bytes;
-  std::size_t filled = 0;
-  while (filled <= status.size) {
-    if (filled == bytes.size())
-      bytes.resize(std::min<std::size_t>(status.size + 1, std::max(first_size, 4 * filled)));
-    const zip_int64_t count = zip_fread(file.get(), bytes.data() + filled, bytes.size() - filled);
-    require(count >= 0, "{} is damaged ({})", name, zip_file_strerror(file.get()));
-    if (count == 0) break;
-    filled += count;
+namespace {
+
+// With ZIP_FL_COMPRESSED, the bytes as they stand in the archive, in any order. Otherwise only
+// `unpack` works.
+class MemberFile final : public Bytes {
+ public:
+  MemberFile(std::shared_ptr<OpenArchive> archive, const zip_stat_t& status, zip_flags_t flags)
+      : archive_(std::move(archive)),
+        status_(status),
+        file_(zip_fopen_index(archive_->zip.get(), status.index, flags), zip_fclose) {
+    if (file_ == nullptr) archive_->source.rethrow();
+    require(file_ != nullptr, "{}", zip_strerror(archive_->zip.get()));
   }
-  require(filled == status.size, "{} is damaged (its size is not the declared one)", name);
-  bytes.resize(filled);
-  return bytes;
+
+  Index size() const override { return static_cast<Index>(status_.comp_size); }
+
+  void read(Index offset, std::span<char> target) const override {
+    check(zip_fseek(file_.get(), offset, SEEK_SET) == 0);
+    check(zip_fread(file_.get(), target.data(), target.size()) == std::ssize(target));
+  }
+
+  // Passes on what arrives, since the declared size may be false. The checksum is verified only by
+  // a read past the end.
+  void unpack(const std::function<void(std::string_view)>& take) const {
+    std::string part(std::min<zip_uint64_t>(status_.size, part_bytes) + 1, '\0');
+    zip_uint64_t total = 0;
+    while (total <= status_.size) {
+      const zip_int64_t count = zip_fread(file_.get(), part.data(), part.size());
+      check(count >= 0);
+      if (count == 0) break;
+      take(std::string_view(part).substr(0, count));
+      total += count;
+    }
+    require(total == status_.size, "its size is not the declared one");
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (succeeded) return;
+    archive_->source.rethrow();
+    fail("{}", zip_file_strerror(file_.get()));
+  }
+
+  std::shared_ptr<OpenArchive> archive_;
+  zip_stat_t status_;
+  std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_;
+};
+
+SharedBytes verified(const std::shared_ptr<OpenArchive>& archive, const zip_stat_t& status) {
+  const MemberFile in_order(archive, status, 0);
+  const auto as_stored = [&] {
+    return std::make_shared<MemberFile>(archive, status, ZIP_FL_COMPRESSED);
+  };
+  if (status.comp_method == ZIP_CM_DEFLATE)
+    return inflated_bytes(as_stored(), static_cast<Index>(status.size), status.crc);
+  if (status.comp_method == ZIP_CM_STORE) {
+    in_order.unpack([](std::string_view) {});
+    return as_stored();
+  }
+  // No other method can start in the middle.
+  std::string whole;
+  in_order.unpack([&](std::string_view part) { whole += part; });
+  return owned_bytes(std::move(whole));
 }
 
-std::string make_archive(const std::vector<ArchiveMember>& members) {
+}  // namespace
+
+Archive::Archive(SharedBytes bytes) : archive_(std::make_shared<OpenArchive>(std::move(bytes))) {}
+
+SharedBytes Archive::open(const char* name, Index limit, std::string_view limit_name) const {
+  zip_stat_t status;
+  if (zip_stat(archive_->zip.get(), name, 0, &status) != 0) return nullptr;
+  require(limit >= 0 && status.size <= static_cast<zip_uint64_t>(limit),
+          "{} has {} bytes, more than the limit {} = {}", name, status.size, limit_name, limit);
+  return in_context(fmt::format("{} is damaged or cannot be unpacked", name),
+                    [&] { return verified(archive_, status); });
+}
+
+Index write_archive(const std::vector<ArchiveMember>& members, const WriteAt& write) {
   constexpr std::time_t fixed_date = 946'728'000;  // 1 January 2000.
-  const Source target = source_of({});
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(open(target, ZIP_TRUNCATE), zip_discard);
+  const ZipSource target(borrowed_bytes({}), write);
+  std::deque<ZipSource> sources;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(open_on(target, ZIP_TRUNCATE),
+                                                         zip_discard);
   const auto check = [&](bool succeeded) {
-    require(succeeded, "cannot make a zip archive ({})", zip_strerror(archive.get()));
+    if (succeeded) return;
+    target.rethrow();
+    fail("cannot make a zip archive ({})", zip_strerror(archive.get()));
   };
   for (const ArchiveMember& member : members) {
-    const Source source = source_of(member.bytes);
-    const zip_int64_t index = zip_file_add(archive.get(), member.name, source.get(), 0);
+    zip_source_t* source = sources.emplace_back(member.bytes).get();
+    const zip_int64_t index = zip_file_add(archive.get(), member.name, source, 0);
     check(index >= 0);
-    zip_source_keep(source.get());
+    zip_source_keep(source);
     check(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
           zip_file_set_mtime(archive.get(), index, fixed_date, 0) == 0);
   }
-  if (zip_close(archive.get()) != 0) check(false);
+  check(zip_close(archive.get()) == 0);
   [[maybe_unused]] const zip_t* freed_by_closing = archive.release();
-
-  zip_stat_t status;
-  require(zip_source_stat(target.get(), &status) == 0 && zip_source_open(target.get()) == 0,
-          "cannot read a new zip archive back");
-  std::string bytes(status.size, '\0');
-  const zip_int64_t count = zip_source_read(target.get(), bytes.data(), bytes.size());
-  zip_source_close(target.get());
-  require(count == std::ssize(bytes), "cannot read a new zip archive back");
-  return bytes;
+  target.rethrow();  // libzip does not look at the result of every write.
+  return target.written_bytes();
 }
 
 }  // namespace switchyard::detail

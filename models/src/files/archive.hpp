@@ -1,38 +1,36 @@
 #pragma once
-// Zip archives in memory.
+// Zip archives, read and written a part at a time.
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <string_view>
+#include <functional>
 #include <vector>
 
-#include "core/dims.hpp"
-
-struct zip;
+#include "io/bytes.hpp"
 
 namespace switchyard::detail {
 
+struct OpenArchive;
+
 class Archive {
  public:
-  static bool recognises(std::string_view bytes) { return bytes.starts_with("PK"); }
-  // `bytes` must outlive the archive.
-  explicit Archive(std::string_view bytes);
+  static bool recognises(const Bytes& bytes) { return bytes.starts_with("PK"); }
+  explicit Archive(SharedBytes bytes);
 
-  // Nothing if there is no such member. Throws if its checksum is wrong, or if it is larger than
-  // `limit`, which has the name `limit_name`.
-  std::optional<std::string> read(const char* name, Index limit, std::string_view limit_name) const;
+  // Null if there is no such member. Throws if its checksum is wrong, or if it is larger than
+  // `limit`, which has the name `limit_name`. The result may outlive the archive.
+  SharedBytes open(const char* name, Index limit, std::string_view limit_name) const;
 
  private:
-  std::shared_ptr<zip> archive_;
+  std::shared_ptr<OpenArchive> archive_;
 };
 
 struct ArchiveMember {
   const char* name;
-  std::string bytes;
+  SharedBytes bytes;
 };
 
-// Uncompressed and with a fixed date, so that equal members give equal bytes.
-std::string make_archive(const std::vector<ArchiveMember>& members);
+using WriteAt = std::function<void(Index offset, std::string_view bytes)>;
+
+// Uncompressed and with a fixed date, so that equal members give equal bytes. Gives their count.
+Index write_archive(const std::vector<ArchiveMember>& members, const WriteAt& write);
 
 }  // namespace switchyard::detail

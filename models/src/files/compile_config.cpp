@@ -1,6 +1,5 @@
 #include "files/compile_config.hpp"
 
-#include "files/optimizer_state.hpp"
 #include "files/values.hpp"
 #include "training/codecs.hpp"
 #include "training/loss.hpp"
@@ -90,8 +89,7 @@ class OutputKeys {
 
 }  // namespace
 
-Config write_compile_config(const Model& model, const std::vector<Place>& places, Hdf5Writer& file,
-                            Config& extra) {
+Config write_compile_config(const Model& model, Config& extra) {
   ModelImpl& impl = impl_of(model);
   Config config = Config::Dict();
   if (impl.training.trainer == nullptr) return config;
@@ -101,7 +99,6 @@ Config write_compile_config(const Model& model, const std::vector<Place>& places
   extra["objective_refusal"] = refusal.empty() ? trainer.objective_refusal : refusal;
   extra["optimizer_refusal"] = trainer.optimizer_refusal;
   config["optimizer"] = written(trainer.options.optimizer);
-  write_optimizer_state(trainer.options.optimizer, places, file, extra);
   // Keras would train on the parts that remain.
   if (extra["objective_refusal"] != "" || extra["optimizer_refusal"] != "")
     extra["compile_config"] = std::exchange(config, Config::Dict());

@@ -1,11 +1,10 @@
 #include "files/hdf5.hpp"
 
-#include <hdf5.h>
-
 #include <mutex>
 #include <utility>
 
 #include "core/elements.hpp"
+#include "files/hdf5_driver.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -67,24 +66,6 @@ hid_t native_type(DType dtype) {
   return dtype == int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_UINT8;
 }
 
-// The library would copy the image twice. These callbacks hand it the caller's bytes instead.
-void lend_image(hid_t access, std::string_view image) {
-  void* bytes = const_cast<char*>(image.data());
-  H5FD_file_image_callbacks_t callbacks{
-      .image_malloc = [](std::size_t, H5FD_file_image_op_t, void* lent) { return lent; },
-      .image_memcpy = [](void*, const void*, std::size_t, H5FD_file_image_op_t,
-                         void* lent) { return lent; },
-      .image_realloc = [](void*, std::size_t, H5FD_file_image_op_t, void*) -> void* {
-        return nullptr;
-      },
-      .image_free = [](void*, H5FD_file_image_op_t, void*) { return 0; },
-      .udata_copy = [](void* lent) { return lent; },
-      .udata_free = [](void*) { return 0; },
-      .udata = bytes};
-  checked(H5Pset_file_image_callbacks(access, &callbacks));
-  checked(H5Pset_file_image(access, bytes, image.size()));
-}
-
 void check_storage(hid_t dataset) {
   const Handle creation(H5Dget_create_plist(dataset));
   require(checked(H5Pget_layout(creation)) != H5D_VIRTUAL &&
@@ -103,21 +84,63 @@ Dims shape_of(hid_t dataset) {
   return shape;
 }
 
+void check_fit(hid_t dataset, const Array& target) {
+  const Dims shape = shape_of(dataset);
+  require(shape == Dims(target.shape()), "the file has shape {}, but the model needs {}", shape,
+          target.shape());
+  const Handle type(H5Dget_type(dataset));
+  const H5T_class_t kind = H5Tget_class(type);
+  const std::size_t width = H5Tget_size(type);
+  // Integers for a float32 weight would be quantized values.
+  require((kind == H5T_FLOAT ? is_real(target.dtype())
+                             : kind == H5T_INTEGER && target.dtype() != float32) &&
+              width <= 8,
+          "the file's element type does not suit {}", target.dtype());
+  require(H5Dget_storage_size(dataset) >= target.size() * width, "its values were never written");
+}
+
+void read_values(hid_t dataset, hid_t memory_space, hid_t file_space, Array& target) {
+  if (target.size() == 0) return;
+  checked(H5Dread(dataset, native_type(target.dtype()), memory_space, file_space, H5P_DEFAULT,
+                  target.mutable_data()));
+  if (target.dtype() == boolean) check_exact(target.data(), uint8, boolean, target.size());
+}
+
+// Reads the block at `start` with the sides `sizes`, in halves if it is large, and keeps nothing.
+void try_block(hid_t dataset, DType dtype, std::vector<hsize_t> start, const Dims& sizes) {
+  if (sizes.size() * bytes_of(dtype) > part_bytes) {
+    int axis = 0;
+    while (sizes[axis] == 1) ++axis;
+    Dims half = sizes;
+    half[axis] /= 2;
+    try_block(dataset, dtype, start, half);
+    start[axis] += half[axis];
+    half[axis] = sizes[axis] - half[axis];
+    return try_block(dataset, dtype, start, half);
+  }
+  const std::vector<hsize_t> counts(sizes.begin(), sizes.end());
+  const Handle space(H5Dget_space(dataset));
+  if (sizes.rank() > 0 && sizes.size() > 0) {
+    checked(
+        H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, counts.data(), nullptr));
+  }
+  Array block = Array::zeros(sizes.to_shape(), dtype);
+  read_values(dataset, Handle(H5Screate_simple(sizes.rank(), counts.data(), nullptr)), space,
+              block);
+}
+
 }  // namespace
 
 class Hdf5File {
  public:
-  // Without an image, a new file.
-  explicit Hdf5File(std::string_view image = {}) {
-    constexpr std::size_t growth = std::size_t{1} << 20;
+  // A new file if `writable`, which is then the same as `bytes`.
+  explicit Hdf5File(SharedBytes bytes, Patchwork* writable = nullptr) : bytes_(std::move(bytes)) {
     const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-    checked(H5Pset_fapl_core(access, growth, false));
-    checked(H5Pset_fclose_degree(access, H5F_CLOSE_STRONG));
-    // Open images with one name would be taken for one file, and the name must not be on disk.
-    const std::string name = fmt::format("/dev/null/{}", static_cast<const void*>(this));
-    if (!image.empty()) lend_image(access, image);
-    handle_ = Handle(image.empty() ? H5Fcreate(name.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access)
-                                   : H5Fopen(name.c_str(), H5F_ACC_RDONLY, access));
+    const Hdf5Storage storage{bytes_.get(), writable};
+    checked(H5Pset_driver(access, driver_, &storage));
+    constexpr const char* name = "/dev/null/weights";  // Never opened.
+    handle_ = Handle(writable != nullptr ? H5Fcreate(name, H5F_ACC_TRUNC, H5P_DEFAULT, access)
+                                         : H5Fopen(name, H5F_ACC_RDONLY, access));
   }
 
   hid_t id() const { return handle_; }
@@ -150,12 +173,14 @@ class Hdf5File {
 
  private:
   QuietAccess access_;
+  SharedBytes bytes_;
+  Handle driver_{register_hdf5_driver()};
   Handle handle_;
 };
 
-Hdf5Reader::Hdf5Reader(std::string_view image) : bytes_(std::ssize(image)) {
-  require(recognises(image), "the weights are not HDF5 data");
-  file_ = std::make_shared<Hdf5File>(image);
+Hdf5Reader::Hdf5Reader(SharedBytes bytes) : bytes_(bytes->size()) {
+  require(recognises(*bytes), "the weights are not HDF5 data");
+  file_ = std::make_shared<Hdf5File>(std::move(bytes));
 }
 
 bool Hdf5Reader::has(const std::string& path) const { return file_->find(path).is_open(); }
@@ -179,22 +204,17 @@ Dims Hdf5Reader::shape(const std::string& path) const {
 void Hdf5Reader::read(const std::string& path, Array& target) const {
   in_context(path, [&] {
     const Handle dataset = file_->dataset(path);
-    const Dims shape = shape_of(dataset);
-    require(shape == Dims(target.shape()), "the file has shape {}, but the model needs {}", shape,
-            target.shape());
-    const Handle type(H5Dget_type(dataset));
-    const H5T_class_t kind = H5Tget_class(type);
-    const std::size_t width = H5Tget_size(type);
-    // Integers for a float32 weight would be quantized values.
-    require((kind == H5T_FLOAT ? is_real(target.dtype())
-                               : kind == H5T_INTEGER && target.dtype() != float32) &&
-                width <= 8,
-            "the file's element type does not suit {}", target.dtype());
-    if (target.size() == 0) return;
-    require(H5Dget_storage_size(dataset) >= target.size() * width, "its values were never written");
-    checked(H5Dread(dataset, native_type(target.dtype()), H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                    target.mutable_data()));
-    if (target.dtype() == boolean) check_exact(target.data(), uint8, boolean, target.size());
+    check_fit(dataset, target);
+    read_values(dataset, H5S_ALL, H5S_ALL, target);
+  });
+}
+
+void Hdf5Reader::rehearse_read(const std::string& path, const Array& target) const {
+  in_context(path, [&] {
+    const Handle dataset = file_->dataset(path);
+    check_fit(dataset, target);
+    const Dims shape(target.shape());
+    try_block(dataset, target.dtype(), std::vector<hsize_t>(shape.rank()), shape);
   });
 }
 
@@ -228,7 +248,9 @@ std::vector<std::string> Hdf5Reader::texts(const std::string& path,
   return texts;
 }
 
-Hdf5Writer::Hdf5Writer() : file_(std::make_shared<Hdf5File>()) {}
+Hdf5Writer::Hdf5Writer()
+    : contents_(std::make_shared<Patchwork>()),
+      file_(std::make_shared<Hdf5File>(contents_, contents_.get())) {}
 
 void Hdf5Writer::write(const std::string& path, const Array& values) {
   const Dims shape(values.shape());
@@ -238,11 +260,13 @@ void Hdf5Writer::write(const std::string& path, const Array& values) {
   checked(H5Pset_create_intermediate_group(links, 1));
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   checked(H5Pset_obj_track_times(creation, false));
-  const hid_t type = native_type(values.dtype());
-  const Handle dataset(
-      H5Dcreate2(file_->id(), path.c_str(), type, space, links, creation, H5P_DEFAULT));
+  // The library only sets their place aside.
+  checked(H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY));
+  checked(H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER));
+  const Handle dataset(H5Dcreate2(file_->id(), path.c_str(), native_type(values.dtype()), space,
+                                  links, creation, H5P_DEFAULT));
   if (values.size() > 0)
-    checked(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+    contents_->place(checked(static_cast<Index>(H5Dget_offset(dataset))), values);
 }
 
 void Hdf5Writer::set_text(const std::string& path, const char* attribute, const std::string& text) {
@@ -256,11 +280,10 @@ void Hdf5Writer::set_text(const std::string& path, const char* attribute, const 
   checked(H5Awrite(handle, type, static_cast<const void*>(&pointer)));
 }
 
-std::string Hdf5Writer::image() const {
+SharedBytes Hdf5Writer::finish() {
   checked(H5Fflush(file_->id(), H5F_SCOPE_GLOBAL));
-  std::string bytes(checked(H5Fget_file_image(file_->id(), nullptr, 0)), '\0');
-  checked(H5Fget_file_image(file_->id(), bytes.data(), bytes.size()));
-  return bytes;
+  file_.reset();
+  return contents_;
 }
 
 }  // namespace switchyard::detail

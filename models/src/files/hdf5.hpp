@@ -1,5 +1,5 @@
 #pragma once
-// HDF5 files in memory. Paths are names joined by slashes; the empty path is the root.
+// HDF5 files. Paths are names joined by slashes; the empty path is the root.
 
 #include <memory>
 #include <string>
@@ -7,19 +7,19 @@
 #include <switchyard/array.hpp>
 #include <vector>
 
-#include "core/dims.hpp"
+#include "io/bytes.hpp"
 
 namespace switchyard::detail {
 
 class Hdf5File;
+class Patchwork;
 
 // Refuses whatever would make the library open another file: links, external or virtual storage,
 // and filters.
 class Hdf5Reader {
  public:
-  static bool recognises(std::string_view bytes) { return bytes.starts_with("\x89HDF\r\n\x1a\n"); }
-  // `image` must outlive the reader.
-  explicit Hdf5Reader(std::string_view image);
+  static bool recognises(const Bytes& bytes) { return bytes.starts_with("\x89HDF\r\n\x1a\n"); }
+  explicit Hdf5Reader(SharedBytes bytes);
 
   Index bytes() const { return bytes_; }
   bool has(const std::string& path) const;
@@ -28,6 +28,8 @@ class Hdf5Reader {
   Dims shape(const std::string& path) const;
   // Fills `target`, after checking that the dataset has its shape and was written.
   void read(const std::string& path, Array& target) const;
+  // Throws wherever `read` would. Takes little memory, and leaves `target` alone.
+  void rehearse_read(const std::string& path, const Array& target) const;
   // An attribute that is a string or a list of them. Empty if there is none.
   std::vector<std::string> texts(const std::string& path, const std::string& attribute) const;
 
@@ -40,12 +42,14 @@ class Hdf5Writer {
  public:
   Hdf5Writer();
 
-  // Makes the groups on the way.
+  // Makes the groups on the way. `values` are shared, not copied, so they must stay as they are.
   void write(const std::string& path, const Array& values);
   void set_text(const std::string& path, const char* attribute, const std::string& text);
-  std::string image() const;
+  // Closes the file.
+  SharedBytes finish();
 
  private:
+  std::shared_ptr<Patchwork> contents_;
   std::shared_ptr<Hdf5File> file_;
 };
 

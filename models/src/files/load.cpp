@@ -36,19 +36,11 @@ int major_version(const std::string& text) {
   return major;
 }
 
-std::string read_limited(const std::filesystem::path& path, const LoadLimits& limits) {
-  std::error_code unknown;
-  const std::uintmax_t size = std::filesystem::file_size(path, unknown);
-  require(unknown || std::cmp_less_equal(size, limits.max_file_bytes),
-          "cannot load {}: it has {} bytes, more than the limit max_file_bytes = {}", path.string(),
-          size, limits.max_file_bytes);
-  return read_file(path, std::max<Index>(limits.max_file_bytes, 0));
-}
-
 // Null if there is no such member.
 Config json_member(const Archive& archive, const char* name, const LoadLimits& limits) {
-  const auto text = archive.read(name, limits.max_config_bytes, "max_config_bytes");
-  return text ? in_context(name, [&] { return parse_json(*text, limits); }) : Config();
+  const SharedBytes text = archive.open(name, limits.max_config_bytes, "max_config_bytes");
+  if (text == nullptr) return {};
+  return in_context(name, [&] { return parse_json(text->part(0, text->size()), limits); });
 }
 
 Config read_extra(const Archive& archive, const LoadLimits& limits) {
@@ -62,10 +54,10 @@ Config read_extra(const Archive& archive, const LoadLimits& limits) {
   return extra;
 }
 
-std::string weights_of(const Archive& archive, const LoadLimits& limits) {
-  auto image = archive.read(weights_member, limits.max_file_bytes, "max_file_bytes");
-  if (!image) fail("the archive has no {}", weights_member);
-  return std::move(*image);
+SharedBytes weights_of(const Archive& archive, const LoadLimits& limits) {
+  SharedBytes bytes = archive.open(weights_member, limits.max_file_bytes, "max_file_bytes");
+  require(bytes != nullptr, "the archive has no {}", weights_member);
+  return bytes;
 }
 
 Description describe_archive(const Archive& archive, const LoadLimits& limits) {
@@ -101,6 +93,11 @@ bool is_stateful(const Config& value) {
                              is_stateful(value.get("layers")) || is_stateful(value.get("layer")));
 }
 
+void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
+  for (const auto& entry : paths)
+    in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
+}
+
 Model build(Description description, const Hdf5Reader& file, const LoadOptions& options) {
   Config& root = description.root;
   const Config& extra = description.extra;
@@ -110,12 +107,8 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
   LayerReader reader(options, {file.bytes(), !extra.is_null() || is_stateful(root)});
   Model model = reader.read_model(root);
   const std::vector<Place> places = places_of(model, reader.folders());
-  for (const auto& [variable, path] :
-       description.is_archive ? find_weights(places, file) : find_named_weights(places, file)) {
-    in_context(variable.name(), [&file, &target = weight_of(variable).value, &from = path] {
-      file.read(from, target);
-    });
-  }
+  read_weights(
+      description.is_archive ? find_weights(places, file) : find_named_weights(places, file), file);
   if (!extra.is_null())
     in_context(extra_member, [&] { read_extra_state(impl_of(model), places, extra); });
   if (!options.compile) return model;
@@ -125,49 +118,47 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
   return model;
 }
 
-void check_kind(std::string_view bytes) {
-  require(!bytes.empty(), "it is empty");
+void check_kind(const Bytes& bytes) {
+  require(bytes.size() > 0, "it is empty");
   require(Archive::recognises(bytes) || Hdf5Reader::recognises(bytes),
           "it is neither a .keras archive nor an HDF5 file");
 }
 
-Model load(std::string_view bytes, const LoadOptions& options) {
+Model load(const SharedBytes& bytes, const LoadOptions& options) {
   const LoadLimits& limits = options.limits;
-  check_kind(bytes);
-  require(std::ssize(bytes) <= limits.max_file_bytes,
-          "it has {} bytes, more than the limit max_file_bytes = {}", bytes.size(),
+  require(bytes->size() <= limits.max_file_bytes,
+          "it has {} bytes, more than the limit max_file_bytes = {}", bytes->size(),
           limits.max_file_bytes);
-  if (Hdf5Reader::recognises(bytes)) {
+  check_kind(*bytes);
+  if (Hdf5Reader::recognises(*bytes)) {
     const Hdf5Reader file(bytes);
     return build(describe_h5(file, limits), file, options);
   }
   const Archive archive(bytes);
   Description description = describe_archive(archive, limits);
-  const std::string image = weights_of(archive, limits);
-  return build(std::move(description), Hdf5Reader(image), options);
+  return build(std::move(description), Hdf5Reader(weights_of(archive, limits)), options);
 }
 
-void load_weights_into(const Model& model, std::string image) {
-  check_kind(image);
+void load_weights_into(const Model& model, SharedBytes bytes) {
+  check_kind(*bytes);
   Survey::Order order = Survey::Order::of_model;
-  if (Archive::recognises(image)) {
-    const std::string bytes = std::move(image);
+  if (Archive::recognises(*bytes)) {
     const Archive archive(bytes);
     if (!read_extra(archive, {}).is_null()) order = Survey::Order::of_saved_graph;
-    image = weights_of(archive, {});
+    bytes = weights_of(archive, {});
   }
-  const Hdf5Reader file(image);
+  const Hdf5Reader file(bytes);
   const std::vector<Place> places = places_of(model, Survey(model, order).folders());
   const bool is_older = has_named_groups(file);
   if (!is_older) refuse_other_layers(places, file);
   const WeightPaths paths =
       is_older ? match_named_weights(places, file) : find_weights(places, file);
-  std::vector<Array> values;
+  // A bad file must change nothing, and there may be no room for a second set of weights.
   for (const auto& entry : paths) {
-    values.push_back(Array::zeros(dims_of(entry.first).to_shape(), entry.first.dtype()));
-    in_context(entry.first.name(), [&] { file.read(entry.second, values.back()); });
+    in_context(entry.first.name(),
+               [&] { file.rehearse_read(entry.second, weight_of(entry.first).value); });
   }
-  for (std::size_t i = 0; i < paths.size(); ++i) paths[i].first.assign(values[i]);
+  read_weights(paths, file);
 }
 
 }  // namespace
@@ -176,20 +167,20 @@ void load_weights_into(const Model& model, std::string image) {
 using namespace detail;
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
-  const std::string bytes = read_limited(path, options.limits);
+  const SharedBytes bytes = open_file(path, options.limits.max_file_bytes);
   return in_context("cannot load " + path.string(), [&] { return load(bytes, options); });
 }
 
 Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
   return in_context("cannot load the model", [&] {
-    return load({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, options);
+    return load(borrowed_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}),
+                options);
   });
 }
 
 void Model::load_weights(const std::filesystem::path& path) const {
-  std::string bytes = read_file(path);
-  in_context("cannot load weights from " + path.string(),
-             [&] { load_weights_into(*this, std::move(bytes)); });
+  const SharedBytes bytes = open_file(path);
+  in_context("cannot load weights from " + path.string(), [&] { load_weights_into(*this, bytes); });
 }
 
 }  // namespace switchyard

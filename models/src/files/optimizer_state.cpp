@@ -94,9 +94,11 @@ void read_variables(const Optimizer& optimizer, const std::vector<Variable>& var
 
 }  // namespace
 
-void write_optimizer_state(const Optimizer& optimizer, const std::vector<Place>& places,
-                           Hdf5Writer& file, Config& extra) {
-  OptimizerState& state = OptimizerState::of(optimizer);
+void write_optimizer_state(const Model& model, const std::vector<Place>& places, Hdf5Writer& file,
+                           Config& extra) {
+  const std::shared_ptr<Trainer>& trainer = impl_of(model).training.trainer;
+  if (trainer == nullptr) return;
+  OptimizerState& state = OptimizerState::of(trainer->options.optimizer);
   std::size_t position = 0;
   file.write(optimizer_path(position++), state.calls);
   if (const LearningRate& rate = state.settings.learning_rate; !rate.is_schedule())

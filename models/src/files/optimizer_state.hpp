@@ -6,8 +6,8 @@
 
 namespace switchyard::detail {
 
-void write_optimizer_state(const Optimizer& optimizer, const std::vector<Place>& places,
-                           Hdf5Writer& file, Config& extra);
+void write_optimizer_state(const Model& model, const std::vector<Place>& places, Hdf5Writer& file,
+                           Config& extra);
 
 struct OptimizerSource {
   const Hdf5Reader& file;

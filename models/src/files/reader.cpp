@@ -3,6 +3,7 @@
 #include <switchyard/input.hpp>
 
 #include "core/random.hpp"
+#include "core/weight_memory.hpp"
 #include "files/json.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
@@ -44,7 +45,7 @@ Array LayerReader::allocate(const WeightOptions& options) {
           "weight \"{}\" has shape {}, but the file has only {} bytes of weights", options.name,
           options.shape, source_.weight_bytes);
   elements_left_ -= size;
-  return source_.is_rehearsal ? Array() : Array::zeros(options.shape, options.dtype);
+  return source_.is_rehearsal ? Array() : weight_zeros(options.shape, options.dtype);
 }
 
 void LayerReader::supply_weights(const Layer& layer) const {

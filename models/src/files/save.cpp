@@ -7,6 +7,7 @@
 #include "files/extra.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
+#include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
 #include "files/weights.hpp"
 #include "files/writer.hpp"
@@ -20,11 +21,12 @@ namespace {
 constexpr const char* metadata = R"({"keras_version": "3.0.0"})";
 
 struct Contents {
-  std::string extra, config, weights;
+  std::string extra, config;
+  SharedBytes weights;
   std::vector<Array> constants;  // Those in `weights`.
 };
 
-Contents contents_of(const Model& model) {
+Contents contents_of(const Model& model, const SaveOptions& options) {
   LayerWriter writer(model);
   Config config = writer.write(model);
   const std::vector<Place> places = places_of(model, writer.survey().folders());
@@ -34,8 +36,9 @@ Contents contents_of(const Model& model) {
   write_weights(places, file);
   std::vector<Array> constants = extract_constants(config);
   extra["constants"] = write_constants(constants, file);
-  config["compile_config"] = write_compile_config(model, places, file, extra);
-  return {to_json(extra), to_json(config), file.image(), std::move(constants)};
+  config["compile_config"] = write_compile_config(model, extra);
+  if (options.include_optimizer) write_optimizer_state(model, places, file, extra);
+  return {to_json(extra), to_json(config), file.finish(), std::move(constants)};
 }
 
 // Only the loader knows how many ops it makes, so it builds the model, without the weights.
@@ -44,25 +47,32 @@ void rehearse_loading(const Contents& contents, const LoadLimits& limits) {
   Config root = in_context(config_member, [&] { return parse_json(contents.config, limits); });
   insert_constants(root, contents.constants);
   const LoadOptions options{.limits = limits};
-  LayerReader(options, {.weight_bytes = std::ssize(contents.weights),
-                        .keeps_batch_size = true,
-                        .is_rehearsal = true})
+  LayerReader(
+      options,
+      {.weight_bytes = contents.weights->size(), .keeps_batch_size = true, .is_rehearsal = true})
       .read_model(root);
 }
 
-std::string archive_of(const Model& model, const LoadLimits& limits) {
-  constexpr const char* refusal = "load_model would refuse it";
-  Contents contents = contents_of(model);
+void save_archive(const Model& model, const std::filesystem::path& path,
+                  const SaveOptions& options) {
+  const std::string context = "cannot save " + path.string();
+  const std::string refusal = context + ": load_model would refuse it";
+  const LoadLimits& limits = options.limits;
+  const auto check_size = [&](const char* subject, Index bytes) {
+    require(bytes <= limits.max_file_bytes,
+            "{}: {} has {} bytes, more than the limit max_file_bytes = {}", refusal, subject, bytes,
+            limits.max_file_bytes);
+  };
+  const Contents contents = in_context(context, [&] { return contents_of(model, options); });
   in_context(refusal, [&] { rehearse_loading(contents, limits); });
-  std::vector<ArchiveMember> members{{metadata_member, metadata}};
-  members.push_back({extra_member, std::move(contents.extra)});
-  members.push_back({config_member, std::move(contents.config)});
-  members.push_back({weights_member, std::move(contents.weights)});
-  std::string bytes = make_archive(members);
-  require(std::ssize(bytes) <= limits.max_file_bytes,
-          "{}: it has {} bytes, more than the limit max_file_bytes = {}", refusal, bytes.size(),
-          limits.max_file_bytes);
-  return bytes;
+  check_size(weights_member, contents.weights->size());
+  const std::vector<ArchiveMember> members{{metadata_member, borrowed_bytes(metadata)},
+                                           {extra_member, borrowed_bytes(contents.extra)},
+                                           {config_member, borrowed_bytes(contents.config)},
+                                           {weights_member, contents.weights}};
+  OutputFile file(path);
+  check_size("it", write_archive(members, std::bind_front(&OutputFile::write_at, &file)));
+  file.commit();
 }
 
 }  // namespace
@@ -74,21 +84,24 @@ void save_model(const Model& model, const std::filesystem::path& path, const Sav
   require(!has_hdf5_extension(path),
           "cannot save {}: models are written as .keras files; see also save_weights",
           path.string());
-  if (!is_chief()) return;
-  write_file(path, in_context("cannot save " + path.string(),
-                              [&] { return archive_of(model, options.limits); }));
+  if (is_chief()) save_archive(model, path, options);
 }
 
 void Model::save(const std::filesystem::path& path) const { save_model(*this, path); }
 
+void Model::save(const std::filesystem::path& path, const SaveOptions& options) const {
+  save_model(*this, path, options);
+}
+
 void Model::save_weights(const std::filesystem::path& path) const {
   if (!is_chief()) return;
-  write_file(path, in_context("cannot save " + path.string(), [&] {
-               Hdf5Writer file;
-               const Survey survey(*this, Survey::Order::of_model);
-               write_weights(places_of(*this, survey.folders()), file);
-               return file.image();
-             }));
+  const SharedBytes bytes = in_context("cannot save " + path.string(), [&] {
+    Hdf5Writer file;
+    const Survey survey(*this, Survey::Order::of_model);
+    write_weights(places_of(*this, survey.folders()), file);
+    return file.finish();
+  });
+  write_file(path, *bytes);
 }
 
 }  // namespace switchyard

@@ -1,16 +1,47 @@
 #pragma once
-// Whole files. Errors name the path and the system's reason.
+// Reading and writing files. Errors name the path and the system's reason.
 
 #include <filesystem>
+#include <limits>
 #include <string>
 #include <string_view>
 
+#include "io/bytes.hpp"
+
 namespace switchyard::detail {
 
-// Writes a temporary file beside `path`, syncs it and renames it, so that an earlier file stays
+std::string read_file(const std::filesystem::path& path);
+// Reads only what is asked for, and throws if the file has been written to since. What has no
+// size, such as a pipe, is read at once, up to `max_bytes`.
+SharedBytes open_file(const std::filesystem::path& path,
+                      Index max_bytes = std::numeric_limits<Index>::max());
+
+// A temporary file beside `path`, which `commit` syncs and renames, so that an earlier file stays
 // whole whatever happens. A device or a pipe is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  // Use one of these two. A pipe cannot go back, so it gets nothing from the second until `commit`.
+  void append(std::string_view bytes);
+  void write_at(Index offset, std::string_view bytes);
+  void commit();
+
+ private:
+  void open_temporary();
+  void flush();
+
+  std::filesystem::path path_, target_, temporary_;
+  int descriptor_ = -1;
+  bool can_seek_ = true;
+  std::string pending_;  // Short writes are gathered.
+  Index pending_offset_ = 0;
+};
+
 void write_file(const std::filesystem::path& path, std::string_view bytes);
-// Throws past `max_bytes`.
-std::string read_file(const std::filesystem::path& path, std::size_t max_bytes = std::string::npos);
+void write_file(const std::filesystem::path& path, const Bytes& bytes);
 
 }  // namespace switchyard::detail
