@@ -6,6 +6,7 @@
 #include "ops/gradients.hpp"
 #include "passes/lowering.hpp"
 #include "passes/optimizing.hpp"
+#include "runtime/preparing.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -62,8 +63,11 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   const std::size_t forward_results = graph.results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);
-  return std::make_shared<const Plan>(std::move(graph), forward_results, std::move(gradients),
-                                      options.engine);
+  const OwnConstants own = options.freezes_variables ? take_constants(graph) : OwnConstants();
+  const auto plan = std::make_shared<Plan>(std::move(graph), forward_results, std::move(gradients),
+                                           options.engine);
+  prepare_steps(*plan, own);
+  return plan;
 }
 
 }  // namespace switchyard::detail

@@ -1,10 +1,12 @@
 #include "graph/evaluate.hpp"
 
+#include "core/weight_memory.hpp"
 #include "kernels/kernel.hpp"
 
 namespace switchyard::detail {
 
 std::optional<Array> evaluate_if_known(const Node& node, Index largest) {
+  constexpr Index least_tuned_size = 4096;
   const OpDef& op = *node.op;
   if (node.types.size() != 1 || op.infer == nullptr || op.has(is_unfoldable | is_random))
     return std::nullopt;
@@ -29,11 +31,15 @@ std::optional<Array> evaluate_if_known(const Node& node, Index largest) {
 
   std::vector<Value*> pointers;
   for (Value& input : inputs) pointers.push_back(&input);
-  Array result = Array::zeros(type.shape.to_shape(), type.dtype);
+  Array result = weight_zeros(type.shape.to_shape(), type.dtype);
   if (result.size() == 0) return result;
   Value output = borrow_value(result);
   Arena arena(false);
-  const RunContext context{.arena = &arena, .threads = &Threads::serial()};
+  // On a whole weight the general kernels would take long, and leave large holes in the heap.
+  std::optional<Threads> lane;
+  if (result.size() >= least_tuned_size) lane.emplace(1);
+  const RunContext context{
+      .arena = &arena, .threads = lane ? &*lane : &Threads::serial(), .tuned = lane.has_value()};
   try {
     Kernel kernel(op, node.attributes, pointers, &output, nullptr, context);
     op.kernel(kernel);

@@ -123,6 +123,10 @@ struct OpDef {
   const Epilogue* epilogue = nullptr;
   // For an op with bodies, in place of the shape rule, the kernel and the gradient.
   const BodyRules* bodies = nullptr;
+  // A bit for each input whose place `prepare` takes. If it gave anything, their data may be null.
+  unsigned prepared_inputs = 0;
+  // Whether two nodes that have those inputs in common can share what `prepare` gives.
+  bool (*prepares_alike)(const Node&, const Node&) = nullptr;
 
   bool has(unsigned flag) const { return (flags & flag) != 0; }
 };

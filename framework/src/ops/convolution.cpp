@@ -200,7 +200,8 @@ constinit const OpDef convolution_op{.name = "convolution",
                                      .row_wise = row_wise_in_first_input,
                                      .decompose = decompose_convolution,
                                      .prepare = pack_kernel,
-                                     .epilogue = &epilogue_in<ConvolutionSpec>};
+                                     .epilogue = &epilogue_in<ConvolutionSpec>,
+                                     .prepared_inputs = 1U << 1};
 
 constinit const OpDef pooled_convolution_op{.name = "pooled_convolution",
                                             .min_inputs = 2,
@@ -212,7 +213,8 @@ constinit const OpDef pooled_convolution_op{.name = "pooled_convolution",
                                             .gradient = convolution_gradient,
                                             .row_wise = row_wise_in_first_input,
                                             .decompose = decompose_pooled,
-                                            .prepare = pack_kernel};
+                                            .prepare = pack_kernel,
+                                            .prepared_inputs = 1U << 1};
 
 }  // namespace
 

@@ -150,7 +150,9 @@ constinit const OpDef dense_op{
     .row_wise = row_wise_in_first_input,
     .decompose = decompose_dense,
     .prepare = pack_weights,
-    .epilogue = &epilogue_in<DenseSpec>};
+    .epilogue = &epilogue_in<DenseSpec>,
+    .prepared_inputs = 1U << 1,
+    .prepares_alike = [](const Node&, const Node&) { return true; }};
 
 }  // namespace
 

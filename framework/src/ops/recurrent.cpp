@@ -59,6 +59,10 @@ bool scans_rows_apart(const Node& node) {
   });
 }
 
+bool have_same_cell(const Node& a, const Node& b) {
+  return a.attributes.as<RecurrentSpec>().cell == b.attributes.as<RecurrentSpec>().cell;
+}
+
 std::shared_ptr<const void> pack_constant_weights(const Node& node) {
   const Node& kernel = node_of(node.inputs[place::kernel]);
   const Node& recurrent_kernel = node_of(node.inputs[place::recurrent_kernel]);
@@ -71,15 +75,18 @@ std::shared_ptr<const void> pack_constant_weights(const Node& node) {
 
 Tensors recurrent_gradient(const Backward& b);
 
-constinit const OpDef recurrent_op{.name = "recurrent",
-                                   .min_inputs = place::tape,
-                                   .outputs = 4,
-                                   .flags = is_internal,
-                                   .infer = infer_recurrent,
-                                   .kernel = recurrent_forward,
-                                   .gradient = recurrent_gradient,
-                                   .row_wise = scans_rows_apart,
-                                   .prepare = pack_constant_weights};
+constinit const OpDef recurrent_op{
+    .name = "recurrent",
+    .min_inputs = place::tape,
+    .outputs = 4,
+    .flags = is_internal,
+    .infer = infer_recurrent,
+    .kernel = recurrent_forward,
+    .gradient = recurrent_gradient,
+    .row_wise = scans_rows_apart,
+    .prepare = pack_constant_weights,
+    .prepared_inputs = 1U << place::kernel | 1U << place::recurrent_kernel,
+    .prepares_alike = have_same_cell};
 
 constinit const OpDef recurrent_gradient_op{.name = "recurrent_gradient",
                                             .min_inputs = place::dc + 1,

@@ -132,7 +132,8 @@ constinit const OpDef transposed_op{
     .kernel = transposed_kernel,
     .gradient = transposed_gradient,
     .row_wise = row_wise_in_first_input,
-    .prepare = pack_constant_kernel<TransposedSpec, reverse_of_transposed, pack_for_backward>};
+    .prepare = pack_constant_kernel<TransposedSpec, reverse_of_transposed, pack_for_backward>,
+    .prepared_inputs = 1U << 1};
 
 }  // namespace
 

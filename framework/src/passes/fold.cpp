@@ -32,7 +32,7 @@ Function freeze_variables(const Function& function) {
   return edited_throughout(function, [&](const Node& node, const Tensors& /*inputs*/) {
     if (!node.is(variable_op)) return Tensors();
     Tensor& copy = copies[node.output()];
-    if (!copy.defined()) copy = make_constant(weight_of(node.output()).value.copy());
+    if (!copy.defined()) copy = make_constant(weight_of(node.output()).value);
     return Tensors{copy};
   });
 }

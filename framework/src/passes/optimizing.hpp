@@ -5,7 +5,8 @@
 
 namespace switchyard::detail {
 
-// Replaces each variable that the graph does not update as a state by a copy of its values.
+// Replaces each variable that the graph does not update as a state by a constant. That shares its
+// values, until the plan takes what it needs of them: see runtime/preparing.hpp.
 Function freeze_variables(const Function& function);
 Function fold_constants(const Function& function);
 // Merges biases, constant scales and activations into the product before them. It comes before

@@ -96,8 +96,11 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads)
   for (const Node* node : plan_->globals) {
     Value& value = values_[plan_->global_slots.find(node)];
     value.present = true;
-    if (!value.is_left_out())
+    if (node->known || node->is(variable_op)) {
       value = borrow_value(node->known ? *node->known : weight_of(node->output()).value);
+    } else if (!value.is_left_out()) {
+      value.set_shape(node->types[0].shape);  // Its readers have it in another form.
+    }
   }
   operands_.reserve(plan_->operands.size());
   for (const int slot : plan_->operands) operands_.push_back(&values_[slot]);

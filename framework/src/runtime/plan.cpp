@@ -91,10 +91,6 @@ class RoutinePlanner {
     if (node.is(add_loss_op))
       plan_.added_loss_count =
           std::max(plan_.added_loss_count, node.attributes.as<AddedLoss>().number + 1);
-    if (plan_.options.tuned && node.op->prepare != nullptr) {
-      if (auto prepared = node.op->prepare(node))
-        step.prepared = plan_.prepared.emplace_back(std::move(prepared)).get();
-    }
     plan_.ops.insert(node.op);
     routine_.is_ordered |= node.op->has(is_pinned);
     if (node.op->bodies != nullptr) {

@@ -40,7 +40,7 @@ struct GateWeights {
                          .n = n(),
                          .k = k(),
                          .a = {a, k()},
-                         .b = matrix(gate),
+                         .b = packed != nullptr ? Matrix<T>{} : matrix(gate),
                          .c = c,
                          .c_stride = n(),
                          .bias = bias,

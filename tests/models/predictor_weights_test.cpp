@@ -1,0 +1,60 @@
+// A Predictor keeps only the forms of its weights that it reads, and shares none with its model.
+#include <switchyard/layers/convolution.hpp>
+#include <switchyard/layers/recurrent.hpp>
+
+#include "support/support.hpp"
+
+namespace switchyard::tests {
+namespace {
+
+void expect_lasting_snapshot(const Model& model, const Array& x) {
+  const Array want = model.predict(x);
+  Predictor predictor = model.predictor({.max_batch_size = x.shape()[0]});
+  for (const Variable& weight : model.weights()) weight.assign(noise(weight.value().shape(), 9));
+  std::ranges::copy(x.values<float>(), predictor.input<float>(0).begin());
+  predictor.run(x.shape()[0]);
+  const Array got = Array::borrow(predictor.output<float>(0).data(), predictor.output_shape(0));
+  EXPECT_TRUE(near(got, want, 1e-4));
+}
+
+TEST(PredictorWeights, MayBeReadInSeveralFormsAtOnce) {
+  const Tensor x = Input({16});
+  const Variable w(noise({16, 16}));
+  const Tensor hidden = ops::tanh(ops::matmul(ops::tanh(ops::matmul(x, w)), w));
+  const Tensor tied = ops::matmul(hidden, ops::transpose(w));
+  const Tensor rows = ops::take(w, ops::argmax(x, 1), 0);
+  const Tensor branch = ops::cond(
+      ops::sum(x, 1) > 0, [&] { return ops::matmul(x, w); },
+      [&] {
+        return ops::take(ops::reshape(w, {256}), ops::argmax(ops::stack({x, -x}, 2), 2), 0);
+      });
+  expect_lasting_snapshot(Model(x, tied + rows + branch), noise({6, 16}));
+}
+
+TEST(PredictorWeights, MayBeAnOutputToo) {
+  const Tensor x = Input({.batch_shape = {16, 16}});
+  const Variable w(noise({16, 16}));
+  expect_lasting_snapshot(Model(x, ops::cond(
+                                       ops::sum(x * x) < 0, [&] { return ops::matmul(x, w); },
+                                       [&]() -> Tensor { return w; })),
+                          noise({16, 16}));
+}
+
+TEST(PredictorWeights, MayServeConvolutionsOfDifferentKinds) {
+  const Tensor x = Input({8, 8, 16});
+  const Variable w(initializers::GlorotUniform()({3, 3, 16, 16}));
+  const Tensor plain = ops::conv(ops::conv(x, w, 1, "same"), w, 1, "same");
+  expect_lasting_snapshot(Model(x, ops::conv(ops::conv(plain, w, 1, "same", 2), w, 2, "same")),
+                          noise({2, 8, 8, 16}));
+}
+
+TEST(PredictorWeights, OfEachKindOfLayerAreItsOwn) {
+  const Layer scan = GRU(8, {.return_sequences = true});
+  const Sequential model({Input({6, 8}), Conv1D(8, 3), BatchNormalization(), DepthwiseConv1D(2),
+                          Conv1DTranspose(8, 2), scan, scan, LayerNormalization(), Dense(3)});
+  expect_lasting_snapshot(model, noise({3, 6, 8}));
+  on_reference_path([&] { expect_lasting_snapshot(model, noise({3, 6, 8})); });
+}
+
+}  // namespace
+}  // namespace switchyard::tests
