@@ -10,6 +10,8 @@ target_link_libraries(switchyard_benchmarks PRIVATE workloads switchyard_models_
   benchmark::benchmark PkgConfig::switchyard_highway)
 
 switchyard_program(first_prediction first_prediction.cpp)
+switchyard_program(attention_step attention_step.cpp)
+switchyard_program(time_model zoo/time_model.cpp)
 
 if(TARGET switchyard_mpi)
   switchyard_program(distributed_benchmark distributed.cpp)

@@ -9,7 +9,8 @@
 #include <csignal>
 #include <ctime>
 #include <switchyard/input.hpp>
-#include <switchyard/layers/core.hpp>
+#include <switchyard/layers.hpp>
+#include <switchyard/ops.hpp>
 #include <switchyard/settings.hpp>
 #include <thread>
 
@@ -126,6 +127,38 @@ void tenfold(benchmark::UserCounters& ratios) {
       heap_of([] { return trained_chain(2000); }) / heap_of([] { return trained_chain(200); });
 }
 
+// A language model whose logits come from its embedding table, or from a Dense of the same size.
+Action predict_words(bool is_tied, int rows) {
+  constexpr int words = 8000;
+  const sy::Tensor ids = sy::Input({.shape = {}, .dtype = sy::int32});
+  const sy::Layer embedding = sy::layers::Embedding(words, 128);
+  const sy::Tensor hidden = sy::layers::Dense(128, "tanh")(embedding(ids));
+  const sy::Model model(
+      ids, is_tied ? sy::ops::matmul(hidden, sy::ops::transpose(embedding.weights()[0]))
+                   : sy::layers::Dense(words, {.use_bias = false})(hidden));
+  return [model, x = integers(rows, words)] {
+    sy::set_num_threads(1);
+    (void)model.predict(x);
+  };
+}
+
+// Small changes to a model, which should cost little.
+void cliffs(benchmark::UserCounters& ratios) {
+  using namespace sy::layers;
+  using Layers = std::vector<sy::Layer>;
+  const auto over_plain = [](const Net& net) {
+    return time_ratio(make_step(net, 128, true, 2), make_step(cnn(), 128, true, 2), 5);
+  };
+  ratios["normalized_cnn_over_plain"] = over_plain(cnn([] {
+    return Layers{BatchNormalization(), ReLU()};
+  }));
+  ratios["leaky_cnn_over_plain"] = over_plain(cnn([] { return Layers{LeakyReLU()}; }));
+  for (const int rows : {1, 32}) {
+    ratios[fmt::format("tied_table_over_dense_{}", rows)] =
+        time_ratio(predict_words(true, rows), predict_words(false, rows), 20);
+  }
+}
+
 void neighbours(benchmark::UserCounters& ratios) {
   const Action two = make_step(mlp(784, 256, 128, 10), 128, true, 2);
   const Action one = make_step(mlp(784, 256, 128, 10), 128, true, 1);
@@ -153,6 +186,7 @@ void scaling(benchmark::State& state, void (*measure)(benchmark::UserCounters&))
 BENCHMARK_CAPTURE(scaling, branches, branches)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, overheads, overheads)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, tenfold, tenfold)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK_CAPTURE(scaling, cliffs, cliffs)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, neighbours, neighbours)->Iterations(1)->Unit(benchmark::kSecond);
 
 }  // namespace

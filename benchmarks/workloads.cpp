@@ -39,10 +39,16 @@ Net routed(Routing routing, int branches, int width) {
           routing, branches};
 }
 
-Net cnn() {
-  return {sy::Sequential({sy::Input({28, 28, 1}), Conv2D(32, 3, {.activation = "relu"}),
-                          MaxPooling2D(2), Conv2D(64, 3, {.activation = "relu"}), MaxPooling2D(2),
-                          Flatten(), Dense(10)})};
+Net cnn(const std::function<std::vector<sy::Layer>()>& finish) {
+  const sy::Sequential model({sy::Input({28, 28, 1})});
+  for (const int filters : {32, 64}) {
+    model.add(Conv2D(filters, 3, {.activation = finish ? "linear" : "relu"}));
+    for (const sy::Layer& layer : finish ? finish() : std::vector<sy::Layer>()) model.add(layer);
+    model.add(MaxPooling2D(2));
+  }
+  model.add(Flatten());
+  model.add(Dense(10));
+  return {model};
 }
 
 Net bilstm() {
@@ -62,6 +68,7 @@ const std::vector<Workload>& workloads() {
   const auto switched = [] { return routed(Routing::per_batch, 8); };
   const auto routed8 = [] { return routed(Routing::per_row, 8); };
   const auto routed64 = [] { return routed(Routing::per_row, 64); };
+  const auto plain_cnn = [] { return cnn(); };
   static const std::vector<Workload> list{
       {"mlp_predict_1", [] { return mlp(64, 128, 128, 10); }},
       {"mlp_predict_256", wide, 256},
@@ -73,9 +80,9 @@ const std::vector<Workload>& workloads() {
       {"routed8_train", routed8, 256, true},
       {"routed64_predict", routed64, 256},
       {"routed64_train", routed64, 256, true},
-      {"cnn_predict_1", cnn},
-      {"cnn_predict_256", cnn, 256},
-      {"cnn_train", cnn, 128, true},
+      {"cnn_predict_1", plain_cnn},
+      {"cnn_predict_256", plain_cnn, 256},
+      {"cnn_train", plain_cnn, 128, true},
       {"bilstm_predict_1", bilstm},
       {"bilstm_train", bilstm, 32, true},
   };

@@ -25,7 +25,8 @@ struct Net {
 
 Net mlp(int features, int first, int second, int classes);
 Net routed(Routing routing, int branches, int width = 128);
-Net cnn();
+// With relu, or with the layers from `finish` after each convolution.
+Net cnn(const std::function<std::vector<sy::Layer>()>& finish = {});
 Net bilstm();
 
 // Uniform int32 values in [0, bound).
