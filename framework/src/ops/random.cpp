@@ -4,6 +4,7 @@
 
 #include "core/random.hpp"
 #include "graph/leaves.hpp"
+#include "kernels/dropout.hpp"
 #include "kernels/kernel.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
@@ -59,24 +60,48 @@ void infer_dropout(Inference& in) {
   same_shape(in);
 }
 
-// The bits at an even position serve it and the next.
+// Drops `count` elements from `first` on.
+void drop(const Kernel& k, const DropoutDraws& draws, Index first, Index count) {
+  visit_real(k.out(0).dtype, [&]<class T>(T) {
+    const T* x = k.in(0).as<T>() + first;
+    T* y = k.out(0).as<T>() + first;
+    draws.for_factors<T>(count, [&](Index i, T factor) { y[i] = x[i] * factor; });
+  });
+}
+
 void dropout_kernel(Kernel& k) {
   const std::uint64_t key = key_of(k);
   const double rate = k.attributes<RandomSpec>().rate;
-  const auto threshold = static_cast<std::uint32_t>(rate * 0x1p32);
-  visit_real(k.out(0).dtype, [&]<class T>(T) {
-    // A table in place of a branch, which would be mispredicted half of the time.
-    const std::array<T, 2> factors{0, static_cast<T>(1 / (1 - rate))};
-    for_each_run(k, 64, [&](Index first, Index position, Index count) {
-      const T* x = k.in(0).as<T>() + first;
-      T* y = k.out(0).as<T>() + first;
-      for (Index i = -(position % 2); i < count; i += 2) {
-        const std::uint64_t bits = mix(key, position + i);
-        if (i >= 0) y[i] = x[i] * factors[static_cast<std::uint32_t>(bits) >= threshold];
-        if (i + 1 < count) y[i + 1] = x[i + 1] * factors[bits >> 32 >= threshold];
-      }
-    });
+  for_each_run(k, 64, [&](Index first, Index position, Index count) {
+    drop(k, {key, position, rate}, first, count);
   });
+}
+
+void row_draws_kernel(Kernel& k) {
+  const std::uint64_t key = key_of(k);
+  const Index rows = k.out(0).shape[0];
+  const bool is_numbered = k.attributes<RandomSpec>().takes_row_numbers;
+  // Each number stands for several rows if they were merged with other axes.
+  const Index merged = is_numbered ? rows / k.in(1).size : rows;
+  for (Index row = 0; row < rows; ++row) {
+    const Index number = is_numbered ? k.in(1).as<int>()[row / merged] : 0;
+    k.out(0).as<RowDraws>()[row] = {static_cast<std::uint32_t>(key),
+                                    static_cast<std::uint32_t>(key >> 32),
+                                    static_cast<std::int32_t>(number * merged + row % merged)};
+  }
+}
+
+struct DropoutBySpec {
+  double rate;
+};
+
+void dropout_by_kernel(Kernel& k) {
+  const Index rows = k.in(0).shape[0];
+  const Index width = k.in(0).size / rows;
+  for (Index row = 0; row < rows; ++row) {
+    const RowDraws& own = k.in(1).as<RowDraws>()[k.in(1).shape[0] == 1 ? 0 : row];
+    drop(k, {own.key(), own.row * width, k.attributes<DropoutBySpec>().rate}, row * width, width);
+  }
 }
 
 constexpr OpDef draw_op(std::string_view name, void (*kernel)(Kernel&)) {
@@ -111,6 +136,36 @@ constinit const OpDef dropout_op{.name = "dropout",
                                  .gradient = dropout_gradient,
                                  .row_wise = always_row_wise};
 
+constinit const OpDef row_draws_op{
+    .name = "row_draws",
+    .max_inputs = 2,
+    .flags = is_random | is_internal,
+    .infer =
+        [](Inference& in) {
+          in.outputs[0].dtype = int32;
+          in.outputs[0].shape = {in.shape_of_rank_at_least(0, 1)[0], RowDraws::size};
+        },
+    .kernel = row_draws_kernel,
+    .gradient = no_gradient,
+    .row_wise = always_row_wise};
+
+constinit const OpDef dropout_by_op{
+    .name = "dropout_by",
+    .min_inputs = 2,
+    .flags = works_in_place | is_internal,
+    .infer =
+        [](Inference& in) {
+          same_shape(in);
+          const Index rows = in.shape(1)[0];
+          require(rows == 1 || compatible(rows, in.shape_of_rank_at_least(0, 1)[0]),
+                  "draws for {} rows do not fit shape {}", rows, in.shape(0));
+        },
+    .kernel = dropout_by_kernel,
+    .gradient = dropout_gradient,
+    .row_wise = [](const Node& node) {
+      return has_rows(node.inputs[1]) || dims_of(node.inputs[1])[0] == 1;
+    }};
+
 RandomSpec seeded(std::optional<std::int64_t> seed) {
   return {.has_seed = seed.has_value(), .seed = seed.value_or(0)};
 }
@@ -133,7 +188,17 @@ Tensors draw_for_rows(const Node& node, Tensors inputs, const Tensor& row_number
   return apply_multi(*node.op, std::move(inputs), std::move(spec));
 }
 
-OpList random_ops() { return {&random_uniform_op, &random_normal_op, &dropout_op}; }
+Tensor row_draws(const Tensor& like, std::optional<std::int64_t> seed) {
+  return apply(row_draws_op, {like}, seeded(seed));
+}
+
+Tensor dropout_by(const Tensor& draws, const Tensor& x, double rate) {
+  return apply(dropout_by_op, {x, draws}, DropoutBySpec{rate});
+}
+
+OpList random_ops() {
+  return {&random_uniform_op, &random_normal_op, &dropout_op, &row_draws_op, &dropout_by_op};
+}
 
 }  // namespace detail
 

@@ -38,4 +38,9 @@ struct RandomSpec {
 // A random op on other inputs, which hold some of its rows: those at the positions `row_numbers`.
 Tensors draw_for_rows(const Node& node, Tensors inputs, const Tensor& row_numbers);
 
+// A dropout in two halves, so that a fused op can hold the second without being random itself. The
+// first gives a RowDraws for each row of `like`.
+Tensor row_draws(const Tensor& like, std::optional<std::int64_t> seed);
+Tensor dropout_by(const Tensor& draws, const Tensor& x, double rate);
+
 }  // namespace switchyard::detail

@@ -6,7 +6,7 @@ const OpList& all_ops() {
   // Never destroyed, so that a static destructor can load a model.
   static const OpList& all = *[] {
     auto* list = new OpList;
-    for (const auto family : {binary_ops,
+    for (const auto family : {attention_ops, binary_ops,
                               broadcast_ops,
                               control_flow_ops,
                               convolution_ops,

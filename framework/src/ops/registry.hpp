@@ -12,6 +12,7 @@ const OpList& all_ops();
 const OpDef* find_op(std::string_view name);
 
 // One list for each family.
+OpList attention_ops();
 OpList binary_ops();
 OpList broadcast_ops();
 OpList control_flow_ops();

@@ -5,6 +5,7 @@
 
 #include "base/families.hpp"
 #include "base/shapes.hpp"
+#include "ops/attention.hpp"
 #include "ops/internal.hpp"
 #include "weights/fans.hpp"
 
@@ -156,29 +157,24 @@ class AttentionImpl : public BuiltinLayer {
             "the query {}, value {} and key {} must have one rank, and the last two the same steps",
             dims_of(query), dims_of(value), dims_of(key));
     const std::vector<int> axes = attention_axes(query.rank());
-    const int count = static_cast<int>(axes.size());
-    const Subscripts letters(query.rank() + 1, axes);
-
-    const Tensor queries = query_(query) * (1 / std::sqrt(static_cast<double>(key_dim_)));
-    Tensor scores = ops::einsum(letters.query + "," + letters.source + "->" + letters.scores,
-                                {queries, key_(key)});
-    Tensor mask = combined_mask(inputs, options);
-    while (mask.defined() && mask.rank() < scores.rank())
-      mask = ops::expand_dims(mask, std::max(0, mask.rank() - 2 * count));
-    std::vector<int> attended(count);
-    std::iota(attended.begin(), attended.end(), -count);
-    scores = softmax_over(mask.defined() ? ops::where(mask, scores, -1e9) : scores, attended);
-    // Otherwise Keras lets a query with nothing to attend to average all values.
-    if (mask.defined() &&
-        (options_.dropout > 0 || options.return_attention_scores || query.rank() != 3))
-      scores = ops::where(mask, scores, 0);
-
+    const AttentionSpec spec = spec_for(options);
+    // The projections draw their first weights in this order.
+    const Tensor queries = query_(query);
+    const Tensor keys = key_(key);
     const Tensor gate = options_.use_gate ? gate_(query) : Tensor();
-    const Tensor heads = ops::einsum(letters.scores + "," + letters.source + "->" + letters.query,
-                                     {dropped(scores), value_(value)});
-    Tensors outputs{with_mask(output_(gate.defined() ? heads * gate : heads),
-                              mask_for(query, options.query_mask))};
-    if (options.return_attention_scores) outputs.push_back(scores);
+    const AttentionInputs projected{queries, keys, value_(value), masks_for(inputs, options),
+                                    options_.seed};
+    const bool is_masked = !projected.masks.empty() || spec.behind != AttentionSpec::unlimited ||
+                           spec.ahead != AttentionSpec::unlimited;
+    const bool is_one_sequence =
+        query.rank() == 3 ||
+        (!is_masked && std::ssize(axes) == query.rank() - 2 && std::ranges::is_sorted(axes));
+    Tensors outputs = is_one_sequence && !options.return_attention_scores
+                          ? Tensors{fused(spec, projected)}
+                          : with_scores(spec, projected, axes);
+    outputs[0] = with_mask(output_(gate.defined() ? outputs[0] * gate : outputs[0]),
+                           mask_for(query, options.query_mask));
+    outputs.resize(options.return_attention_scores ? 2 : 1);
     return outputs;
   }
 
@@ -219,32 +215,92 @@ class AttentionImpl : public BuiltinLayer {
     return axes;
   }
 
-  // Undefined if every query may attend to every value.
-  Tensor combined_mask(const Tensors& inputs, const CallOptions& options) const {
-    Tensor all;
-    const auto add = [&](const Tensor& mask) { all = all.defined() ? all & mask : mask; };
+  AttentionSpec spec_for(const CallOptions& options) const {
+    AttentionSpec spec{.scale = 1 / std::sqrt(static_cast<double>(key_dim_))};
+    if (options_.sliding_window)
+      spec.behind = spec.ahead = std::min(*options_.sliding_window - 1, AttentionSpec::unlimited);
+    if (options.use_causal_mask) spec.ahead = 0;
+    // As in Keras, where that depends on which of its two implementations runs.
+    spec.blind_queries_average = options_.dropout == 0;
+    return spec;
+  }
+
+  // They broadcast against each other, and end in the axes of the queries and the keys.
+  static Tensors masks_for(const Tensors& inputs, const CallOptions& options) {
+    Tensors masks;
     const auto add_along = [&](const Tensor& mask, int new_axis) {
-      if (mask.defined()) add(ops::expand_dims(mask, new_axis));
+      if (mask.defined()) masks.push_back(ops::expand_dims(mask, new_axis));
     };
     add_along(mask_for(inputs[0], options.query_mask), -1);
     add_along(mask_for(inputs[1], options.value_mask), -2);
     if (inputs.size() == 3 || options.key_mask.defined())
       add_along(mask_for(inputs.back(), options.key_mask), -2);
-    if (options.use_causal_mask || options_.sliding_window) {
-      const Tensor distance =
-          ops::expand_dims(ops::arange(dim(inputs[0], 1)), 1) - ops::arange(dim(inputs[1], 1));
-      if (options.use_causal_mask) add(distance >= 0);
-      if (options_.sliding_window) add(ops::abs(distance) < *options_.sliding_window);
-    }
-    if (options.attention_mask.defined()) add(cast_to(options.attention_mask, boolean));
-    return all;
+    if (options.attention_mask.defined()) masks.push_back(cast_to(options.attention_mask, boolean));
+    return masks;
   }
 
-  Tensor dropped(const Tensor& scores) const {
-    if (options_.dropout == 0) return scores;
-    return ops::cond(
-        ops::training(), [&] { return ops::dropout(scores, options_.dropout, options_.seed); },
-        [&] { return scores; });
+  // Gives masks the rank of the scores, with the new axes in front of the attended ones.
+  static Tensors aligned(Tensors masks, int scores_rank, int attended_axes) {
+    int rank = 0;
+    for (const Tensor& mask : masks) rank = std::max(rank, mask.rank());
+    for (Tensor& mask : masks) {
+      while (mask.rank() < rank) mask = ops::expand_dims(mask, 0);
+      while (mask.rank() < scores_rank)
+        mask = ops::expand_dims(mask, std::max(0, mask.rank() - 2 * attended_axes));
+    }
+    return masks;
+  }
+
+  // Merges the axes between the rows and the heads.
+  static Tensor as_sequence(const Tensor& x) {
+    if (x.rank() == 4) return x;
+    Tensor steps = dim(x, 1);
+    for (int axis = 2; axis < x.rank() - 2; ++axis) steps = steps * dim(x, axis);
+    return ops::reshape(x, {dim(x, 0), steps, x.shape()[-2], x.shape()[-1]});
+  }
+
+  Tensor fused(const AttentionSpec& spec, const AttentionInputs& projected) const {
+    const AttentionInputs inputs{as_sequence(projected.query), as_sequence(projected.key),
+                                 as_sequence(projected.value), aligned(projected.masks, 4, 1),
+                                 projected.dropout_seed};
+    AttentionSpec dropping = spec;
+    dropping.dropout = options_.dropout;
+    const Tensor heads = with_dropout([&] { return attention(dropping, inputs); },
+                                      [&] { return attention(spec, inputs); });
+    if (projected.query.rank() == 4) return heads;
+    ops::Extents shape = extents_of(projected.query);
+    shape.front() = dim(heads, 0);
+    shape.back() = heads.shape()[-1];
+    return ops::reshape(heads, shape);
+  }
+
+  // The heads and the scores, over any axes.
+  Tensors with_scores(const AttentionSpec& spec, const AttentionInputs& projected,
+                      const std::vector<int>& axes) const {
+    const int count = static_cast<int>(axes.size());
+    const Subscripts letters(projected.query.rank(), axes);
+    Tensor scores = ops::einsum(letters.query + "," + letters.source + "->" + letters.scores,
+                                {projected.query * spec.scale, projected.key});
+    Tensors masks = projected.masks;
+    const Tensor band = attention_band(spec, dim(projected.query, 1), dim(projected.key, 1));
+    if (band.defined()) masks.push_back(band);
+    Tensor mask;
+    for (const Tensor& one : aligned(masks, scores.rank(), count))
+      mask = mask.defined() ? mask & one : one;
+    std::vector<int> attended(count);
+    std::iota(attended.begin(), attended.end(), -count);
+    scores = softmax_over(mask.defined() ? ops::where(mask, scores, -1e9) : scores, attended);
+    if (mask.defined()) scores = ops::where(mask, scores, 0);
+    const Tensor dropped =
+        with_dropout([&] { return ops::dropout(scores, options_.dropout, options_.seed); },
+                     [&] { return scores; });
+    return {ops::einsum(letters.scores + "," + letters.source + "->" + letters.query,
+                        {dropped, projected.value}),
+            scores};
+  }
+
+  Tensor with_dropout(const auto& dropping, const auto& plain) const {
+    return options_.dropout == 0 ? plain() : ops::cond(ops::training(), dropping, plain);
   }
 
   Index num_heads_, key_dim_;

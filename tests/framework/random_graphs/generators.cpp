@@ -300,6 +300,13 @@ std::vector<Generator> random_and_effect_generators() {
       {"random_uniform",
        [](const Operands& o) { return o.a * (random_uniform(shape(o.a), o.parts.dtype) + 0.5); },
        is_random},
+      {"attention with dropout",
+       [](const Operands& o) {
+         const Layer attention =
+             o.layer([] { return MultiHeadAttention(2, 3, {.dropout = 0.25, .sliding_window = 2}); });
+         return o.flat(attention(tanh(o.sequence(o.a)), o.masked(o.b)));
+       },
+       is_random | needs_float32},
       {"LSTM with dropout",
        [](const Operands& o) {
          return recurrent(o, [&] {
