@@ -21,6 +21,18 @@ OpCase second_derivative(std::string name, Tensor (*normalize)(In)) {
           random_inputs({5, 3})};
 }
 
+using Ending = Tensor (*)(const Tensor&);
+
+OpCase fused(const std::string& name, const Shape& shape, Ending ending) {
+  return {"batch normalization with " + name,
+          [ending](In in) { return ending(by_batch(in)); },
+          random_inputs(shape),
+          {},
+          1,
+          true,
+          4};
+}
+
 const AddOpCases cases([] {
   const Array x = floats({1, 10, 3, 30}, {2, 2});
   return std::vector<OpCase>{
@@ -44,6 +56,24 @@ const AddOpCases cases([] {
        1},
       {"batch normalization on two threads", by_batch, random_inputs({3, 200, 75}), {}, 1, true, 4},
       {"layer normalization on two threads", by_layer, random_inputs({3, 200, 75}), {}, 1, true, 4},
+      {"batch normalization of few channels",
+       by_batch,
+       random_inputs({2, 9001, 3}),
+       {},
+       1,
+       true,
+       2},
+      {"layer normalization of long rows", by_layer, random_inputs({5, 4111}), {}, 1, true, 2},
+      fused("relu", {7, 130}, [](const Tensor& z) { return relu(z); }),
+      fused("a cap", {3, 11, 5}, [](const Tensor& z) { return minimum(relu(z), 0.7); }),
+      fused("a leak", {3, 11, 24}, [](const Tensor& z) { return leaky_relu(z, 0.2); }),
+      fused("pooling", {2, 7, 8, 19},
+            [](const Tensor& z) {
+              return max_pool(z, {2, 3});
+            }),
+      fused("pooled steps", {2, 11, 3}, [](const Tensor& z) { return relu(max_pool(z, 3)); }),
+      fused("all, on two threads", {3, 31, 29, 32},
+            [](const Tensor& z) { return max_pool(minimum(leaky_relu(z, 0.1), 1.5), 2); }),
       second_derivative("batch normalization, twice differentiated", by_batch),
       second_derivative("layer normalization, twice differentiated", by_layer),
   };

@@ -19,8 +19,8 @@ const Dims& shape_of_rank_four(const Inference& in, int i, const char* name) {
 
 void check_spec(const AttentionSpec& spec) {
   const auto is_reach = [](Index steps) { return steps >= 0 && steps <= AttentionSpec::unlimited; };
-  require(is_reach(spec.behind) && is_reach(spec.ahead), "cannot reach {} steps behind and {} ahead",
-          spec.behind, spec.ahead);
+  require(is_reach(spec.behind) && is_reach(spec.ahead),
+          "cannot reach {} steps behind and {} ahead", spec.behind, spec.ahead);
   require(spec.dropout >= 0 && spec.dropout < 1, "dropout must be in [0, 1), got {}", spec.dropout);
   require(spec.dropout == 0 || !spec.blind_queries_average,
           "with dropout, a query that sees no key can only give zeros");
@@ -116,7 +116,8 @@ class Primitives {
   Tensor summed_over_group(const Tensor& x) const {
     if (group_ == 1) return x;
     const Dims& shape = dims_of(x);
-    return ops::sum(ops::reshape(x, {dim(x, 0), dim(x, 1), shape[2] / group_, group_, shape[3]}), 3);
+    return ops::sum(ops::reshape(x, {dim(x, 0), dim(x, 1), shape[2] / group_, group_, shape[3]}),
+                    3);
   }
   Tensor masked(const Tensor& x, double hidden) const {
     return mask_.defined() ? ops::where(mask_, x, hidden) : x;

@@ -1,12 +1,13 @@
 // Batch and layer normalization, each as one op. Inputs are (x, gamma, beta).
-#include "kernels/normalization.hpp"
+#include "ops/normalization.hpp"
 
 #include <numeric>
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
 #include "kernels/accumulate.hpp"
-#include "kernels/kernel.hpp"
+#include "kernels/batch_normalization.hpp"
+#include "kernels/normalization.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/promotion.hpp"
@@ -92,10 +93,10 @@ void general_gradient(Kernel& k, bool by_column) {
     const double slope = line.average([&](Index at) { return scaled(at) * standard(at); });
     for (Index i = 0; i < line.count; ++i) {
       const Index at = line[i];
-      k.out(0).as<T>()[at] =
-          static_cast<T>((scaled(at) - shift - standard(at) * slope) / deviation);
       dgamma[at % channels] += dy[at] * standard(at);
       dbeta[at % channels] += dy[at];
+      k.out(0).as<T>()[at] =
+          static_cast<T>((scaled(at) - shift - standard(at) * slope) / deviation);
     }
   });
   narrow_into(k.out(1), dgamma);
@@ -132,60 +133,29 @@ const double* sum_over_rows(Kernel& k, const Table& t, const Body& body) {
   return totals;
 }
 
-const double* column_moments(Kernel& k, const Table& t, Centered a, Centered b) {
-  return sum_over_rows(k, t, [&](Index first, Index rows, float* sums) {
-    add_column_moments({a.values + first, a.center}, {b.values + first, b.center}, rows, t.channels,
-                       sums);
-  });
-}
-
 float epsilon_of(const Kernel& k) {
   return static_cast<float>(k.attributes<NormalizationSpec>().epsilon);
 }
 
-void tuned_batch_normalization(Kernel& k) {
+BatchNormalizing batch_operands(const Kernel& k, const Value& mean, const Value& variance) {
   const Table t(k.in(0));
-  const float* x = k.in(0).as<float>();
-  auto* mean = k.out(1).as<float>();
-  auto* variance = k.out(2).as<float>();
-  auto* factors = k.scratch<float>(t.channels);
-  const auto count = static_cast<double>(std::max<Index>(t.rows, 1));
-  const double* sums = column_moments(k, t, {x}, {x});
-  for (Index j = 0; j < t.channels; ++j) mean[j] = static_cast<float>(sums[j] / count);
-  sums = column_moments(k, t, {x, mean}, {x, mean});
-  for (Index j = 0; j < t.channels; ++j) {
-    variance[j] = static_cast<float>(sums[t.channels + j] / count);
-    factors[j] = k.in(1).as<float>()[j] / std::sqrt(variance[j] + epsilon_of(k));
-  }
-  for_rows(k, t, [&](Index first, Index rows) {
-    combine_columns({x + first, mean}, factors, k.in(2).as<float>(), nullptr, nullptr, rows,
-                    t.channels, k.out(0).as<float>() + first);
-  });
+  return {.tiling = {.images = t.rows, .channels = t.channels},
+          .epsilon = epsilon_of(k),
+          .x = k.in(0).as<float>(),
+          .gamma = k.in(1).as<float>(),
+          .mean = mean.as<float>(),
+          .variance = variance.as<float>()};
 }
 
-void tuned_batch_gradient(Kernel& k) {
-  const Table t(k.in(0));
-  const float* x = k.in(0).as<float>();
-  const float* dy = k.in(2).as<float>();
-  const float* mean = k.in(3).as<float>();
-  auto* dy_factors = k.scratch<float>(3 * t.channels);
-  float* x_factors = dy_factors + t.channels;
-  float* shifts = x_factors + t.channels;
-  const auto count = static_cast<float>(std::max<Index>(t.rows, 1));
-  const double* sums = column_moments(k, t, {dy}, {x, mean});
-  for (Index j = 0; j < t.channels; ++j) {
-    const float inverse = 1 / std::sqrt(k.in(4).as<float>()[j] + epsilon_of(k));
-    const float dgamma = k.out(1).as<float>()[j] =
-        static_cast<float>(sums[t.channels + j] * inverse);
-    const float dbeta = k.out(2).as<float>()[j] = static_cast<float>(sums[j]);
-    dy_factors[j] = k.in(1).as<float>()[j] * inverse;
-    x_factors[j] = -dy_factors[j] * inverse * dgamma / count;
-    shifts[j] = -dy_factors[j] * dbeta / count;
-  }
-  for_rows(k, t, [&](Index first, Index rows) {
-    combine_columns({x + first, mean}, x_factors, shifts, dy + first, dy_factors, rows, t.channels,
-                    k.out(0).as<float>() + first);
-  });
+void tuned_batch_forward(Kernel& k) {
+  BatchNormalizing operands = batch_operands(k, k.out(1), k.out(2));
+  operands.beta = k.in(2).as<float>();
+  tuned_batch_normalization(k, operands, k.out(0).as<float>());
+}
+
+void tuned_batch_backward(Kernel& k) {
+  tuned_batch_gradient(k, batch_operands(k, k.in(3), k.in(4)), k.in(2).as<float>(),
+                       {k.out(0).as<float>(), k.out(1).as<float>(), k.out(2).as<float>()});
 }
 
 LayerRows layer_rows(const Kernel& k, Index first, Index rows) {
@@ -210,14 +180,13 @@ void tuned_layer_gradient(Kernel& k) {
 
 template <bool by_column>
 void normalization_kernel(Kernel& k) {
-  if (k.tuned_float())
-    return (by_column ? tuned_batch_normalization : tuned_layer_normalization)(k);
+  if (k.tuned_float()) return (by_column ? tuned_batch_forward : tuned_layer_normalization)(k);
   visit_real(k.in(0).dtype, [&]<class T>(T) { general_normalization<T>(k, by_column); });
 }
 
 void gradient_kernel(Kernel& k) {
   const bool by_column = k.attributes<NormalizationSpec>().by_column;
-  if (k.tuned_float()) return (by_column ? tuned_batch_gradient : tuned_layer_gradient)(k);
+  if (k.tuned_float()) return (by_column ? tuned_batch_backward : tuned_layer_gradient)(k);
   visit_real(k.in(0).dtype, [&]<class T>(T) { general_gradient<T>(k, by_column); });
 }
 
@@ -297,7 +266,7 @@ constinit const OpDef normalization_gradient_op{.name = "normalization_gradient"
                                                 .min_inputs = 3,
                                                 .max_inputs = 5,
                                                 .outputs = 3,
-                                                .flags = is_internal,
+                                                .flags = is_internal | works_in_place,
                                                 .infer = infer_gradient,
                                                 .kernel = gradient_kernel,
                                                 .row_wise = never_row_wise,
@@ -325,6 +294,7 @@ constinit const OpDef batch_normalization_op{.name = "batch_normalization",
 constinit const OpDef layer_normalization_op{
     .name = "layer_normalization",
     .min_inputs = 3,
+    .flags = works_in_place,
     .saved = &saved_as<NormalizationSpec>,
     .infer = infer_normalization,
     .kernel = normalization_kernel<false>,
@@ -357,6 +327,11 @@ Tensor normalized_over(const Tensor& x, const Tensor& gamma, const Tensor& beta,
 }
 
 }  // namespace
+
+std::optional<double> batch_normalization_epsilon(const Node& node) {
+  if (!node.is(batch_normalization_op)) return {};
+  return node.attributes.as<NormalizationSpec>().epsilon;
+}
 
 OpList normalization_ops() {
   return {&batch_normalization_op, &layer_normalization_op, &normalization_gradient_op};

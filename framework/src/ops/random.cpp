@@ -162,9 +162,10 @@ constinit const OpDef dropout_by_op{
         },
     .kernel = dropout_by_kernel,
     .gradient = dropout_gradient,
-    .row_wise = [](const Node& node) {
-      return has_rows(node.inputs[1]) || dims_of(node.inputs[1])[0] == 1;
-    }};
+    .row_wise =
+        [](const Node& node) {
+          return has_rows(node.inputs[1]) || dims_of(node.inputs[1])[0] == 1;
+        }};
 
 RandomSpec seeded(std::optional<std::int64_t> seed) {
   return {.has_seed = seed.has_value(), .seed = seed.value_or(0)};

@@ -6,12 +6,14 @@ const OpList& all_ops() {
   // Never destroyed, so that a static destructor can load a model.
   static const OpList& all = *[] {
     auto* list = new OpList;
-    for (const auto family : {attention_ops, binary_ops,
+    for (const auto family : {attention_ops,
+                              binary_ops,
                               broadcast_ops,
                               control_flow_ops,
                               convolution_ops,
                               dense_ops,
                               effect_ops,
+                              fused_normalization_ops,
                               gather_ops,
                               gradient_ops,
                               matmul_ops,

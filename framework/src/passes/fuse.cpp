@@ -5,6 +5,7 @@
 #include "ops/epilogue.hpp"
 #include "ops/images.hpp"
 #include "ops/internal.hpp"
+#include "passes/fuse_normalization.hpp"
 #include "passes/optimizing.hpp"
 
 namespace switchyard::detail {
@@ -24,6 +25,8 @@ class Fuser {
 
   Tensor fuse(const Node& node, const Tensors& inputs) const {
     if (Tensor dense = as_dense(node, inputs); dense.defined()) return dense;
+    if (Tensor fused = as_fused_normalization(node, inputs, ordering_, uses_); fused.defined())
+      return fused;
     if (inputs.size() == 1 && is_only_use(node.inputs[0])) {
       if (Tensor pooled = as_pooled_convolution(node, inputs[0]); pooled.defined()) return pooled;
     }

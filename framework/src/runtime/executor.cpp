@@ -226,16 +226,19 @@ void Executor::infer_shapes(const Step& step, Arena& arena) {
 void Executor::place_outputs(const Step& step, const Frame& frame) {
   Value& first = values_[step.outputs.first];
   if (step.op->has(is_view)) return share_memory(first, *operands_[step.inputs.first]);
+  std::span outputs = step.outputs.of(values_);
   if (step.op->has(works_in_place)) {
     for (const int slot : step.releases.of(plan_->releases)) {
       const Value& dying = values_[slot];
       if (slot != step.outputs.first && dying.block != nullptr && Arena::is_unique(dying.block) &&
           dying.dtype == first.dtype && dying.size == first.size) {
-        return share_memory(first, dying);
+        share_memory(first, dying);
+        outputs = outputs.subspan(1);
+        break;
       }
     }
   }
-  for (Value& output : step.outputs.of(values_)) {
+  for (Value& output : outputs) {
     output.present = true;
     if (!output.is_left_out()) allocate_value(output, *frame.arena);
   }

@@ -1,3 +1,5 @@
+#include "ops/attention.hpp"
+
 #include <cmath>
 #include <numeric>
 #include <switchyard/layers/attention.hpp>
@@ -5,7 +7,6 @@
 
 #include "base/families.hpp"
 #include "base/shapes.hpp"
-#include "ops/attention.hpp"
 #include "ops/internal.hpp"
 #include "weights/fans.hpp"
 

@@ -302,8 +302,8 @@ std::vector<Generator> random_and_effect_generators() {
        is_random},
       {"attention with dropout",
        [](const Operands& o) {
-         const Layer attention =
-             o.layer([] { return MultiHeadAttention(2, 3, {.dropout = 0.25, .sliding_window = 2}); });
+         const Layer attention = o.layer(
+             [] { return MultiHeadAttention(2, 3, {.dropout = 0.25, .sliding_window = 2}); });
          return o.flat(attention(tanh(o.sequence(o.a)), o.masked(o.b)));
        },
        is_random | needs_float32},

@@ -141,7 +141,7 @@ void hide_outside_band(float* scores, Size size, Index first, Index last) {
     for (Index j = 0; j < size.columns; j += lanes) {
       float* at = scores + key * query_stride + j;
       const Floats column = hn::Iota(Tag(), 0) + splat(static_cast<float>(j));
-      store(hn::IfThenElse(hn::Or(column < low, column > high), splat(hidden), load(at)), at);
+      store(hn::IfThenElse(hn::Or(column<low, column> high), splat(hidden), load(at)), at);
     }
   }
 }

@@ -1,5 +1,6 @@
 // Attention in float32: a block of queries meets one block of keys after another.
 #include <numbers>
+#include <utility>
 
 #include "kernels/attention/blocks.hpp"
 #include "kernels/attention/problem.hpp"
@@ -97,7 +98,8 @@ class Scorer {
     for (Index i = 0; i < blocks; ++i) {
       const Span some = piece_of(seen, i, blocks, tile_height);
       const Size size{some.size(), block_.size()};
-      multiply(from_row(keys, some.begin), Left::plain, queries_, p_.key.width, scores, size, false);
+      multiply(from_row(keys, some.begin), Left::plain, queries_, p_.key.width, scores, size,
+               false);
       const Index offset = some.begin - block_.begin;
       hide_outside_band(scores.data, size, offset - p_.spec.ahead, offset + p_.spec.behind);
       for (const AttentionMask& mask : p_.masks()) apply(mask, some);
@@ -317,7 +319,8 @@ class Backward {
   }
 
   void hand_over(Rows<float> sums, Heads<float> target, float* further) const {
-    if (task_.part > 0) target.data = further + (task_.part - 1) * p_.rows * p_.keys * target.stride;
+    if (task_.part > 0)
+      target.data = further + (task_.part - 1) * p_.rows * p_.keys * target.stride;
     unpack(sums, {p_.keys, target.width}, nullptr, rows_of(target, task_.row, 0, task_.key_head));
   }
 
@@ -337,8 +340,8 @@ struct Sharing {
   Sharing(Kernel& k, const Problem& p) : units(p.rows * p.key_heads) {
     constexpr Index work_per_weight = 32;
     const Index per_score = 2 * (p.key.width + p.value.width) + work_per_weight;
-    const double work = static_cast<double>(p.rows * p.heads * p.queries) *
-                        static_cast<double>(p.keys * per_score);
+    const double work =
+        static_cast<double>(p.rows * p.heads * p.queries) * static_cast<double>(p.keys * per_score);
     const Index count = k.threads().count_for(static_cast<Index>(std::min(work, 1e15)));
     is_parallel = count > 1;
     if (units >= 2 * count || units % count == 0) return;
