@@ -96,7 +96,10 @@ class Drawer {
     // effect unused. Either outcome is right, so such a one is kept in its place.
     const bool follows_effect = has_effects_;
     const int draws_before = draws_left_;
-    const int choice = place.depth < 3 ? below(16 + 10 * place.depth) : -1;
+    // The oracle runs guarded work on all rows, so a branch in it could use an effect for rows that
+    // never come there.
+    const bool may_branch = place.depth < 3 && !(place.is_guarded && follows_effect);
+    const int choice = may_branch ? below(16 + 10 * place.depth) : -1;
     if (choice >= 0 && choice < 4) {
       add_branches(e, place);
     } else if (choice == 4 || choice == 5) {
