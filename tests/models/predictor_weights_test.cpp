@@ -48,6 +48,15 @@ TEST(PredictorWeights, MayServeConvolutionsOfDifferentKinds) {
                           noise({2, 8, 8, 16}));
 }
 
+TEST(PredictorWeights, StayApartIfTheyDifferOnlyAtTheEnd) {
+  const Tensor x = Input({32});
+  Array values = noise({32, 32});
+  const Variable first(values);
+  values.mutable_values<float>().back() += 1;
+  const Variable second(values);
+  expect_lasting_snapshot(Model(x, ops::matmul(x, first) - ops::matmul(x, second)), noise({2, 32}));
+}
+
 TEST(PredictorWeights, OfEachKindOfLayerAreItsOwn) {
   const Layer scan = GRU(8, {.return_sequences = true});
   const Sequential model({Input({6, 8}), Conv1D(8, 3), BatchNormalization(), DepthwiseConv1D(2),

@@ -116,24 +116,38 @@ Model recurrent_layers() {
   return model;
 }
 
-Model repeated_calls() {
-  const Layer block = many_layers();
-  const Tensor x = Input({512});
-  return {x, block(block(block(x)))};
+// Two calls of a model on different inputs.
+Model twins(const Model& tower) {
+  const Tensor x = Input({.batch_shape = tower.inputs()[0].shape()});
+  return {x, tower(x) + tower(-x)};
 }
 
-TEST_F(PeakMemory, OfAPredictorWhoseModelIsGoneIsOneSetOfWeights) {
-  for (const auto make :
-       {many_layers, one_table, normalized_convolutions, recurrent_layers, repeated_calls}) {
-    make().save(path);
-    const double bytes = weight_bytes(load_model(path));
+class PredictorMemory : public PeakMemory {
+ protected:
+  Growth growth_without_its_model(const Model& model) const {
+    model.save(path);
     std::optional<Predictor> predictor;
-    const Growth growth = growth_in(bytes, [&] {
+    return growth_in(weight_bytes(model), [&] {
       predictor = load_model(path).predictor({.threads = 1});
       predictor->run();
     });
-    EXPECT_LT(growth.kept, 1.1) << bytes;
-    EXPECT_LT(growth.peak, 2.2) << bytes;  // The model's and its own.
+  }
+};
+
+TEST_F(PredictorMemory, IsOneSetOfWeights) {
+  for (const auto make : {many_layers, one_table, normalized_convolutions, recurrent_layers}) {
+    const Model model = make();
+    SCOPED_TRACE(model.count_params());
+    const Growth growth = growth_without_its_model(model);
+    EXPECT_NEAR(growth.kept, 1, 0.1);
+    EXPECT_LT(growth.peak, 2.2);  // The model's and its own.
+  }
+}
+
+TEST_F(PredictorMemory, HoldsASharedLayerOnce) {
+  for (const auto make : {many_layers, normalized_convolutions, recurrent_layers}) {
+    const Model model = twins(make());
+    EXPECT_NEAR(growth_without_its_model(model).kept, 1, 0.1) << model.count_params();
   }
 }
 

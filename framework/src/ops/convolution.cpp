@@ -189,6 +189,7 @@ Tensors decompose_pooled(const Tensors& inputs, const Attributes& attributes) {
 
 constexpr auto pack_kernel =
     pack_constant_kernel<ConvolutionSpec, convolution_of, pack_for_forward>;
+constexpr auto packs_alike = have_same_geometry<ConvolutionSpec, convolution_of>;
 
 constinit const OpDef convolution_op{.name = "convolution",
                                      .min_inputs = 2,
@@ -201,7 +202,8 @@ constinit const OpDef convolution_op{.name = "convolution",
                                      .decompose = decompose_convolution,
                                      .prepare = pack_kernel,
                                      .epilogue = &epilogue_in<ConvolutionSpec>,
-                                     .prepared_inputs = 1U << 1};
+                                     .prepared_inputs = 1U << 1,
+                                     .prepares_alike = packs_alike};
 
 constinit const OpDef pooled_convolution_op{.name = "pooled_convolution",
                                             .min_inputs = 2,
@@ -214,7 +216,8 @@ constinit const OpDef pooled_convolution_op{.name = "pooled_convolution",
                                             .row_wise = row_wise_in_first_input,
                                             .decompose = decompose_pooled,
                                             .prepare = pack_kernel,
-                                            .prepared_inputs = 1U << 1};
+                                            .prepared_inputs = 1U << 1,
+                                            .prepares_alike = packs_alike};
 
 }  // namespace
 

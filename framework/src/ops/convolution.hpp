@@ -56,4 +56,13 @@ std::shared_ptr<const void> pack_constant_kernel(const Node& node) {
               kernel.known->values<float>().data());
 }
 
+template <class Settings, auto geometry_of>
+bool have_same_geometry(const Node& a, const Node& b) {
+  const auto of = [](const Node& node) {
+    return geometry_of(dims_of(node.inputs[0]), dims_of(node.inputs[1]),
+                       node.attributes.as<Settings>());
+  };
+  return dims_of(a.inputs[0]).ranked() && dims_of(b.inputs[0]).ranked() && of(a) == of(b);
+}
+
 }  // namespace switchyard::detail

@@ -133,7 +133,8 @@ constinit const OpDef transposed_op{
     .gradient = transposed_gradient,
     .row_wise = row_wise_in_first_input,
     .prepare = pack_constant_kernel<TransposedSpec, reverse_of_transposed, pack_for_backward>,
-    .prepared_inputs = 1U << 1};
+    .prepared_inputs = 1U << 1,
+    .prepares_alike = have_same_geometry<TransposedSpec, reverse_of_transposed>};
 
 }  // namespace
 

@@ -1,6 +1,7 @@
 #include "runtime/preparing.hpp"
 
 #include <map>
+#include <unordered_map>
 
 #include "core/weight_memory.hpp"
 #include "graph/edit.hpp"
@@ -8,6 +9,28 @@
 
 namespace switchyard::detail {
 namespace {
+
+// Folding gives each call of a shared layer its own copy of the same values.
+struct SameConstant {
+  std::size_t operator()(const Tensor& constant) const {
+    constexpr std::size_t telling_bytes = 1024;
+    const std::hash<std::string_view> hash;
+    return hash(layer_of(constant)) ^ hash(bytes_in(constant).substr(0, telling_bytes));
+  }
+  bool operator()(const Tensor& a, const Tensor& b) const {
+    return a.is(b) || (layer_of(a) == layer_of(b) && a.dtype() == b.dtype() &&
+                       dims_of(a) == dims_of(b) && bytes_in(a) == bytes_in(b));
+  }
+
+  static std::string_view layer_of(const Tensor& constant) {
+    const auto& origin = node_of(constant).origin;
+    return origin ? *origin : std::string_view();
+  }
+  static std::string_view bytes_in(const Tensor& constant) {
+    const Array& values = *node_of(constant).known;
+    return {static_cast<const char*>(values.data()), values.size() * size_of(values.dtype())};
+  }
+};
 
 class Preparer {
  public:
@@ -90,14 +113,11 @@ class Preparer {
 
 OwnConstants take_constants(Function& graph) {
   OwnConstants own;
-  TensorMap<Tensor> replacements;
+  std::unordered_map<Tensor, Tensor, SameConstant, SameConstant> replacements;
   graph = edited_throughout(graph, [&](const Node& node, const Tensors& /*inputs*/) {
     if (!node.is(constant_op) || !node.known) return Tensors();
     Tensor& replacement = replacements[node.output()];
-    if (!replacement.defined()) {
-      replacement = own.emplace_back(copy_node(node, {}))->output();
-      replacements[replacement] = replacement;  // A body may see it again.
-    }
+    if (!replacement.defined()) replacement = own.emplace_back(copy_node(node, {}))->output();
     return Tensors{replacement};
   });
   return own;

@@ -8,7 +8,8 @@ namespace switchyard::detail {
 // Constants that only one graph has, so that its plan may change them.
 using OwnConstants = std::vector<std::shared_ptr<Node>>;
 
-// Gives the graph a node of its own for each constant. The values are still shared.
+// Gives the graph a node of its own for each constant, and one for all equal constants of a layer.
+// The values are still shared.
 OwnConstants take_constants(Function& graph);
 
 // Runs OpDef::prepare for each step. Each of `own` loses its values as soon as no kernel will read

@@ -17,6 +17,7 @@ struct Window {
   Index reach(Index outputs) const { return (outputs - 1) * stride + extent(); }
   Index position(Index at, Index tap) const { return at * stride + tap * dilation - before; }
   bool contains(Index position) const { return position >= 0 && position < input; }
+  bool operator==(const Window& other) const = default;
 };
 
 // Weights are (vertical.size, horizontal.size, channels / groups, filters).
@@ -36,6 +37,7 @@ struct Convolution {
   Index image_size() const { return vertical.input * horizontal.input * channels; }
   Index pool_area() const { return pool_height * pool_width; }
   bool is_depthwise() const { return groups > 1 && groups == channels && groups == filters; }
+  bool operator==(const Convolution& other) const = default;
 };
 
 // The most floats that a vector holds on any target.
