@@ -17,7 +17,9 @@ std::shared_ptr<void> allocate(Index bytes) {
   static constexpr auto alignment = static_cast<std::align_val_t>(cache_line);
   void* memory = operator new(std::max<Index>(bytes, 1), alignment, std::nothrow);
   require(memory != nullptr, "out of memory: {} bytes were needed", bytes);
-  ask_for_huge_pages(memory, bytes);
+  // glibc may put a smaller block in the heap, where the request would outlast it.
+  constexpr Index least_mapped_bytes = Index{32} << 20;
+  if (bytes >= least_mapped_bytes) ask_for_huge_pages(memory, bytes);
   return {memory, [](void* block) { operator delete(block, alignment); }};
 }
 
