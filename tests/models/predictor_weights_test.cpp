@@ -57,6 +57,16 @@ TEST(PredictorWeights, StayApartIfTheyDifferOnlyAtTheEnd) {
   expect_lasting_snapshot(Model(x, ops::matmul(x, first) - ops::matmul(x, second)), noise({2, 32}));
 }
 
+TEST(PredictorWeights, ThatAreNotFiniteShowEvenWhereTheInputIsZero) {
+  for (const float bad : {NAN, -INFINITY}) {
+    const Tensor x = Input({67});
+    Array values = noise({67, 3});
+    values.mutable_values<float>().back() = bad;
+    const Model model(x, ops::matmul(x, Variable(values)));
+    expect_lasting_snapshot(model, Array::zeros({1, 67}));
+  }
+}
+
 TEST(PredictorWeights, OfEachKindOfLayerAreItsOwn) {
   const Layer scan = GRU(8, {.return_sequences = true});
   const Sequential model({Input({6, 8}), Conv1D(8, 3), BatchNormalization(), DepthwiseConv1D(2),

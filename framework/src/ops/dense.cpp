@@ -6,6 +6,7 @@
 #include "graph/leaves.hpp"
 #include "kernels/factored.hpp"
 #include "kernels/kernel.hpp"
+#include "kernels/magnitude.hpp"
 #include "kernels/product.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/internal.hpp"
@@ -54,8 +55,7 @@ std::shared_ptr<const void> pack_weights(const Node& node) {
   const Node& weights = node_of(node.inputs[1]);
   if (!weights.is(constant_op) || weights.known->dtype() != float32) return nullptr;
   // Packed weights are skipped where the input is zero, which must not hide a NaN.
-  if (!std::ranges::all_of(weights.known->values<float>(),
-                           [](float w) { return std::isfinite(w); }))
+  if (!std::isfinite(largest_magnitude(weights.known->data(), float32, weights.known->size())))
     return nullptr;
   const Dims& shape = weights.types[0].shape;
   return pack_matrix({weights.known->values<float>().data(), shape[1]}, shape[0], shape[1]);
