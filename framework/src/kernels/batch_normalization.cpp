@@ -21,6 +21,9 @@ namespace {
 // How many lines are summed in float32 before they join the totals.
 constexpr Index block_lines = 64;
 
+// The CPU's own prefetching stops at each page.
+HWY_INLINE void fetch_ahead(const float* values) { __builtin_prefetch(values + 512); }
+
 // Calls body(position, place in its line, count) for each vector of `size` values.
 template <class Body>
 HWY_INLINE void for_lines(Index size, Index width, const Body& body) {
@@ -79,6 +82,7 @@ void add_moments(const float* x, Index size, Index width, const float* origin, L
     float* center = squares + sums.stride;
     find_center(block, length, width, center);
     for_lines(length, width, [=](Index at, Index j, Index n) HWY_ATTR {
+      fetch_ahead(block + at);
       const Floats value = load(block + at, n) - load(center + j, n);
       store(load(plain + j) + value, plain + j);
       store(hn::MulAdd(value, value, load(squares + j)), squares + j);
@@ -98,6 +102,8 @@ void add_moments(const float* x, Index size, Index width, const float* origin, L
 
 void normalize_lines(ChannelLines c, const float* x, Index size, float* y) {
   for_lines(size, c.width, [=](Index at, Index j, Index n) HWY_ATTR {
+    fetch_ahead(x + at);
+    fetch_ahead(y + at);
     Floats z = normalized(c, load(x + at, n), j);
     if (c.rectifies) {
       z = clamp(hn::IfThenElse(z < splat(0), z * splat(c.rectifier.slope), z),
@@ -115,6 +121,8 @@ void add_gradient_sums(ChannelLines c, const float* x, const float* dy, Index si
     float* products = plain + sums.stride;
     const Index length = std::min(size - first, block_lines * c.width);
     for_lines(length, c.width, [=](Index at, Index j, Index n) HWY_ATTR {
+      fetch_ahead(x + first + at);
+      fetch_ahead(dy + first + at);
       const Floats value = load(x + first + at, n);
       const Floats dz = unrectified(c, load(dy + first + at, n), value, j);
       store(load(plain + j) + dz, plain + j, n);
@@ -126,6 +134,8 @@ void add_gradient_sums(ChannelLines c, const float* x, const float* dy, Index si
 
 void input_gradient(ChannelLines c, const float* x, const float* dy, Index size, float* dx) {
   for_lines(size, c.width, [=](Index at, Index j, Index n) HWY_ATTR {
+    fetch_ahead(x + at);
+    fetch_ahead(dy + at);
     const Floats value = load(x + at, n);
     const Floats dz = unrectified(c, load(dy + at, n), value, j);
     store(gradient_at_x(c, dz, value, j), dx + at, n);
@@ -138,6 +148,7 @@ void pick_winners(Tiling t, const float* x, const float* signs, Index band, floa
   winners += band * t.pools_across() * t.channels;
   for (Index pool = t.pools_across(); pool > 0; --pool) {
     for_lines(t.channels, t.channels, [=](Index /*at*/, Index j, Index n) HWY_ATTR {
+      fetch_ahead(winners + j);
       const Floats sign = load(signs + j);
       Floats winner = load(x + j, n);
       Floats best = winner * sign;
@@ -166,11 +177,14 @@ void pooled_input_gradient(ChannelLines c, const BatchNormalizing& batch, const 
   Index output = band * t.pools_across() * t.channels;
   for (Index pool = t.pools_across(); pool > 0; --pool) {
     for_lines(t.channels, t.channels, [=](Index /*at*/, Index j, Index n) HWY_ATTR {
+      fetch_ahead(winners + output + j);
+      fetch_ahead(dy + output + j);
       const Floats winner = load(winners + output + j, n);
       Floats unclaimed = unrectified(c, load(dy + output + j, n), winner, j);
       for (Index row = 0; row < t.pool_height; ++row) {
         for (Index column = 0; column < t.pool_width; ++column) {
           const Index at = corner + row * pitch + column * t.channels + j;
+          __builtin_prefetch(x + at + t.pool_height * pitch);
           const Floats value = load(x + at, n);
           const auto wins = value == winner;
           store(gradient_at_x(c, hn::IfThenElseZero(wins, unclaimed), value, j), dx + at, n);

@@ -67,6 +67,7 @@ HWY_INLINE void normalize_together(LayerRows in, const float* beta, float* y) {
     const Floats shift = load(beta + j, n);
     for (int r = 0; r < rows; ++r) {
       const Index at = r * channels + j;
+      __builtin_prefetch(x + at + rows * channels);
       const Floats standard = (load(x + at, n) - splat(means[r])) * splat(inverses[r]);
       store(hn::MulAdd(standard, scale, shift), y + at, n);
     }
@@ -101,6 +102,8 @@ HWY_INLINE void gradient_together(LayerRows in, const float* dy, float* dx, floa
       const Index at = r * channels + j;
       const Floats standard = (load(x + at, n) - splat(means[r])) * splat(inverses[r]);
       const Floats gradient = load(dy + at, n);
+      __builtin_prefetch(x + at + rows * channels);
+      __builtin_prefetch(dy + at + rows * channels);
       dbeta = dbeta + gradient;
       dgamma = hn::MulAdd(gradient, standard, dgamma);
       const Floats shifted = gradient * scale - splat(moments[rows + r]);
