@@ -73,7 +73,7 @@ const AddOpCases cases([] {
     all.push_back(scan_case(spec, {3, 4, 2, 3}, true));
   }
   // Whole panels and a ragged one, also for a single row.
-  for (const Cell cell : {Cell::lstm, Cell::gru})
+  for (const Cell cell : {Cell::lstm, Cell::gru, Cell::gru_reset_after})
     all.push_back(scan_case(spec_for(cell), {2, 3, 2, 67}, false));
   // Two threads, each with two blocks of rows and two spans of steps.
   all.push_back(scan_case(spec_for(Cell::lstm), {101, 5, 7, 16}, true));

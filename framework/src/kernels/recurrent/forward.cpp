@@ -100,9 +100,7 @@ class ForwardBlock : ScanBlock<T> {
     const CellActivation& gate = *s.spec.gate_activation;
     add_state_products(4);
     if constexpr (std::same_as<T, float>) {
-      if (s.tuned && squash.tuned == FusedActivation::tanh &&
-          gate.tuned == FusedActivation::sigmoid)
-        return tuned_lstm_step(sums_, h_, c_, tape_, size);
+      if (has_tuned_step()) return tuned_lstm_step(sums_, h_, c_, tape_, size);
     }
     for (Index i = 0; i < 4; ++i) activate(i == 2 ? squash : gate, sums_[i], values_[i]);
     const T* let_in = values_[0];
@@ -121,8 +119,27 @@ class ForwardBlock : ScanBlock<T> {
     times(let_out, squashed, h_);
   }
 
+  bool has_tuned_step() const {
+    return s.tuned && s.spec.activation->tuned == FusedActivation::tanh &&
+           s.spec.gate_activation->tuned == FusedActivation::sigmoid;
+  }
+
+  // The candidate's part from the input steps aside, so that all three products are made together.
+  void gru_step_in_one_pass() {
+    float* from_input = work_[spare];
+    std::copy_n(sums_[2], size, from_input);
+    if (bias_ == nullptr) std::fill_n(sums_[2], size, 0);
+    for (Index row = 0; row < rows && bias_ != nullptr; ++row)
+      std::copy_n(bias_of(3), s.units, sums_[2] + row * s.units);
+    add_state_products(3);
+    tuned_gru_step(sums_, from_input, h_, tape_, size);
+  }
+
   void gru_step() {
     using namespace tape_plane;
+    if constexpr (std::same_as<T, float>) {
+      if (s.spec.cell == Cell::gru_reset_after && has_tuned_step()) return gru_step_in_one_pass();
+    }
     const CellActivation& gate = *s.spec.gate_activation;
     add_state_products(2);
     for (Index i = 0; i < 2; ++i) activate(gate, sums_[i], values_[i]);

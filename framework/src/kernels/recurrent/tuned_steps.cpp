@@ -54,7 +54,36 @@ void add_row_tiles(const float* h, Planes<const float> packed, Index units, Plan
 
 void add_row_products(const float* h, Planes<const float> packed, Index gates, Index units,
                       Planes<float> sums, bool from_end) {
-  (gates == 4 ? add_row_tiles<4> : add_row_tiles<2>)(h, packed, units, sums, from_end);
+  constexpr std::array by_gates{&add_row_tiles<2>, &add_row_tiles<3>, &add_row_tiles<4>};
+  by_gates[gates - 2](h, packed, units, sums, from_end);
+}
+
+void tuned_gru_step(Planes<float> sums, float* from_input, float* h, Planes<float> tape,
+                    Index size) {
+  using namespace tape_plane;
+  using Fused = FusedActivation;
+  for_vectors(
+      size, [=](Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+        const Floats recalled = sigmoid(load(sums[1] + i, n));
+        const Floats whole = load(sums[2] + i, n);
+        store(hn::MulAdd(recalled, whole, load(from_input + i, n)), from_input + i, n);
+        if (tape.data == nullptr) return;
+        store(activation_gradient(Fused::sigmoid, whole, recalled), tape[first_gate + 1] + i, n);
+        store(recalled, tape[reset] + i, n);
+      });
+  for_vectors(
+      size, [=](Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+        const Floats kept = sigmoid(load(sums[0] + i, n));
+        const Floats let_in = splat(1) - kept;
+        const Floats candidate = tanh(load(from_input + i, n));
+        const Floats before = load(h + i, n);
+        store(hn::MulAdd(kept, before, let_in * candidate), h + i, n);
+        if (tape.data == nullptr) return;
+        store(activation_gradient(Fused::sigmoid, before - candidate, kept), tape[first_gate] + i,
+              n);
+        store(activation_gradient(Fused::tanh, let_in, candidate), tape[first_gate + 2] + i, n);
+        store(kept, tape[update] + i, n);
+      });
 }
 
 // Two passes, since the second tanh waits on all that comes before it.
@@ -107,12 +136,18 @@ HWY_AFTER_NAMESPACE();
 namespace switchyard::detail {
 
 HWY_EXPORT(add_row_products);
+HWY_EXPORT(tuned_gru_step);
 HWY_EXPORT(tuned_lstm_step);
 HWY_EXPORT(tuned_lstm_deltas);
 
 void add_row_products(const float* h, Planes<const float> packed, Index gates, Index units,
                       Planes<float> sums, bool from_end) {
   HWY_DYNAMIC_DISPATCH(add_row_products)(h, packed, gates, units, sums, from_end);
+}
+
+void tuned_gru_step(Planes<float> sums, float* from_input, float* h, Planes<float> tape,
+                    Index size) {
+  HWY_DYNAMIC_DISPATCH(tuned_gru_step)(sums, from_input, h, tape, size);
 }
 
 void tuned_lstm_step(Planes<float> sums, float* h, float* c, Planes<float> tape, Index size) {

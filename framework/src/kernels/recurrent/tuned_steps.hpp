@@ -5,10 +5,15 @@
 
 namespace switchyard::detail {
 
-// Adds h times each of 2 or 4 packed (units, units) matrices to that gate's sums. One row against
+// Adds h times each of 2 to 4 packed (units, units) matrices to that gate's sums. One row against
 // one matrix has too few sums to hide the latency of their additions.
 void add_row_products(const float* h, Planes<const float> packed, Index gates, Index units,
                       Planes<float> sums, bool from_end);
+
+// A GRU's step with tanh and sigmoid that resets after the product. The candidate's sums hold only
+// the state's part; the rest is `from_input`, which is overwritten. The tape may be null.
+void tuned_gru_step(Planes<float> sums, float* from_input, float* h, Planes<float> tape,
+                    Index size);
 
 // An LSTM's step with tanh and sigmoid, from the gates' sums. The tape may be null.
 void tuned_lstm_step(Planes<float> sums, float* h, float* c, Planes<float> tape, Index size);
