@@ -39,8 +39,28 @@ constexpr Case cases[] = {
     {"direct", 2, {23, 4, 2, 1, 2}, {30, 3, 1, 1, 1}, 3, 35},
     {"deep", 1, {90, 8, 1, 7}, {}, 90, 70},
     {"groups", 2, {7, 2, 1, 1, 2, 3}, {6, 3}, 6, 10, 2},
-    {"depthwise", 2, {13, 3, 1, 1, 1}, {19, 3, 2, 0, 1}, 21, 21, 21},
-    {"Winograd", 2, {19, 3, 1, 1, 1}, {13, 3, 1, 1, 1}, 17, 18},
+    {"strided 1x1", 1, {9, 1, 2}, {10, 1, 2}, 700, 150},
+    {"windows side by side", 3, {20, 2, 2}, {27, 3, 3}, 7, 40},
+    {"few filters", 3, {21, 3, 2, 0, 1}, {20, 3, 2, 0, 1}, 3, 16},
+    {"depthwise 3x3", 2, {13, 3, 1, 1, 1}, {19, 3, 1, 1, 1}, 21, 21, 21},
+    {"depthwise 3x3, strided", 2, {14, 3, 2, 0, 1}, {19, 3, 2, 1, 1}, 35, 35, 35},
+    {"depthwise 5x5", 1, {3, 5, 1, 2, 2}, {9, 5, 1, 4}, 16, 16, 16},
+    {"depthwise 5x5, strided", 1, {12, 5, 2, 1, 2}, {20, 5, 2}, 17, 17, 17},
+    {"depthwise 7x7", 1, {7, 7, 1, 3, 3}, {2, 7, 1, 3, 3}, 40, 40, 40},
+    {"depthwise 7x7, strided", 1, {9, 7, 2, 3, 3}, {23, 7, 2, 2, 3}, 18, 18, 18},
+    {"depthwise in strips", 1, {50, 3, 2, 1, 1}, {40, 2}, 150, 150, 150},
+    {"depthwise with gaps", 2, {14, 2, 4, 1, 2, 6}, {31, 4, 3, 5, 1, 2}, 19, 19, 19},
+    {"depthwise on few channels", 3, {6, 3, 1, 1, 1}, {11, 3, 1, 1, 1}, 3, 3, 3},
+    {"depthwise sequence", 2, {45, 5, 1, 4}, {}, 24, 24, 24},
+    {"Winograd 4x4", 3, {19, 3, 1, 1, 1}, {23, 3, 1, 1, 1}, 17, 35},
+    {"Winograd 4x4, unevenly padded", 1, {18, 3, 1, 2}, {14, 3}, 40, 16},
+    {"Winograd 2x2", 1, {5, 3, 1, 1, 1}, {2, 3, 1, 0, 2}, 70, 50},
+    {"Winograd on one pixel", 5, {1, 3, 1, 1, 1}, {1, 3, 1, 1, 1}, 16, 16},
+    {"Winograd with many weights", 1, {16, 3, 1, 1, 1}, {15, 3, 1, 1, 1}, 260, 70},
+    {"Winograd on a sequence", 2, {301, 3, 1, 1, 1}, {}, 33, 40},
+    {"Winograd on a dilated sequence", 3, {50, 3, 1, 14, 0, 7}, {}, 16, 19},
+    {"Winograd with a dilation beyond the sequence", 2, {9, 3, 1, 32, 0, 16}, {}, 16, 16},
+    {"Winograd on columns", 2, {13, 3, 1, 1, 0, 2}, {5}, 20, 16},
 };
 
 Values random_values(Index count, unsigned seed, Index terms = 1) {
@@ -116,8 +136,51 @@ TEST(ConvolutionKernels, BoundAndThenFinishEachOutputOnce) {
         ConvolutionForward<float> data = operands.forward(y);
         data.bounds = bounds;
         data.finisher = &finisher;
+        const auto packed = threads == 1 ? pack_for_forward(c, data.weights) : nullptr;
+        data.packed = static_cast<const float*>(packed.get());
         run_tuned(c, data, threads);
         expect_same(y, expected);
+      }
+    });
+  }
+}
+
+struct Gradients {
+  explicit Gradients(const Operands& operands)
+      : dx(operands.x.size(), NAN),
+        dweights(operands.weights.size(), NAN),
+        dbias(operands.bias.size(), NAN) {}
+
+  ConvolutionBackward<float> backward(const Operands& operands, const Values& dy, const Values& y) {
+    return {.dy = dy.data(),
+            .y = y.data(),
+            .x = operands.x.data(),
+            .weights = operands.weights.data(),
+            .dx = dx.data(),
+            .dweights = dweights.data(),
+            .dbias = dbias.data()};
+  }
+
+  Values dx, dweights, dbias;
+};
+
+TEST(ConvolutionKernels, FindTheGradients) {
+  for (const Case& one : cases) {
+    SCOPED_TRACE(one.name);
+    Convolution c = one.convolution();
+    c.activation = c.images > 1 ? FusedActivation::relu : FusedActivation::none;
+    const Operands operands(c);
+    const Values y = random_values(c.pixels() * c.filters, 4);
+    const Values dy = random_values(c.pixels() * c.filters, 5, ceil_div(c.pixels(), 64));
+    Gradients expected(operands);
+    general_convolution(c, expected.backward(operands, dy, y));
+    for_each_simd_target([&] {
+      for (const int threads : {1, 3}) {
+        Gradients actual(operands);
+        run_tuned(c, actual.backward(operands, dy, y), threads);
+        expect_same(actual.dx, expected.dx);
+        expect_same(actual.dweights, expected.dweights);
+        expect_same(actual.dbias, expected.dbias);
       }
     });
   }

@@ -96,8 +96,12 @@ HWY_INLINE Floats minimum(Floats a, Floats b) {
 
 // NaN passes through.
 HWY_INLINE Floats clamp(Floats x, float low, float high) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  return hn::Min(splat(high), hn::Max(splat(low), x));  // These give their second operand for NaN.
+#else
   x = hn::IfThenElse(x < splat(low), splat(low), x);
   return hn::IfThenElse(x > splat(high), splat(high), x);
+#endif
 }
 
 // exp(x) as scale * (1 + rest), where scale is a power of two, for x in [-87, 88].

@@ -238,6 +238,18 @@ Tensor as_pooled_convolution(const Node& node, const Tensor& x) {
   return apply_multi(pooled_convolution_op, source.inputs, spec)[0];
 }
 
+Tensor as_padded_convolution(const Node& node, const Tensors& inputs) {
+  if (!node.is(convolution_op) || !dims_of(inputs[1]).ranked()) return {};
+  ConvolutionSpec spec = node.attributes.as<ConvolutionSpec>();
+  const Dims& kernel = dims_of(inputs[1]);
+  const auto sliding = with_padding_of(inputs[0], {kernel[0], kernel[1]}, spec.sliding);
+  if (!sliding) return {};
+  spec.sliding = *sliding;
+  Tensors unpadded = inputs;
+  unpadded[0] = node_of(inputs[0]).inputs[0];
+  return apply(convolution_op, std::move(unpadded), spec);
+}
+
 OpList convolution_ops() {
   return {&convolution_op, &pooled_convolution_op, &convolution_gradient_op};
 }

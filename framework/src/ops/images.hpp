@@ -17,6 +17,10 @@ struct Sliding {
   Padding padding = Padding::valid;
   AxisPair strides{1, 1};
   AxisPair dilations{1, 1};
+  // Zeros around a "valid" input, fewer than a window spans. Set by passes.
+  AxisPair before{0, 0}, after{0, 0};
+
+  bool has_zeros() const { return before != AxisPair{0, 0} || after != AxisPair{0, 0}; }
 
   void fields(AttributeFields& f) {
     f.choice(padding, Padding::causal);
@@ -32,5 +36,8 @@ Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding
 // For the pass that fuses: if `node` is a max pooling that the convolution which made `x` can do on
 // its way, the two as one op; otherwise undefined.
 Tensor as_pooled_convolution(const Node& node, const Tensor& x);
+// Likewise for a convolution, or a pooling, and the padding with zeros that made its first input.
+Tensor as_padded_convolution(const Node& node, const Tensors& inputs);
+Tensor as_padded_pooling(const Node& node, const Tensors& inputs);
 
 }  // namespace switchyard::detail

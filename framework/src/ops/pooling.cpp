@@ -28,7 +28,9 @@ Pooling pooling_of(const Dims& x, const PoolingSpec& spec) {
   require(spec.sliding.padding != Padding::causal, "pooling cannot be causal");
   check_steps(spec.size, "pool's size");
   const Window vertical = slide(x, 0, spec.size[0], spec.sliding);
-  return {x[0], x.back(), vertical, slide(x, 1, spec.size[1], spec.sliding), spec.averages};
+  return {x[0],          x.back(),
+          vertical,      slide(x, 1, spec.size[1], spec.sliding),
+          spec.averages, spec.sliding.has_zeros()};
 }
 
 Dims pooled_shape(const Dims& x, const PoolingSpec& spec) {
@@ -38,21 +40,35 @@ Dims pooled_shape(const Dims& x, const PoolingSpec& spec) {
 
 // The values of one channel under one window.
 struct Pool {
-  Index first, width, count;
-  Index row_pitch, column_pitch;
+  const Pooling& p;
+  Index first;  // Of the channel, in the image.
+  Index top, left, width, count;
 
+  // Where value `i` is; -1 for a zero of the padding.
   Index operator[](Index i) const {
-    return first + i / width * row_pitch + i % width * column_pitch;
+    const Index row = top + i / width;
+    const Index column = left + i % width;
+    if (!p.vertical.contains(row) || !p.horizontal.contains(column)) return -1;
+    return first + (row * p.horizontal.input + column) * p.channels;
+  }
+  template <class T>
+  T value(const T* x, Index i) const {
+    const Index at = (*this)[i];
+    return at >= 0 ? x[at] : 0;
   }
 };
 
 Pool pool_behind(const Pooling& p, Index output) {
   const Index pixel = output / p.channels;
   const Index line = pixel / p.horizontal.output;
-  const auto [first, height, width] =
-      p.patch(line / p.vertical.output, line % p.vertical.output, pixel % p.horizontal.output);
-  return {first + output % p.channels, width, height * width, p.horizontal.input * p.channels,
-          p.channels};
+  const Index row = line % p.vertical.output;
+  const Index column = pixel % p.horizontal.output;
+  const Index first = line / p.vertical.output * p.image_size() + output % p.channels;
+  const Index top = p.vertical.position(row, 0);
+  const Index left = p.horizontal.position(column, 0);
+  const Pooling::Patch patch = p.patch(0, row, column);
+  if (p.pads_with_zeros) return {p, first, top, left, p.horizontal.size, p.count(patch)};
+  return {p, first, std::max<Index>(top, 0), std::max<Index>(left, 0), patch.width, p.count(patch)};
 }
 
 template <class T>
@@ -61,15 +77,16 @@ void pool(Kernel& k) {
   const T* x = k.in(0).as<T>();
   T* y = k.out(0).as<T>();
   if constexpr (std::same_as<T, float>) {
-    if (k.tuned()) return tuned_pooling(p, x, y, k.threads());
+    if (k.tuned() && p.image_size() > 0) return tuned_pooling(p, x, y, k.threads());
   }
   for (Index output = 0; output < k.out(0).size; ++output) {
     const Pool pool = pool_behind(p, output);
     double sum = 0;
-    T greatest = x[pool[0]];
+    T greatest = pool.value(x, 0);
     for (Index i = 0; i < pool.count; ++i) {
-      sum += x[pool[i]];
-      if (x[pool[i]] > greatest || std::isnan(x[pool[i]])) greatest = x[pool[i]];
+      const T value = pool.value(x, i);
+      sum += value;
+      if (value > greatest || std::isnan(value)) greatest = value;
     }
     y[output] = p.averages ? static_cast<T>(sum / static_cast<double>(pool.count)) : greatest;
   }
@@ -84,18 +101,17 @@ void unpool(Kernel& k) {
   const T* y = k.in(2).as<T>();
   T* dx = k.out(0).as<T>();
   if constexpr (std::same_as<T, float>) {
-    if (k.tuned()) return tuned_pooling_gradient(p, dy, x, y, dx, k.threads());
+    if (k.tuned() && p.image_size() > 0)
+      return tuned_pooling_gradient(p, dy, x, y, dx, k.threads());
   }
   std::fill_n(dx, k.out(0).size, 0);
   for (Index output = 0; output < k.in(0).size; ++output) {
     const Pool pool = pool_behind(p, output);
     for (Index i = 0; i < pool.count; ++i) {
-      if (p.averages) {
-        dx[pool[i]] += dy[output] / static_cast<T>(pool.count);
-      } else if (x[pool[i]] == y[output]) {
-        dx[pool[i]] += dy[output];
-        break;
-      }
+      if (!p.averages && pool.value(x, i) != y[output]) continue;
+      if (pool[i] >= 0)
+        dx[pool[i]] += p.averages ? dy[output] / static_cast<T>(pool.count) : dy[output];
+      if (!p.averages) break;
     }
   }
 }
@@ -117,8 +133,8 @@ void pick_winners(Kernel& k) {
   for (Index output = 0; output < k.out(0).size; ++output) {
     const Pool pool = pool_behind(p, output);
     Index i = 0;
-    while (i < pool.count && k.in(1).as<T>()[pool[i]] != k.in(2).as<T>()[output]) ++i;
-    k.out(0).as<T>()[output] = i < pool.count ? k.in(0).as<T>()[pool[i]] : 0;
+    while (i < pool.count && pool.value(k.in(1).as<T>(), i) != k.in(2).as<T>()[output]) ++i;
+    k.out(0).as<T>()[output] = i < pool.count ? pool.value(k.in(0).as<T>(), i) : 0;
   }
 }
 
@@ -191,8 +207,17 @@ std::optional<AxisPair> tiling_max_pool(const Node& node) {
     return w.size == w.stride &&
            (is_valid || (w.input > 0 && w.input % w.size == 0 && w.before == 0));
   };
-  if (p.averages || !tiles(p.vertical) || !tiles(p.horizontal)) return {};
+  if (p.averages || p.pads_with_zeros || !tiles(p.vertical) || !tiles(p.horizontal)) return {};
   return AxisPair{p.vertical.size, p.horizontal.size};
+}
+
+Tensor as_padded_pooling(const Node& node, const Tensors& inputs) {
+  if (!node.is(pooling_op)) return {};
+  PoolingSpec spec = node.attributes.as<PoolingSpec>();
+  const auto sliding = with_padding_of(inputs[0], spec.size, spec.sliding);
+  if (!sliding) return {};
+  spec.sliding = *sliding;
+  return apply(pooling_op, {node_of(inputs[0]).inputs[0]}, spec);
 }
 
 OpList pooling_ops() { return {&pooling_op, &pooling_gradient_op, &pooling_winners_op}; }

@@ -1,4 +1,6 @@
 // Cutting tensors apart and joining them.
+#include "ops/slicing.hpp"
+
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
@@ -238,6 +240,13 @@ constinit const OpDef concatenate_op{
         }};
 
 }  // namespace
+
+const PadSpec* zero_padding_of(const Node& node) {
+  if (!node.is(pad_op)) return nullptr;
+  const std::optional<Array>& value = node_of(node.inputs[1]).known;
+  const bool is_zero = value && value->astype(float64).values<double>()[0] == 0;
+  return is_zero ? &node.attributes.as<PadSpec>() : nullptr;
+}
 
 OpList slicing_ops() {
   return {&slice_op, &slice_gradient_op, &pad_op, &concatenate_op, &split_like_op};

@@ -6,6 +6,7 @@
 
 #include "kernels/images/geometry.hpp"
 #include "ops/images.hpp"
+#include "ops/slicing.hpp"
 
 namespace switchyard::detail {
 
@@ -53,14 +54,34 @@ inline Window slide(const Dims& x, int axis, Index size, const Sliding& s) {
   Window w{x[axis + 1], unknown_size, size, s.strides[axis], s.dilations[axis]};
   if (w.input < 0) return w;
   if (s.padding == Padding::valid) {
-    require(w.input >= w.extent(), "a window of {} does not fit axis {} of shape {}", w.extent(),
+    const Index padded = s.before[axis] + w.input + s.after[axis];
+    require(padded >= w.extent(), "a window of {} does not fit axis {} of shape {}", w.extent(),
             axis + 1, x);
-    w.output = (w.input - w.extent()) / w.stride + 1;
+    w.output = (padded - w.extent()) / w.stride + 1;
+    w.before = s.before[axis];
   } else {
     w.output = ceil_div(w.input, w.stride);
     w.before = s.padding == Padding::causal ? w.extent() - 1 : centring_padding(w);
   }
   return w;
+}
+
+// If `x` is padded with zeros that windows of `size` can supply themselves, how they then slide.
+inline std::optional<Sliding> with_padding_of(const Tensor& x, const AxisPair& size, Sliding s) {
+  const PadSpec* pad = zero_padding_of(node_of(x));
+  if (pad == nullptr || s.padding != Padding::valid || s.has_zeros()) return {};
+  const auto rank = std::ssize(pad->axes);
+  if (rank != 3 && rank != 4) return {};
+  for (const PadSpec::Widths& widths : {pad->axes.front(), pad->axes.back()}) {
+    if (widths.before + widths.after > 0) return {};
+  }
+  for (int axis = 0; axis < rank - 2; ++axis) {
+    const auto [before, after] = pad->axes[axis + 1];
+    if (std::max(before, after) > (size[axis] - 1) * s.dilations[axis]) return {};
+    s.before[axis] = before;
+    s.after[axis] = after;
+  }
+  return s;
 }
 
 // The shape of `x` with other sizes after the first axis.

@@ -25,6 +25,9 @@ class Fuser {
 
   Tensor fuse(const Node& node, const Tensors& inputs) const {
     if (Tensor dense = as_dense(node, inputs); dense.defined()) return dense;
+    for (const auto as_padded : {as_padded_convolution, as_padded_pooling}) {
+      if (Tensor padded = as_padded(node, inputs); padded.defined()) return padded;
+    }
     if (Tensor fused = as_fused_normalization(node, inputs, ordering_, uses_); fused.defined())
       return fused;
     if (inputs.size() == 1 && is_only_use(node.inputs[0])) {

@@ -15,20 +15,15 @@ struct Windows {
   Index channels;
 };
 
-// Depthwise convolution, with weights (taps, channels). The gradients add to their results.
-void depthwise_forward(const Windows& w, const float* x, const float* weights, const float* bias,
-                       Bounds bounds, float* y);
-void depthwise_weight_gradient(const Windows& w, const float* x, const float* dy, float* dweights);
-void depthwise_input_gradient(const Windows& w, const float* weights, const float* dy, float* dx);
-
-// Adds terms[pixel, tap, channel] to the windows in `dx`.
-void scatter_windows(const Windows& w, const float* terms, float* dx);
+// Adds terms[pixel, tap, channel] to the windows in `dx`, or replaces them.
+void scatter_windows(const Windows& w, const float* terms, bool adds, float* dx);
 
 // z is (pools, area, filters), and y (pools, filters). `choices` may be null when choosing.
 struct Pools {
   Index count, area, filters;
 };
-void choose_greatest(const Pools& pools, const float* z, float* y, std::uint8_t* choices);
+void choose_greatest(const Pools& pools, const float* z, Bounds bounds, float* y,
+                     std::uint8_t* choices);
 void spread_to_chosen(const Pools& pools, const float* dy, const std::uint8_t* choices, float* dz);
 
 }  // namespace switchyard::detail

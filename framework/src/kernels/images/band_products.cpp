@@ -1,11 +1,13 @@
 #include "kernels/images/band_products.hpp"
 
+#include "core/memory.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/images/band_products.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "kernels/tile-inl.hpp"
+#include "kernels/images/registers-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -15,24 +17,30 @@ namespace {
 // A panel of this depth stays in the second-level cache while the rows pass over it.
 constexpr Index deepest_part = 640;
 
+// Fetches the next part of b from memory, a little with each term.
+struct Ahead {
+  const char* next;
+  Index step;
+};
+
 template <int rows, int vectors>
-HWY_INLINE void gathered_tile(const GatheredProduct& p, Index first_row) {
+HWY_INLINE void gathered_tile(const GatheredProduct& p, Index first_row, Ahead& ahead) {
   const Index last = p.columns - (vectors - 1) * lanes;
   const Index c_stride = p.c_stride;
   float* c = p.c + first_row * c_stride;
   const float* a[rows];
   Floats sums[rows][vectors];
-#pragma GCC unroll 6
+#pragma GCC unroll 8
   for (int r = 0; r < rows; ++r) a[r] = p.a + p.row_offsets[first_row + r];
 #pragma GCC unroll 4
   for (int v = 0; v < vectors; ++v) {
     const Index count = v + 1 < vectors ? lanes : last;
     if (p.accumulate) {
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int r = 0; r < rows; ++r) sums[r][v] = load(c + r * c_stride + v * lanes, count);
     } else {
       const Floats start = p.bias != nullptr ? load(p.bias + v * lanes, count) : splat(0);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int r = 0; r < rows; ++r) sums[r][v] = start;
     }
   }
@@ -44,37 +52,56 @@ HWY_INLINE void gathered_tile(const GatheredProduct& p, Index first_row) {
     Floats row[vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) row[v] = load(b + v * lanes);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
     for (int r = 0; r < rows; ++r) {
       const Floats factor = splat(a[r][*offset]);
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
     }
     b += b_stride;
+    if constexpr (vectors == tile_vectors) {
+      __builtin_prefetch(ahead.next, 0, 2);
+      ahead.next += ahead.step;
+    }
   } while (++offset != end);
   const auto [low, high] = p.bounds;
   const bool is_bounded = p.bounds != Bounds{};
-#pragma GCC unroll 6
-  for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 8
+  for (int r = 0; r < rows; ++r, c = opaque(c + c_stride)) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
-      store(is_bounded ? clamp(sums[r][v], low, high) : sums[r][v], c + r * c_stride + v * lanes,
+      store(is_bounded ? clamp(sums[r][v], low, high) : sums[r][v], c + v * lanes,
             v + 1 < vectors ? lanes : last);
     }
   }
 }
 
+// Returns the row after them.
+template <int rows, int vectors>
+HWY_NOINLINE Index gathered_tiles(const GatheredProduct& panel, Index row, Index count,
+                                  Ahead& progress) {
+  Ahead ahead = progress;
+  for (; count > 0; --count, row += rows)
+    gathered_tile<rows, vectors>(*opaque(&panel), opaque(row), ahead);
+  progress = ahead;
+  return row;
+}
+
 template <int vectors>
-HWY_NOINLINE void gathered_panel(const GatheredProduct& panel) {
+void gathered_panel(const GatheredProduct& p, Ahead ahead) {
   if constexpr (vectors > 1) {
-    if (panel.columns <= (vectors - 1) * lanes) return gathered_panel<vectors - 1>(panel);
+    if (p.columns <= (vectors - 1) * lanes) return gathered_panel<vectors - 1>(p, ahead);
   }
-  // A copy, since the compiler must assume that vector stores change the original.
-  const GatheredProduct p = panel;
+  // Fewer than eight sums would wait for each other.
+  constexpr int tall = vectors < tile_vectors ? 8 : tile_rows;
+  const Index tiles = ceil_div(p.rows, tall);
+  const Index shorter = tiles * tall - p.rows <= tiles ? tiles * tall - p.rows : 0;
   Index row = 0;
-  for (; row + 6 <= p.rows; row += 6) gathered_tile<6, vectors>(p, row);
-  for (; row + 3 <= p.rows; row += 3) gathered_tile<3, vectors>(p, row);
-  for (; row < p.rows; ++row) gathered_tile<1, vectors>(p, row);
+  if (shorter > 0) row = gathered_tiles<tall - 1, vectors>(p, row, shorter, ahead);
+  if (p.rows - row >= tall)
+    row = gathered_tiles<tall, vectors>(p, row, (p.rows - row) / tall, ahead);
+  if (p.rows - row >= 3) row = gathered_tiles<3, vectors>(p, row, (p.rows - row) / 3, ahead);
+  if (row < p.rows) gathered_tiles<1, vectors>(p, row, p.rows - row, ahead);
 }
 
 // Adjacent vectors that share one offset, which saves the registers that hold offsets.
@@ -132,7 +159,13 @@ void gathered_product(const GatheredProduct& p) {
       panel.b = p.b + (is_packed ? column * p.depth : column) + first * panel.b_stride;
       panel.accumulate = p.accumulate || first > 0;
       panel.bounds = first + panel.depth == p.depth ? p.bounds : Bounds{};
-      gathered_panel<tile_vectors>(panel);
+      const float* next = panel.b + panel.depth * panel.b_stride;
+      const bool has_next =
+          is_packed && (column + panel_width < p.columns || first + panel.depth < p.depth);
+      const Index step = std::min(
+          ceil_div(panel_width * Index{sizeof(float)}, ceil_div(p.rows, tile_rows)), cache_line);
+      gathered_panel<tile_vectors>(
+          panel, {reinterpret_cast<const char*>(has_next ? next : panel.b), has_next ? step : 0});
     }
   }
 }

@@ -119,8 +119,8 @@ const float* Bands::input(const Band& band, const float* x, float* padded) const
   return padded;
 }
 
-float* Bands::start_gradient(const Band& band, float* dx, float* padded) const {
-  if (band.first_row == 0)
+float* Bands::start_gradient(const Band& band, bool clears, float* dx, float* padded) const {
+  if (clears && band.first_row == 0)
     std::fill_n(dx + band.image * c_.image_size(), band.images * c_.image_size(), 0.F);
   if (!is_padded_) return dx + offset_in_place(band);
   std::fill_n(padded, band.images * image_pitch_, 0.F);
@@ -141,7 +141,12 @@ const Index* even_offsets(Kernel& k, Index count, Index step) {
 }
 
 Index band_pixels(const Convolution& c, Index workers) {
-  const Index in_cache = std::clamp<Index>(6144 / (c.channels + c.filters), 96, 512);
+  // In floats. Weights that do not stay in the second-level cache are read again for each band.
+  constexpr Index first_level = 6 * Index{1024};
+  constexpr Index second_level = 256 * Index{1024};
+  const Index room = 2 * c.depth() * c.filters > second_level ? second_level : first_level;
+  const Index inputs = c.channels * std::min(c.taps(), c.vertical.stride * c.horizontal.stride);
+  const Index in_cache = std::clamp<Index>(room / (inputs + c.filters), 96, 512);
   return std::min(in_cache, ceil_div(c.pixels(), workers));
 }
 

@@ -38,7 +38,8 @@ class Bands {
   // Where the tables apply: in `x`, or in a copy that is made in `padded`.
   const float* input(const Band& band, const float* x, float* padded) const;
   // The same for adding to the input's gradient, which `finish_gradient` then completes.
-  float* start_gradient(const Band& band, float* dx, float* padded) const;
+  // Without `clears`, all of it must be overwritten.
+  float* start_gradient(const Band& band, bool clears, float* dx, float* padded) const;
   void finish_gradient(const Band& band, const float* padded, float* dx) const;
 
  private:
@@ -62,6 +63,7 @@ class Bands {
 template <class T>
 class PerWorker {
  public:
+  PerWorker() = default;
   PerWorker(Kernel& k, Index workers, Index size)
       : stride_(round_up(size, widest_vector) + widest_vector),
         memory_(size > 0 ? k.scratch<T>(workers * stride_) : nullptr) {}
@@ -71,8 +73,8 @@ class PerWorker {
   }
 
  private:
-  Index stride_;
-  T* memory_;
+  Index stride_ = 0;
+  T* memory_ = nullptr;
 };
 
 // The offsets 0, step, 2 * step, ... in scratch memory.

@@ -1,17 +1,12 @@
-// The tuned backward pass. Each worker takes a fixed run of bands, and finds all three gradients of
-// a band while it is in the cache. The workers' sums for the weights are then added in order.
+// The tuned backward pass: the choice of a method, and the direct one.
 #include "core/memory.hpp"
-#include "kernels/accumulate.hpp"
 #include "kernels/images/band_math.hpp"
 #include "kernels/images/band_products.hpp"
 #include "kernels/images/methods.hpp"
+#include "kernels/images/winograd.hpp"
 
 namespace switchyard::detail {
 namespace {
-
-void add_to(float* sums, const float* terms, Index count) {
-  map_binary(BinaryMath::add, {sums}, {terms}, sums, 1, count);
-}
 
 Index packed_size(const Convolution& c) {
   return c.groups * panels_size(c.group_filters(), c.depth());
@@ -24,35 +19,26 @@ void pack(const Convolution& c, const float* weights, float* packed) {
   }
 }
 
-class DepthwiseMethod : public BackwardMethod {
- public:
-  explicit DepthwiseMethod(const Sweep& sweep) : BackwardMethod(sweep) {}
-
-  void add_band(const BandWork& work) const override {
-    const Windows windows{bands_.origins(), work.band.cells, bands_.taps(), c_.taps(), c_.channels};
-    if (work.x != nullptr) depthwise_weight_gradient(windows, work.x, work.dz, work.weight_sums);
-    if (work.dx != nullptr)
-      depthwise_input_gradient(windows, sweep_.data.weights, work.dz, work.dx);
-  }
-};
-
 // The weights' gradient is the forward product with its two tables swapped. The input's is dz times
 // the transposed weights, for a few pixels at a time, added back to their windows.
-class DenseMethod : public BackwardMethod {
+class DenseMethod : public TablesMethod {
  public:
-  explicit DenseMethod(const Sweep& sweep)
-      : BackwardMethod(sweep),
-        packed_(sweep.data.packed),
-        pixel_offsets_(even_offsets(sweep.kernel, pixels_at_once, c_.filters)),
-        filter_offsets_(even_offsets(sweep.kernel, c_.group_filters(), 1)),
+  DenseMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+              const Bands& bands)
+      : TablesMethod(c, data, k, bands),
+        packed_(data.packed),
+        pixel_offsets_(even_offsets(k, pixels_at_once, c_.filters)),
+        filter_offsets_(even_offsets(k, c_.group_filters(), 1)),
         unpooled_(per_worker<float>(
             c_.pool_area() > 1 ? bands_.most_cells() * c_.pool_area() * c_.filters : 0)),
-        terms_(per_worker<float>(sweep.data.dx != nullptr ? pixels_at_once * c_.depth() : 0)) {
-    if (sweep.data.dx == nullptr || packed_ != nullptr) return;
-    auto* packed = sweep.kernel.scratch<float>(packed_size(c_));
-    pack(c_, sweep.data.weights, packed);
+        terms_(per_worker<float>(data.dx != nullptr ? pixels_at_once * c_.depth() : 0)) {
+    if (data.dx == nullptr || packed_ != nullptr) return;
+    auto* packed = k.scratch<float>(packed_size(c_));
+    pack(c_, data.weights, packed);
     packed_ = packed;
   }
+
+  bool overreads() const override { return c_.group_filters() % widest_vector != 0; }
 
   void add_band(const BandWork& work) const override {
     const Index pixels = work.band.pixels;
@@ -98,9 +84,11 @@ class DenseMethod : public BackwardMethod {
                         .b = packed_ + group * panels_size(c_.group_filters(), c_.depth()),
                         .c = terms_[work.worker],
                         .c_stride = c_.depth()});
-      scatter_windows(
-          {bands_.origins() + first, count, bands_.taps(), c_.taps(), c_.group_channels()},
-          terms_[work.worker], work.dx + group * c_.group_channels());
+      // The taps of a row are often adjacent, and then count as one.
+      const Index run = c_.groups == 1 && c_.horizontal.dilation == 1 ? c_.horizontal.size : 1;
+      scatter_windows({bands_.origins() + first, count, bands_.taps(), c_.taps() / run,
+                       run * c_.group_channels()},
+                      terms_[work.worker], !overwrites(c_), work.dx + group * c_.group_channels());
     }
   }
 
@@ -112,92 +100,14 @@ class DenseMethod : public BackwardMethod {
 
 }  // namespace
 
-void transpose_matrix(const float* source, Index rows, Index columns, float* target) {
-  constexpr Index block = 16;
-  for (Index first = 0; first < rows; first += block) {
-    const Index end = std::min(rows, first + block);
-    for (Index j = 0; j < columns; ++j) {
-      for (Index i = first; i < end; ++i) target[j * rows + i] = source[i * columns + j];
-    }
-  }
-}
-
-Sweep::Sweep(const Convolution& convolution, const ConvolutionBackward<float>& operands,
-             Index cell_height, Index cell_width,
-             Index (*pixels)(const Convolution&, Index workers), Kernel& k)
-    : c(convolution),
-      data(operands),
-      kernel(k),
-      bands(c, cell_height, cell_width, pixels(c, workers_for(c, 4, k.threads())), k),
-      // Bands of one image add to the same rows of dx, so one worker takes them all.
-      grain(data.dx != nullptr ? bands.per_image() : 1),
-      workers(std::min<Index>(workers_for(c, 4, k.threads()), bands.count() / grain)) {}
-
-// Takes the gradient back through the activation.
-BandWork BackwardMethod::start(const Band& band, Index worker, float* space) const {
-  const ConvolutionBackward<float>& data = sweep_.data;
-  const Index first = band.first_pixel / c_.pool_area();
-  const Index count = band.pixels / c_.pool_area();
-  const float* dy = data.dy + first * c_.filters;
-  const float* dz = space;
-  if (c_.activation != FusedActivation::none) {
-    map_binary(gradient_math_of(c_.activation), {dy}, {data.y + first * c_.filters}, space, 1,
-               count * c_.filters);
-  } else if (c_.is_depthwise() || c_.group_filters() % widest_vector == 0) {
-    dz = dy;
-  } else {
-    // The product reads whole vectors, and the last of them would reach beyond dy.
-    std::copy_n(dy, count * c_.filters, space);
-  }
-  BandWork work{band, worker, dz, nullptr, nullptr, nullptr, nullptr};
-  if (data.choices != nullptr) work.choices = data.choices + first * choices_stride(c_.filters);
-  return work;
-}
-
-void BackwardMethod::run() const {
-  const ConvolutionBackward<float>& data = sweep_.data;
-  const Index weights = data.dweights != nullptr ? weight_sum_count() : 0;
-  const auto sums = per_worker<float>(weights + c_.filters);  // Then one band's for the bias.
-  const auto bias_totals = per_worker<double>(c_.filters);
-  const auto dz = per_worker<float>(bands_[0].pixels / c_.pool_area() * c_.filters);
-  const auto padded_x = per_worker<float>(data.dweights != nullptr ? bands_.padded_size() : 0);
-  const auto padded_dx = per_worker<float>(data.dx != nullptr ? bands_.padded_size() : 0);
-  const auto first_band = [&](Index worker) {
-    return bands_.count() / sweep_.grain * worker / sweep_.workers * sweep_.grain;
-  };
-  sweep_.kernel.threads().for_each(sweep_.workers, [&](Index worker, int /*lane*/) {
-    std::fill_n(sums[worker], weights, 0.F);
-    std::fill_n(bias_totals[worker], c_.filters, 0);
-    for (Index index = first_band(worker); index < first_band(worker + 1); ++index) {
-      const Band band = bands_[index];
-      BandWork work = start(band, worker, dz[worker]);
-      if (data.dbias != nullptr) {
-        float* band_sums = sums[worker] + weights;
-        sum_columns(work.dz, band.pixels / c_.pool_area(), c_.filters, c_.filters, band_sums);
-        add_to_totals(bias_totals[worker], band_sums, c_.filters);
-      }
-      work.weight_sums = sums[worker];
-      if (data.dweights != nullptr) work.x = bands_.input(band, data.x, padded_x[worker]);
-      if (data.dx != nullptr) work.dx = bands_.start_gradient(band, data.dx, padded_dx[worker]);
-      add_band(work);
-      if (data.dx != nullptr) bands_.finish_gradient(band, padded_dx[worker], data.dx);
-    }
-  });
-  for (Index worker = 1; worker < sweep_.workers; ++worker) {
-    add_to(sums[0], sums[worker], weights);
-    add_to_totals(bias_totals[0], bias_totals[worker], c_.filters);
-  }
-  if (data.dbias != nullptr) convert(bias_totals[0], float64, data.dbias, float32, c_.filters);
-  if (data.dweights != nullptr) finish_weights(sums[0], data.dweights);
-}
-
 void tuned_convolution(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k) {
+  if (c.is_depthwise()) return find_depthwise_gradients(c, data, k);
   if (suits_winograd(c) && c.pool_area() == 1 && data.packed == nullptr)
     return find_winograd_gradients(c, data, k);
-  const Sweep sweep(c, data, c.pool_height, c.pool_width, band_pixels, k);
-  if (suits_sparse_gradients(sweep)) return find_sparse_gradients(sweep);
-  if (c.is_depthwise()) return DepthwiseMethod(sweep).run();
-  DenseMethod(sweep).run();
+  const Bands bands(c, c.pool_height, c.pool_width, band_pixels(c, workers_for(c, 4, k.threads())),
+                    k);
+  if (suits_sparse_gradients(c, bands)) return find_sparse_gradients(c, data, k, bands);
+  DenseMethod(c, data, k, bands).run();
 }
 
 std::shared_ptr<const void> pack_for_backward(const Convolution& c, const float* weights) {

@@ -16,6 +16,10 @@ struct Window {
   // How many cells, padding included, lie under `outputs` adjacent windows.
   Index reach(Index outputs) const { return (outputs - 1) * stride + extent(); }
   Index position(Index at, Index tap) const { return at * stride + tap * dilation - before; }
+  // Whether each input is under exactly one window.
+  bool tiles() const {
+    return size == stride && dilation == 1 && before == 0 && input == output * size;
+  }
   bool contains(Index position) const { return position >= 0 && position < input; }
   bool operator==(const Window& other) const = default;
 };
@@ -35,6 +39,7 @@ struct Convolution {
   Index depth() const { return taps() * group_channels(); }
   Index pixels() const { return images * vertical.output * horizontal.output; }
   Index image_size() const { return vertical.input * horizontal.input * channels; }
+  bool tiles() const { return vertical.tiles() && horizontal.tiles(); }
   Index pool_area() const { return pool_height * pool_width; }
   bool is_depthwise() const { return groups > 1 && groups == channels && groups == filters; }
   bool operator==(const Convolution& other) const = default;
@@ -50,18 +55,25 @@ struct Pooling {
   Index images = 0, channels = 0;
   Window vertical{}, horizontal{};
   bool averages = false;
+  bool pads_with_zeros = false;  // Otherwise padding does not count.
 
   // The input pixels under one window, without the padding.
   struct Patch {
     Index first;  // The offset of its first value.
     Index height, width;
+    bool starts_in_padding;
   };
   Patch patch(Index image, Index row, Index column) const {
     const Index top = std::max<Index>(vertical.position(row, 0), 0);
     const Index left = std::max<Index>(horizontal.position(column, 0), 0);
     return {((image * vertical.input + top) * horizontal.input + left) * channels,
             std::min(vertical.position(row, vertical.size), vertical.input) - top,
-            std::min(horizontal.position(column, horizontal.size), horizontal.input) - left};
+            std::min(horizontal.position(column, horizontal.size), horizontal.input) - left,
+            vertical.position(row, 0) < 0 || horizontal.position(column, 0) < 0};
+  }
+  // How many values a window holds.
+  Index count(const Patch& patch) const {
+    return pads_with_zeros ? vertical.size * horizontal.size : patch.height * patch.width;
   }
   Index image_size() const { return vertical.input * horizontal.input * channels; }
 };

@@ -6,12 +6,13 @@
 
 namespace switchyard::detail {
 
-// Does what the bounds leave to do, for some outputs without pooling.
+// Whether the bounds leave something to do to the outputs, and doing that to some of them.
+inline bool needs_finishing(const Convolution& c, const ConvolutionForward<float>& data) {
+  return data.finisher != nullptr ||
+         (c.activation != FusedActivation::none && c.activation != FusedActivation::relu);
+}
 void finish_region(const Convolution& c, const ConvolutionForward<float>& data,
                    const Region& region);
-// Finishes some pools, from their outputs in `z`. A vector past its end must be readable.
-void pool_and_activate(const Convolution& c, const ConvolutionForward<float>& data, const float* z,
-                       Index first_pool, Index pools);
 // `target` is (columns, rows).
 void transpose_matrix(const float* source, Index rows, Index columns, float* target);
 
@@ -26,20 +27,8 @@ struct BandWork {
   float* dx;
 };
 
-// How the bands of a backward pass are cut and shared out.
-struct Sweep {
-  Sweep(const Convolution& convolution, const ConvolutionBackward<float>& operands,
-        Index cell_height, Index cell_width, Index (*pixels)(const Convolution&, Index workers),
-        Kernel& k);
-
-  const Convolution& c;
-  const ConvolutionBackward<float>& data;
-  Kernel& kernel;
-  Bands bands;
-  Index grain;  // Of bands.
-  Index workers;
-};
-
+// Each worker takes a fixed run of bands, and finds all three gradients of a band while it is in
+// the cache. The workers' sums for the weights are then added in order.
 class BackwardMethod {
  public:
   BackwardMethod(const BackwardMethod&) = delete;
@@ -50,42 +39,80 @@ class BackwardMethod {
   void run() const;
 
  protected:
-  explicit BackwardMethod(const Sweep& sweep) : sweep_(sweep), c_(sweep.c), bands_(sweep.bands) {}
+  // One worker takes each run of `grain` bands.
+  BackwardMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+                 Index bands, Index grain);
 
-  virtual void add_band(const BandWork& work) const = 0;
-  // A method may sum the weights' gradient in a form of its own.
-  virtual Index weight_sum_count() const { return c_.depth() * c_.filters; }
+  virtual Band band_at(Index index) const = 0;
+  // `x` and `dx` are those of the whole batch.
+  virtual void visit(BandWork work) const = 0;
+  // Whether a vector past the end of dz must be readable.
+  virtual bool overreads() const { return false; }
+  // A method may sum the weights' gradient in an order of its own.
   virtual void finish_weights(float* sums, float* dweights) const {
-    std::copy_n(sums, weight_sum_count(), dweights);
+    std::copy_n(sums, c_.depth() * c_.filters, dweights);
   }
 
+  Index bands_count() const { return bands_count_; }
+  Index workers() const { return workers_; }
   template <class T>
   PerWorker<T> per_worker(Index size) const {
-    return {sweep_.kernel, sweep_.workers, size};
+    return {kernel_, workers_, size};
   }
 
-  const Sweep& sweep_;
   const Convolution& c_;
+  const ConvolutionBackward<float>& data_;
+
+ private:
+  const float* before_activation(const Band& band, float* space) const;
+
+  Kernel& kernel_;
+  Index bands_count_, grain_, workers_;
+};
+
+// Finds pixels through the tables of its bands, and adds to dx.
+class TablesMethod : public BackwardMethod {
+ protected:
+  TablesMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+               const Bands& bands);
+
+  virtual void add_band(const BandWork& work) const = 0;
+
+  // Windows that lie side by side write dx instead.
+  static bool overwrites(const Convolution& c) { return c.tiles() && c.pool_area() == 1; }
+
   const Bands& bands_;
 
  private:
-  BandWork start(const Band& band, Index worker, float* space) const;
+  Band band_at(Index index) const final { return bands_[index]; }
+  void visit(BandWork work) const final;
+
+  PerWorker<float> padded_x_, padded_dx_;
+};
+
+// Its bands are whole images, read in place, of which it writes dx.
+class ImagesMethod : public BackwardMethod {
+ protected:
+  // Small images are taken together, up to about `wanted_pixels` outputs.
+  ImagesMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+               Index wanted_pixels);
+
+  virtual void add_band(const BandWork& work) const = 0;
+  Index most_images() const { return ceil_div(c_.images, bands_count()); }
+
+ private:
+  Band band_at(Index index) const final;
+  void visit(BandWork work) const final;
 };
 
 // For pooled convolutions.
-bool suits_sparse_gradients(const Sweep& sweep);
-void find_sparse_gradients(const Sweep& sweep);
+bool suits_sparse_gradients(const Convolution& c, const Bands& bands);
+void find_sparse_gradients(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+                           const Bands& bands);
 
-// For 3x3 windows. Weights are (3, 3, rows, columns), and packing needs space to work in.
-bool suits_winograd(const Convolution& c);
-Index winograd_packed_size(Index rows, Index columns);
-Index winograd_packing_space(Index rows, Index columns);
-void pack_for_winograd(const float* weights, Index rows, Index columns, float* space,
-                       float* packed);
-void convolve_by_winograd(const Convolution& c, const ConvolutionForward<float>& data,
-                          Threads& threads, Kernel& k);
-// Without pooling.
-void find_winograd_gradients(const Convolution& c, const ConvolutionBackward<float>& data,
-                             Kernel& k);
+void convolve_depthwise(const Convolution& c, const ConvolutionForward<float>& data,
+                        Threads& threads);
+void find_depthwise_gradients(const Convolution& c, const ConvolutionBackward<float>& data,
+                              Kernel& k);
 
 }  // namespace switchyard::detail

@@ -8,19 +8,19 @@
 namespace switchyard::detail {
 namespace {
 
-class SparseMethod : public BackwardMethod {
+class SparseMethod : public TablesMethod {
  public:
-  explicit SparseMethod(const Sweep& sweep)
-      : BackwardMethod(sweep),
+  SparseMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+               const Bands& bands)
+      : TablesMethod(c, data, k, bands),
         pixel_stride_(c_.filters + 8),  // Off a power of two, for the sake of the cache's sets.
-        transposed_(sweep.kernel.scratch<float>(c_.depth() * c_.filters)),
-        filter_rows_(even_offsets(sweep.kernel, c_.filters, c_.depth())),
-        columns_(even_offsets(sweep.kernel, c_.depth(), 1)),
+        transposed_(k.scratch<float>(c_.depth() * c_.filters)),
+        filter_rows_(even_offsets(k, c_.filters, c_.depth())),
+        columns_(even_offsets(k, c_.depth(), 1)),
         by_filter_(per_worker<SparseTerm>(c_.filters * bands_.most_cells())),
         by_pixel_(per_worker<SparseTerm>(bands_.most_cells() * c_.pool_area() * pixel_stride_)),
         counts_(per_worker<std::int32_t>(c_.filters + bands_.most_cells() * c_.pool_area())) {
-    if (sweep.data.dx != nullptr)
-      transpose_matrix(sweep.data.weights, c_.depth(), c_.filters, transposed_);
+    if (data.dx != nullptr) transpose_matrix(data.weights, c_.depth(), c_.filters, transposed_);
   }
 
   void finish_weights(float* sums, float* dweights) const override {
@@ -91,13 +91,15 @@ class SparseMethod : public BackwardMethod {
 
 }  // namespace
 
-bool suits_sparse_gradients(const Sweep& sweep) {
-  const Convolution& c = sweep.c;
-  const Index reach = sweep.bands.origins()[sweep.bands.most_cells() * c.pool_area() - 1];
+bool suits_sparse_gradients(const Convolution& c, const Bands& bands) {
+  const Index reach = bands.origins()[bands.most_cells() * c.pool_area() - 1];
   return c.pool_area() > 1 && c.channels % widest_vector == 0 &&
          std::max(reach, c.depth() * c.filters) <= std::numeric_limits<std::int32_t>::max();
 }
 
-void find_sparse_gradients(const Sweep& sweep) { SparseMethod(sweep).run(); }
+void find_sparse_gradients(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k,
+                           const Bands& bands) {
+  SparseMethod(c, data, k, bands).run();
+}
 
 }  // namespace switchyard::detail

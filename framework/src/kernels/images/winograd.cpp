@@ -1,195 +1,190 @@
-// 3x3 convolution by Winograd's method, forward and backward, in cells of 2x2 pixels.
-#include "kernels/images/band_products.hpp"
+#include "kernels/images/winograd.hpp"
+
 #include "kernels/images/methods.hpp"
-#include "kernels/images/winograd_transforms.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-constexpr Index most_cells_at_once = 48;
+// In floats: the parts of the second-level cache for the three matrices.
+constexpr Index room_for_inputs = 128 * Index{1024};
+constexpr Index room_for_sums = 64 * Index{1024};
+constexpr Index room_for_weights = 160 * Index{1024};
+// The weights of one column of points for these many channels stay in the first-level cache.
+constexpr Index channels_at_once = 32;
+// Of a block: two and four of the tallest register tiles.
+constexpr Index least_cells = 28;
+constexpr Index top_cells = 56;
 
-Index winograd_band_pixels(const Convolution& c, Index workers) {
-  return std::min(4 * most_cells_at_once, ceil_div(c.pixels(), workers));
+bool keeps_weights(const Convolution& c, const Cells& cells) {
+  return c.images * cells.per_image() > top_cells &&
+         points_of(cells.shape()) * c.channels * c.filters <= room_for_weights;
 }
 
-// Planes a power of two apart would compete for the same cache sets.
-Index plane_stride(Index rows, Index columns) {
-  return (panels_size(rows, columns) / widest_vector | 1) * widest_vector;
+// Enough to pay for transforming the weights, if that must be done for each block.
+Index cells_at_once(const Convolution& c, const Cells& cells) {
+  if (keeps_weights(c, cells) && cells.shape() != CellShape::four_by_one) return least_cells;
+  return std::clamp(room_for_inputs / (points_of(cells.shape()) * c.channels), least_cells,
+                    top_cells);
 }
 
-// Calls visit(first cell, cells) on even parts of a band.
-template <class Visit>
-void for_parts(const Band& band, const Visit& visit) {
-  const Index parts = ceil_div(band.cells, most_cells_at_once);
-  for (Index part = 0; part < parts; ++part) {
-    const Index first = band.cells * part / parts;
-    visit(first, band.cells * (part + 1) / parts - first);
-  }
+const float* packed_at(const Convolution& c, const float* packed, Index filter, Index channel) {
+  const Index width = round_up(std::min(filter_panel, c.filters - filter), widest_vector);
+  return packed + (filter * c.channels + channel * width) * c.taps();
 }
 
-// `rows` and `columns` are the offsets of those of `a`.
-void multiply_planes(const Planes& a, const Index* rows, const Index* columns, const float* packed,
-                     const Planes& result) {
-  for (Index i = 0; i < winograd_planes; ++i) {
-    gathered_product({.rows = a.rows,
-                      .columns = result.columns,
-                      .depth = a.columns,
-                      .a = a.data + i * a.stride,
-                      .row_offsets = rows,
-                      .depth_offsets = columns,
-                      .b = packed + i * panels_size(a.columns, result.columns),
-                      .c = result.data + i * result.stride,
-                      .c_stride = result.row_stride()});
-  }
+CellShape shape_for_small_images(const Convolution& c) {
+  return c.horizontal.size == 1 ? CellShape::four_by_one : CellShape::two_by_two;
 }
 
-class WinogradMethod : public BackwardMethod {
- public:
-  explicit WinogradMethod(const Sweep& sweep)
-      : BackwardMethod(sweep),
-        most_cells_(std::min(most_cells_at_once, bands_.most_cells())),
-        input_rows_(even_offsets(sweep.kernel, most_cells_, round_up(c_.channels, widest_vector))),
-        output_rows_(even_offsets(sweep.kernel, most_cells_, round_up(c_.filters, widest_vector))),
-        columns_(even_offsets(sweep.kernel, std::max(c_.channels, c_.filters), 1)),
-        inputs_(per_worker<float>(winograd_planes * plane_stride(most_cells_, c_.channels))),
-        outputs_(per_worker<float>(winograd_planes * plane_stride(most_cells_, c_.filters))) {
-    if (sweep.data.dx == nullptr) return;
-    const Index tap_size = c_.channels * c_.filters;
-    auto* space = sweep.kernel.scratch<float>(winograd_packing_space(c_.filters, c_.channels));
-    auto* transposed = sweep.kernel.scratch<float>(c_.taps() * tap_size);
-    for (Index first = 0; first < c_.taps() * tap_size; first += tap_size)
-      transpose_matrix(sweep.data.weights + first, c_.channels, c_.filters, transposed + first);
-    packed_ = sweep.kernel.scratch<float>(winograd_packed_size(c_.filters, c_.channels));
-    pack_for_winograd(transposed, c_.filters, c_.channels, space, packed_);
-  }
+Index transformed_size(const Convolution& c, CellShape shape) {
+  return ceil_div(c.filters, filter_panel) * points_of(shape) *
+         Planes::stride_for(c.channels, filter_panel);
+}
 
-  Index weight_sum_count() const override {
-    return winograd_planes * plane_stride(c_.channels, c_.filters);
-  }
+Planes transformed_panel(const Convolution& c, CellShape shape, float* all, Index filter) {
+  const Index size = points_of(shape) * Planes::stride_for(c.channels, filter_panel);
+  return {all + filter / filter_panel * size, c.channels,
+          std::min(filter_panel, c.filters - filter)};
+}
 
-  void finish_weights(float* sums, float* dweights) const override {
-    winograd_weight_gradients(planes(sums, c_.channels, c_.channels, c_.filters), dweights);
-  }
-
-  void add_band(const BandWork& work) const override {
-    for_parts(work.band, [&](Index first, Index cells) {
-      const Planes inputs = planes(inputs_[work.worker], most_cells_, cells, c_.channels);
-      const Planes outputs = planes(outputs_[work.worker], most_cells_, cells, c_.filters);
-      const Index* origins = bands_.origins() + 4 * first;
-      std::array<Index, 4 * most_cells_at_once> targets;
-      bands_.locate(work.band, first, cells, targets.data());
-      winograd_output_gradients(work.dz, targets.data(), outputs);
-      if (work.x != nullptr) {
-        winograd_inputs(work.x, origins, bands_.row_pitch(), inputs);
-        add_weight_sums(inputs, outputs,
-                        planes(work.weight_sums, c_.channels, c_.channels, c_.filters));
-      }
-      if (work.dx == nullptr) return;
-      multiply_planes(outputs, output_rows_, columns_, packed_, inputs);
-      winograd_input_gradients(inputs, origins, bands_.row_pitch(), work.dx);
-    });
-  }
-
- private:
-  static Planes planes(float* data, Index most_rows, Index rows, Index columns) {
-    return {data, plane_stride(most_rows, columns), rows, columns};
-  }
-
-  void add_weight_sums(const Planes& inputs, const Planes& outputs, const Planes& sums) const {
-    for (Index i = 0; i < winograd_planes; ++i) {
-      gathered_product({.rows = sums.rows,
-                        .columns = sums.columns,
-                        .depth = inputs.rows,
-                        .a = inputs.data + i * inputs.stride,
-                        .row_offsets = columns_,
-                        .depth_offsets = input_rows_,
-                        .b = outputs.data + i * outputs.stride,
-                        .b_stride = outputs.row_stride(),
-                        .c = sums.data + i * sums.stride,
-                        .c_stride = sums.row_stride(),
-                        .accumulate = true});
+void transform_all(const Convolution& c, CellShape shape, const float* packed, float* all) {
+  for (Index filter = 0; filter < c.filters; filter += filter_panel) {
+    const Planes panel = transformed_panel(c, shape, all, filter);
+    for (Index i = 0; i < points_for(width_of(shape)); ++i) {
+      winograd_weights(shape, packed_at(c, packed, filter, 0), i,
+                       panel.part(i * points_for(height_of(shape)), 0, panel.columns));
     }
   }
-
-  Index most_cells_;
-  const Index* input_rows_;
-  const Index* output_rows_;
-  const Index* columns_;
-  PerWorker<float> inputs_, outputs_;
-  float* packed_ = nullptr;  // The weights, with channels and filters swapped.
-};
+}
 
 }  // namespace
 
 // With fewer channels or filters, the transforms cost more than the products that they save.
 bool suits_winograd(const Convolution& c) {
-  const auto is_plain = [](const Window& w) {
-    return w.size == 3 && w.stride == 1 && w.dilation == 1;
-  };
-  return is_plain(c.vertical) && is_plain(c.horizontal) && c.groups == 1 && c.channels >= 16 &&
-         c.filters >= 16 && (c.pool_area() == 1 || (c.pool_height == 2 && c.pool_width == 2));
+  if (c.groups != 1 || c.channels < 16 || c.filters < 16) return false;
+  if (c.vertical.size != 3 || c.vertical.stride != 1 || c.horizontal.stride != 1) return false;
+  if (c.horizontal.size == 1) return c.pool_area() == 1;
+  return c.horizontal.size == 3 && c.vertical.dilation == 1 && c.horizontal.dilation == 1 &&
+         (c.pool_area() == 1 || (c.pool_height == 2 && c.pool_width == 2));
 }
 
-Index winograd_packed_size(Index rows, Index columns) {
-  return winograd_planes * panels_size(rows, columns);
+void pack_for_winograd(const Convolution& c, const float* weights, float* packed) {
+  pack_winograd_panels(
+      {weights, c.taps(), c.channels, c.filters, c.channels * c.filters, c.filters, 1}, packed);
 }
 
-Index winograd_packing_space(Index rows, Index columns) {
-  return winograd_planes * plane_stride(rows, columns);
+Index winograd_lasting_size(const Convolution& c) {
+  return suits_winograd(c) && c.channels * c.filters <= 64 * 64
+             ? transformed_size(c, shape_for_small_images(c))
+             : 0;
 }
 
-void pack_for_winograd(const float* weights, Index rows, Index columns, float* space,
-                       float* packed) {
-  const Planes planes{space, plane_stride(rows, columns), rows, columns};
-  winograd_weights(weights, planes);
-  for (Index i = 0; i < winograd_planes; ++i) {
-    pack_panels(space + i * planes.stride, rows, columns, planes.row_stride(), 1,
-                packed + i * panels_size(rows, columns));
+void transform_lasting_weights(const Convolution& c, const float* packed, float* lasting) {
+  transform_all(c, shape_for_small_images(c), packed, lasting);
+}
+
+WinogradPass::WinogradPass(const Convolution& c, const float* packed, const float* lasting,
+                           Index workers, Index sharers, Kernel& k)
+    : c_(c), cells_(c, best_cell_shape(c, lasting != nullptr)), packed_(packed), sharers_(sharers) {
+  const CellShape shape = cells_.shape();
+  const Index points = points_of(shape);
+  const Index panels = ceil_div(c.filters, filter_panel);
+  most_cells_ = std::min(cells_at_once(c, cells_), c.images * cells_.per_image());
+  // With few cells, workers had better share out the weights than each read them all.
+  filter_parts_ = 1;
+  if (ceil_div(c.images * cells_.per_image(), most_cells_) < sharers)
+    filter_parts_ = std::min(sharers, panels);
+  filters_at_once_ = filter_panel;
+  if (points * most_cells_ * c.channels > room_for_inputs && lasting == nullptr &&
+      !keeps_weights(c, cells_))
+    filters_at_once_ *=
+        std::clamp<Index>(room_for_sums / (points * most_cells_ * filter_panel), 1, panels);
+
+  patches_ = {k, workers, most_cells_};
+  inputs_ = {k, workers, points * Planes::stride_for(most_cells_, c.channels)};
+  sums_ = {k, workers, points * Planes::stride_for(most_cells_, filters_at_once_)};
+  if (lasting != nullptr && shape == shape_for_small_images(c)) {
+    kept_ = lasting;
+  } else if (keeps_weights(c, cells_)) {
+    auto* kept = k.scratch<float>(transformed_size(c, shape));
+    transform_all(c, shape, packed, kept);
+    kept_ = kept;
+  } else {
+    weights_ = {k, workers,
+                points_for(height_of(shape)) * Planes::stride_for(channels_at_once, filter_panel)};
   }
 }
 
-void convolve_by_winograd(const Convolution& c, const ConvolutionForward<float>& data,
-                          Threads& threads, Kernel& k) {
-  const Index workers = threads.count();
-  const Bands bands(c, 2, 2, winograd_band_pixels(c, workers), k);
-  const Index most_cells = std::min(most_cells_at_once, bands.most_cells());
-  const bool pools = c.pool_area() > 1;
-  const Index input_stride = plane_stride(most_cells, c.channels);
-  const Index sum_stride = plane_stride(most_cells, c.filters);
-  const Index* rows = even_offsets(k, most_cells, round_up(c.channels, widest_vector));
-  const Index* pool_targets = even_offsets(k, 4 * most_cells, c.filters);
-  const PerWorker<float> padded(k, workers, bands.padded_size());
-  const PerWorker<float> input_planes(k, workers, winograd_planes * input_stride);
-  const PerWorker<float> sum_planes(k, workers, winograd_planes * sum_stride);
-  const PerWorker<float> unpooled(k, workers, pools ? 4 * most_cells * c.filters : 0);
-
-  threads.for_each(bands.count(), [&](Index index, int worker) {
-    const Band band = bands[index];
-    const float* x = bands.input(band, data.x, padded[worker]);
-    float* y = data.y + band.first_pixel / c.pool_area() * c.filters;
-    for_parts(band, [&](Index first, Index cells) {
-      const Planes inputs{input_planes[worker], input_stride, cells, c.channels};
-      const Planes sums{sum_planes[worker], sum_stride, cells, c.filters};
-      winograd_inputs(x, bands.origins() + 4 * first, bands.row_pitch(), inputs);
-      // The taps start 0, 1, 2, ..., and so serve as the offsets of the channels.
-      multiply_planes(inputs, rows, bands.taps(), data.packed, sums);
-      if (pools) {
-        winograd_outputs(sums, data.bias, data.bounds, pool_targets, unpooled[worker]);
-        pool_and_activate(c, data, unpooled[worker], band.first_pixel / 4 + first, cells);
-      } else {
-        std::array<Index, 4 * most_cells_at_once> targets;
-        bands.locate(band, first, cells, targets.data());
-        winograd_outputs(sums, data.bias, data.bounds, targets.data(), y);
-      }
-    });
-    if (!pools) finish_region(c, data, {band.first_pixel, band.pixels, 0, c.filters});
-  });
+Index WinogradPass::blocks(Index images) const {
+  const Index cells = images * cells_.per_image();
+  return std::min(cells, round_up(ceil_div(cells, most_cells_), sharers_ / filter_parts_));
 }
 
-void find_winograd_gradients(const Convolution& c, const ConvolutionBackward<float>& data,
-                             Kernel& k) {
-  const Sweep sweep(c, data, 2, 2, winograd_band_pixels, k);
-  WinogradMethod(sweep).run();
+// Finds the sums for the filters from `filter` on.
+void WinogradPass::multiply(const Planes& inputs, Index filter, const Planes& sums,
+                            Index worker) const {
+  const CellShape shape = cells_.shape();
+  const Index column = points_for(height_of(shape));
+  const Index columns = points_for(width_of(shape));
+  if (kept_ != nullptr)
+    return multiply_planes({column * columns, inputs,
+                            transformed_panel(c_, shape, const_cast<float*>(kept_), filter), sums});
+
+  const float* end = packed_ + winograd_packed_size(c_);
+  for (Index channel = 0; channel < c_.channels; channel += channels_at_once) {
+    const Index depth = std::min(channels_at_once, c_.channels - channel);
+    for (Index j = 0; j < sums.columns; j += filter_panel) {
+      const Planes weights{weights_[worker], depth, std::min(filter_panel, sums.columns - j)};
+      const bool is_last = j + filter_panel >= sums.columns;
+      const float* next = !is_last ? packed_at(c_, packed_, filter + j + filter_panel, channel)
+                          : channel + depth < c_.channels
+                              ? packed_at(c_, packed_, filter, channel + depth)
+                              : packed_at(c_, packed_, filter + j, c_.channels);
+      const Index share =
+          std::min(channels_at_once * c_.taps() * filter_panel, end - next) / columns;
+      for (Index i = 0; i < columns; ++i) {
+        winograd_weights(shape, packed_at(c_, packed_, filter + j, channel), i, weights);
+        multiply_planes({.planes = column,
+                         .a = inputs.part(i * column, channel, depth),
+                         .b = weights,
+                         .c = sums.part(i * column, j, weights.columns),
+                         .accumulate = channel > 0,
+                         .upcoming = {next + i * share, share}});
+      }
+    }
+  }
+}
+
+void WinogradPass::run(const ConvolutionForward<float>& data, Index images, Index task,
+                       Index worker) const {
+  const Index all_cells = images * cells_.per_image();
+  const Index block = task / filter_parts_;
+  const Index first = all_cells * block / blocks(images);
+  const Index count = all_cells * (block + 1) / blocks(images) - first;
+  const auto first_filter = [&](Index part) {
+    return std::min(ceil_div(c_.filters, filter_panel) * part / filter_parts_ * filter_panel,
+                    c_.filters);
+  };
+  const Index begin = first_filter(task % filter_parts_);
+  const Index end = first_filter(task % filter_parts_ + 1);
+
+  const Planes inputs{inputs_[worker], count, c_.channels};
+  winograd_inputs(cells_.shape(), data.x, cells_.inputs(first, count, patches_[worker]), inputs);
+  const Patches targets = cells_.outputs(first, count, patches_[worker]);
+  for (Index filter = begin; filter < end; filter += filters_at_once_) {
+    const Planes sums{sums_[worker], count, std::min(filters_at_once_, end - filter)};
+    multiply(inputs, filter, sums, worker);
+    winograd_outputs(cells_.shape(), sums, targets,
+                     {.y = data.y + filter,
+                      .bias = data.bias != nullptr ? data.bias + filter : nullptr,
+                      .bounds = data.bounds,
+                      .pools = c_.pool_area() > 1,
+                      .choices = data.choices != nullptr ? data.choices + filter : nullptr});
+  }
+  if (!needs_finishing(c_, data)) return;
+  cells_.for_each_run(first, count, [&](Index pixel, Index pixels) {
+    finish_region(c_, data, {pixel, pixels, begin, end - begin});
+  });
 }
 
 }  // namespace switchyard::detail

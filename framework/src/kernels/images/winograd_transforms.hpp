@@ -1,36 +1,45 @@
 #pragma once
-// The transforms of Winograd's F(2x2, 3x3), which gets 2x2 outputs from 16 products instead of 36.
-// On Highway, on one thread.
+// The transforms of Winograd's method. On Highway, on one thread. Those that write planes fill
+// whole blocks of columns.
 
-#include "kernels/finisher.hpp"
-#include "kernels/images/geometry.hpp"
+#include "kernels/images/winograd_cells.hpp"
+#include "kernels/images/winograd_planes.hpp"
 
 namespace switchyard::detail {
 
-inline constexpr Index winograd_planes = 16;
-
-// One matrix for each of the products.
-struct Planes {
-  float* data;
-  Index stride;  // Between planes.
-  Index rows;
-  Index columns;  // Each row is padded to a multiple of widest_vector.
-
-  Index row_stride() const { return round_up(columns, widest_vector); }
+// Weights, wherever they lie.
+struct WeightView {
+  const float* data;
+  Index taps, channels, filters;
+  Index tap_step, channel_step, filter_step;
 };
+// As panels of (channels, taps, filters), with the filters padded to a multiple of widest_vector.
+void pack_winograd_panels(const WeightView& weights, float* packed);
 
-// `weights` is (3, 3, rows, columns).
-void winograd_weights(const float* weights, const Planes& planes);
-// Row i comes from the 4x4 pixels at x + origins[4 * i].
-void winograd_inputs(const float* x, const Index* origins, Index row_pitch, const Planes& planes);
-// Pixel p of row i goes to y + targets[4 * i + p], unless that offset is negative.
-void winograd_outputs(const Planes& planes, const float* bias, Bounds bounds, const Index* targets,
-                      float* y);
+// Makes one column of the points of a cell, from some channels of a packed panel.
+void winograd_weights(CellShape shape, const float* panel, Index point_column,
+                      const Planes& planes);
+void winograd_inputs(CellShape shape, const float* x, const Patches& patches, const Planes& planes);
 
-// The transposes of those three, which take gradients back. The one for the inputs adds to `dx`.
-void winograd_weight_gradients(const Planes& planes, float* dweights);
-void winograd_input_gradients(const Planes& planes, const Index* origins, Index row_pitch,
-                              float* dx);
-void winograd_output_gradients(const float* dy, const Index* targets, const Planes& planes);
+// Each pointer is to the first of the filters that the planes hold.
+struct WinogradResult {
+  float* y;
+  const float* bias;
+  Bounds bounds;
+  bool pools;             // Keeps the greatest of each 2x2 outputs,
+  std::uint8_t* choices;  // and may note which it was.
+};
+void winograd_outputs(CellShape shape, const Planes& planes, const Patches& patches,
+                      const WinogradResult& result);
+
+// The transposes of the transforms for outputs and for weights. The second adds to the sums.
+void winograd_output_gradients(CellShape shape, const float* dy, const Patches& patches,
+                               const Planes& planes);
+struct WeightSums {
+  float* data;
+  Index channels;
+  Index tap_step, channel_step;
+};
+void winograd_weight_gradients(CellShape shape, const Planes& planes, const WeightSums& sums);
 
 }  // namespace switchyard::detail
