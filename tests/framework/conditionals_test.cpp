@@ -152,8 +152,8 @@ TEST(Passes, SinkWorkIntoTheOnlyBranchThatUsesIt) {
     const Tensor index = per_row ? row_index() : batch_index();
     const Tensor costly = ops::sin(x * 2);
     const Model model({x, index}, switch_case(index, {[&] { return x; }, [&] { return costly; }}));
-    EXPECT_EQ(runs_of("sin", [&] { (void)model.predict({column({1}), ints({0})}); }), 0);
-    EXPECT_EQ(runs_of("sin", [&] { (void)model.predict({column({1}), ints({1})}); }), 1);
+    EXPECT_EQ(runs_of("elementwise", [&] { (void)model.predict({column({1}), ints({0})}); }), 0);
+    EXPECT_EQ(runs_of("elementwise", [&] { (void)model.predict({column({1}), ints({1})}); }), 1);
   }
 }
 

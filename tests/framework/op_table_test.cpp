@@ -115,17 +115,20 @@ TEST(OpTable, FusedOpsEqualTheirPrimitives) {
     if (!primitives.empty()) seen.insert(node.op);
     return primitives;
   };
+  const auto check = [&](const OpCase& c, Mode mode, DType dtype, double tolerance) {
+    const std::vector<Array> arrays = inputs_as(c, dtype);
+    const Function fused = PlannedCase(c, arrays, mode).plan().graph;
+    const Function plain = edited_throughout(fused, decompose);
+    if (std::ranges::equal(plain.results, fused.results, TensorIdentity())) return;
+    const std::vector<Array> want = run_lowered(fused, arrays);
+    const std::vector<Array> got = run_lowered(plain, arrays);
+    for (std::size_t i = 0; i < want.size(); ++i)
+      EXPECT_TRUE(near(got[i], want[i], tolerance)) << "result " << i;
+  };
   for_each_case([&](const OpCase& c) {
-    const std::vector<Array> arrays = inputs_as(c, float64);
-    for (const Mode mode : {PlannedCase::fullest_mode(c), Mode::value_with_constant_weights}) {
-      const Function fused = PlannedCase(c, arrays, mode).plan().graph;
-      const Function plain = edited_throughout(fused, decompose);
-      if (std::ranges::equal(plain.results, fused.results, TensorIdentity())) continue;
-      const std::vector<Array> want = run_lowered(fused, arrays);
-      const std::vector<Array> got = run_lowered(plain, arrays);
-      for (std::size_t i = 0; i < want.size(); ++i)
-        EXPECT_TRUE(near(got[i], want[i], 1e-9)) << "result " << i;
-    }
+    check(c, PlannedCase::fullest_mode(c), float64, 1e-9);
+    check(c, Mode::value_with_constant_weights, float64, 1e-9);
+    check(c, Mode::value, float32, 1e-4);  // Only float32 is chained.
   });
   for (const OpDef* op : all_ops())
     EXPECT_EQ(seen.contains(op), op->decompose != nullptr) << op->name;

@@ -42,7 +42,9 @@ std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& o
       if (places[i])
         factored[*places[i]] = options.engine.tuned && options.gradients[i].may_be_factors;
     }
-    graph = factor_gradients(fold_constants(graph), factored);
+    graph = fold_constants(graph);
+    if (options.engine.tuned) graph = chain_elementwise(graph);
+    graph = factor_gradients(graph, factored);
   }
   std::vector<PlannedGradient> gradients;
   for (const std::optional<std::size_t>& place : places)
@@ -60,6 +62,7 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   if (options.freezes_variables) graph = freeze_variables(graph);
   graph =
       options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);
+  if (options.engine.optimizes && options.engine.tuned) graph = chain_elementwise(graph);
   const std::size_t forward_results = graph.results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);

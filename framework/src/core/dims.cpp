@@ -112,6 +112,12 @@ Dims broadcast(const Dims& a, const Dims& b) {
   return result;
 }
 
+bool never_widens(const Dims& other, const Dims& shape) {
+  if (!other.ranked() || other.rank() > std::max(shape.rank(), 0)) return false;
+  return std::equal(other.begin(), other.end(), shape.end() - other.rank(),
+                    [](Index a, Index b) { return a == 1 || b > 1 || (a == b && counts_rows(a)); });
+}
+
 Dims broadcast_strides(const Dims& shape, const Dims& target) {
   Dims strides = Dims::filled(target.rank(), 0);
   const Dims own = shape.strides();

@@ -109,6 +109,8 @@ constexpr Index unify(Index a, Index b) {
 Dims common_shape(const Dims& a, const Dims& b);
 // NumPy's broadcasting. Throws on a mismatch.
 Dims broadcast(const Dims& a, const Dims& b);
+// Whether broadcasting `shape` with `other` is sure to give `shape`, in every run that succeeds.
+bool never_widens(const Dims& other, const Dims& shape);
 // Strides that read `shape` as if it were broadcast to `target`.
 Dims broadcast_strides(const Dims& shape, const Dims& target);
 

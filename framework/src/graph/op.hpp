@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/attributes.hpp"
+#include "kernels/math.hpp"
 #include "kernels/value.hpp"
 
 namespace switchyard::detail {
@@ -58,6 +59,7 @@ struct Backward {
   const Tensors& outputs;
   const Tensors& gradients;  // Of the outputs. With several, some may be undefined.
   const std::vector<bool>& needed;
+  bool keeps_broadcasts = false;  // An element-wise rule then gives all in the shape of the output.
 
   template <class Settings>
   const Settings& attributes() const {
@@ -87,6 +89,10 @@ enum OpFlags : unsigned {
   has_effect = 1U << 7,
   // Made only by passes, gradients and built-in layers, so never in a file, and free to change.
   is_internal = 1U << 8,
+  // Its tuned kernel can do the element-wise step after it, on output 0: see Kernel::take_finish.
+  takes_finish = 1U << 9,
+  // Goes over its weights again for each step of a sequence, so it is best given many rows at once.
+  rereads_weights = 1U << 10,
 };
 
 inline constexpr int any_count = 1 << 30;
@@ -119,6 +125,8 @@ struct OpDef {
   Tensors (*decompose)(const Tensors& inputs, const Attributes&) = nullptr;
   // Work on constant inputs that is done once for each tuned plan, such as packing weights.
   std::shared_ptr<const void> (*prepare)(const Node&) = nullptr;
+  // For an element-wise op: its function, by which it joins others in one pass over memory.
+  Math math = Math::none;
   // For a product that can take in the ops after it; see ops/epilogue.hpp.
   const Epilogue* epilogue = nullptr;
   // For an op with bodies, in place of the shape rule, the kernel and the gradient.

@@ -24,19 +24,13 @@ bool keeps_row_size(const Node& node) {
   return before == after || (before.known() && after.known() && before.size() == after.size());
 }
 
-// In a body, a count of rows is that of the rows that run, so it may serve only as a size.
 bool runs_on_some_rows(const Body& body, Index rows) {
   if (std::ranges::any_of(body.parameters, is_row_count) ||
       std::ranges::any_of(body.results, is_row_count)) {
     return false;
   }
-  return std::ranges::all_of(sorted_nodes(body), [&](const Node* node) {
-    if (is_global(*node) || is_rows(node->types[0].symbol)) return true;
-    const auto values =
-        std::span(node->inputs)
-            .first(std::min<std::size_t>(node->inputs.size(), node->op->first_extent));
-    return std::ranges::none_of(values, is_row_count) && runs_on_some_rows(*node, rows);
-  });
+  return std::ranges::all_of(sorted_nodes(body),
+                             [&](const Node* node) { return belongs_with_some_rows(*node, rows); });
 }
 
 }  // namespace
@@ -59,6 +53,13 @@ bool row_wise_in_first_input(const Node& node) {
 
 bool row_wise_off_axis(const Node& node) {
   return dims_of(node.inputs[0]).axis(node.attributes.as<AlongAxis>().axis) != 0;
+}
+
+bool belongs_with_some_rows(const Node& node, Index rows) {
+  if (is_global(node) || is_rows(node.types[0].symbol)) return true;
+  const auto values = std::span(node.inputs)
+                          .first(std::min<std::size_t>(node.inputs.size(), node.op->first_extent));
+  return std::ranges::none_of(values, is_row_count) && runs_on_some_rows(node, rows);
 }
 
 bool runs_on_some_rows(const Node& node, Index rows) {

@@ -19,5 +19,8 @@ inline bool is_row_count(const Tensor& x) { return is_rows(type_of(x).symbol); }
 // Whether `node` may run on only some of the rows that the symbol `rows` counts. A count of those
 // rows that it takes as a size must then be theirs.
 bool runs_on_some_rows(const Node& node, Index rows);
+// The same, among nodes that all do. A count of rows is then that of the rows that run, so it may
+// serve only as a size.
+bool belongs_with_some_rows(const Node& node, Index rows);
 
 }  // namespace switchyard::detail

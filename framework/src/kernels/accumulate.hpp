@@ -8,8 +8,8 @@ namespace switchyard::detail {
 // sum = a + b, for float32 or float64. `sum` may be either input.
 inline void add_arrays(DType dtype, const void* a, const void* b, void* sum, Index count) {
   if (dtype == float32) {
-    return map_binary(BinaryMath::add, {static_cast<const float*>(a)},
-                      {static_cast<const float*>(b)}, static_cast<float*>(sum), 1, count);
+    return map_binary(Math::add, static_cast<const float*>(a), static_cast<const float*>(b),
+                      static_cast<float*>(sum), count);
   }
   for (Index i = 0; i < count; ++i) {
     static_cast<double*>(sum)[i] =

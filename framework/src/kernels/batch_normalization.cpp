@@ -278,7 +278,6 @@ class Passes {
   }
 
  private:
-  static constexpr Index widest_vector = 16;
   static constexpr Index work_per_value = 24;
 
   // Few channels still fill whole vectors, and enough of them to keep several sums in flight.

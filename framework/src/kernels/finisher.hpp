@@ -32,4 +32,12 @@ class Finisher {
   ~Finisher() = default;
 };
 
+// In this order.
+struct Finish {
+  Bounds bounds{};
+  const Finisher* finisher = nullptr;
+
+  bool operator==(const Finish&) const = default;
+};
+
 }  // namespace switchyard::detail

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <span>
+#include <utility>
 
 #include "core/attributes.hpp"
+#include "kernels/finisher.hpp"
 #include "kernels/threads.hpp"
 #include "kernels/value.hpp"
 
@@ -42,9 +44,11 @@ class Kernel {
 
   int count() const { return static_cast<int>(inputs_.size()); }
   const Value& in(int i) const { return *inputs_[i]; }
+  std::span<Value* const> inputs() const { return inputs_; }
   const Value& out(int i) const { return outputs_[i]; }
   bool wants(int output) const { return !out(output).is_left_out(); }
   const OpDef& op() const { return op_; }
+  const Attributes& settings() const { return attributes_; }
   template <class Settings>
   const Settings& attributes() const {
     return attributes_.as<Settings>();
@@ -65,6 +69,11 @@ class Kernel {
     return static_cast<T*>(scratch_[scratch_count_++]->data());
   }
 
+  // For ops with the flag takes_finish. A kernel that takes it must apply it to all of output 0;
+  // what is still here afterwards is left to the executor.
+  void offer_finish(const Finish& finish) { finish_ = finish; }
+  Finish take_finish() { return std::exchange(finish_, {}); }
+
   // For ops with the flag manages_outputs. An output that gets neither call is absent.
   void allocate(int output, const Dims& shape) {
     outputs_[output].set_shape(shape);
@@ -79,6 +88,7 @@ class Kernel {
   Value* outputs_;
   const void* prepared_;
   const RunContext& context_;
+  Finish finish_;
   std::array<Block*, 24> scratch_;
   int scratch_count_ = 0;
 };

@@ -13,8 +13,8 @@ struct alignas(cache_line) LaneScratch {
   std::array<float, 6 * 2048> gradient_tile;
   std::array<double, 128 * 128> deep_totals;
   std::array<float, 128 * 128> deep_sums;
-  std::array<float, 256 * 240> piece;
-  std::array<float, 400 * 64> panel;
+  std::array<float, 64 * 1024> piece;
+  std::array<float, 96 * 1024> block;
 };
 
 }  // namespace switchyard::detail

@@ -1,7 +1,5 @@
 #include "kernels/product.hpp"
 
-#include <bit>
-
 #include "core/memory.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/lane_scratch.hpp"
@@ -11,195 +9,154 @@
 #define HWY_TARGET_INCLUDE "kernels/product.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include "kernels/tile-inl.hpp"
+#include "kernels/packing-inl.hpp"
+#include "kernels/thin_products-inl.hpp"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 namespace {
 
-// A panel of this depth stays in the second-level cache.
-constexpr Index deepest_panel = 400;
-static_assert(deepest_panel * panel_width * sizeof(float) <= sizeof(LaneScratch::panel));
+// A block of b and the rows of a and c that pass over it share the second-level cache.
+constexpr Index deepest_part = 512;
+constexpr Index block_floats = 96 * 1024;
+constexpr Index passing_floats = 64 * 1024;
+constexpr Index most_passing_rows = 240;
+static_assert(block_floats * sizeof(float) <= sizeof(LaneScratch::block));
+static_assert(passing_floats * sizeof(float) <= sizeof(LaneScratch::piece));
 
-// target[k * stride + j] = source[j * source_stride + k]
-void transpose_block(const float* source, Index source_stride, Index depth, Index columns,
-                     float* target, Index stride) {
-  Index j = 0;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<float> quad;
-  for (; j + 4 <= columns; j += 4) {
-    const float* in = source + j * source_stride;
-    Index k = 0;
-    for (; k + 4 <= depth; k += 4) {
-      const auto r0 = hn::LoadU(quad, in + k);
-      const auto r1 = hn::LoadU(quad, in + source_stride + k);
-      const auto r2 = hn::LoadU(quad, in + 2 * source_stride + k);
-      const auto r3 = hn::LoadU(quad, in + 3 * source_stride + k);
-      const auto low02 = hn::InterleaveLower(quad, r0, r2);
-      const auto low13 = hn::InterleaveLower(quad, r1, r3);
-      const auto high02 = hn::InterleaveUpper(quad, r0, r2);
-      const auto high13 = hn::InterleaveUpper(quad, r1, r3);
-      float* out = target + k * stride + j;
-      hn::StoreU(hn::InterleaveLower(quad, low02, low13), quad, out);
-      hn::StoreU(hn::InterleaveUpper(quad, low02, low13), quad, out + stride);
-      hn::StoreU(hn::InterleaveLower(quad, high02, high13), quad, out + 2 * stride);
-      hn::StoreU(hn::InterleaveUpper(quad, high02, high13), quad, out + 3 * stride);
-    }
-    for (; k < depth; ++k) {
-      for (Index i = 0; i < 4; ++i) target[k * stride + j + i] = in[i * source_stride + k];
-    }
-  }
-#endif
-  for (; j < columns; ++j) {
-    for (Index k = 0; k < depth; ++k) target[k * stride + j] = source[j * source_stride + k];
-  }
+// The size of the fewest parts, all about equal, of at most `most`, in whole grains.
+Index even_part(Index size, Index most, Index grain) {
+  if (size <= most) return size;
+  return round_up(ceil_div(size, ceil_div(size, std::max(grain, most / grain * grain))), grain);
 }
 
-// Copies part of b into rows of whole vectors, padded with zeros.
-void pack_panel(const Matrix<float>& b, Index first_k, Index depth, Index first_column,
-                Index columns, float* packed) {
-  const Index stride = round_up(columns, lanes);
-  if (b.transposed) {
-    for (Index k = 0; k < depth && stride != columns; ++k)
-      store(hn::Zero(Tag()), packed + (k + 1) * stride - lanes);
-    return transpose_block(b.data + first_column * b.stride + first_k, b.stride, depth, columns,
-                           packed, stride);
-  }
-  for (Index k = 0; k < depth; ++k) {
-    const float* row = b.data + (first_k + k) * b.stride + first_column;
-    for_vectors(columns, [&](Index j, Index n)
-                             HWY_ATTR { store(load(row + j, n), packed + k * stride + j); });
-  }
+void hand_over(const Product<float>& p, const Region& region) {
+  if (p.finish.finisher == nullptr || region.columns == 0) return;
+  p.finish.finisher->finish(region, p.c + region.first_row * p.c_stride + region.first_column,
+                            p.c_stride);
 }
 
-// For a few rows against a transposed b, dot products read b once and need no packing.
-template <int rows>
-void multiply_by_dots(const Product<float>& p, Index first_row, Index first_column,
-                      Index end_column) {
-  constexpr int width = tile_vectors;
-  const float* a = p.a.data + first_row * p.a.stride;
-  for (Index j = first_column; j < end_column; j += width) {
-    const float* b[width];
-    Floats sums[rows][width];
-    for (int v = 0; v < width; ++v) {
-      b[v] = p.b.data + std::min(j + v, end_column - 1) * p.b.stride;
-      for (int r = 0; r < rows; ++r) sums[r][v] = hn::Zero(Tag());
-    }
-    for_vectors(
-        p.k, [&](Index k, Index n) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 4
-          for (int v = 0; v < width; ++v) {
-            const Floats column = load(b[v] + k, n);
-#pragma GCC unroll 4
-            for (int r = 0; r < rows; ++r)
-              sums[r][v] = hn::MulAdd(load(a + r * p.a.stride + k, n), column, sums[r][v]);
-          }
-        });
-#pragma GCC unroll 4
-    for (int r = 0; r < rows; ++r) {
-#pragma GCC unroll 4
-      for (int v = 0; v < width; ++v) {
-        if (j + v < end_column) p.c[(first_row + r) * p.c_stride + j + v] = sum_lanes(sums[r][v]);
-      }
-    }
-  }
-}
-
-bool suits_dots(const Product<float>& p) {
-  return p.b.transposed && !p.a.transposed && p.packed_b == nullptr && p.m <= 4 &&
-         p.k >= 4 * lanes && p.bias == nullptr && !p.accumulate &&
-         p.activation == FusedActivation::none;
-}
-
-void multiply_unpacked(const Product<float>& p, Panel panel, Index column, float* packed) {
-  // Reading b in place saves the copy, unless many tiles would pull its scattered rows back in.
-  const bool in_place = !p.b.transposed && panel.columns % lanes == 0 &&
-                        (panel.rows <= 6 * tile_rows || p.b.stride <= 2 * panel_width);
-  const Index parts = std::max<Index>(1, ceil_div(p.k, deepest_panel));
-  const float* a = panel.a;
-  const bool ends_with_relu = panel.relu;
-  for (Index part = 0, first = 0; part < parts; ++part, first += panel.depth) {
-    panel.depth = (p.k - first) / (parts - part);
-    panel.a = a + first * panel.a_depth_step;
-    panel.relu = ends_with_relu && part + 1 == parts;
-    if (!in_place) pack_panel(p.b, first, panel.depth, column, panel.columns, packed);
-    panel.b = in_place ? p.b.data + first * p.b.stride + column : packed;
-    panel.b_stride = in_place ? p.b.stride : round_up(panel.columns, lanes);
-    multiply_panel(panel);
-    panel.accumulate = true;
-  }
-}
-
-// One row is bound by reading b, and after a relu about half of it meets zeros. This reads only the
-// rest, for `panels` whole panels from `column` on.
-template <int panels>
-void multiply_sparse_row(const Product<float>& p, Index column) {
-  constexpr int vectors = panels * tile_vectors;
-  constexpr Index word = 64;
-  Floats sums[vectors];
-#pragma GCC unroll 8
-  for (int v = 0; v < vectors; ++v)
-    sums[v] = p.bias != nullptr ? load(p.bias + column + v * lanes) : hn::Zero(Tag());
-  for (Index first = 0; first < p.k; first += word) {
-    const float* a = p.a.data + first;
-    std::uint64_t nonzero = 0;
-    for_vectors(std::min(word, p.k - first), [&](Index i, Index n) HWY_ATTR {
-      std::array<std::uint8_t, 8> bits{};
-      hn::StoreMaskBits(Tag(), hn::Not(load(a + i, n) == hn::Zero(Tag())), bits.data());
-      nonzero |= static_cast<std::uint64_t>(bits[0] | bits[1] << 8) << i;
+// What the register tile leaves undone.
+void finish(const Product<float>& p, const Region& region) {
+  for (Index r = 0; r < region.rows && p.activation > FusedActivation::relu; ++r) {
+    float* c = p.c + (region.first_row + r) * p.c_stride + region.first_column;
+    for_vectors(region.columns, [&](Index j, Index n) HWY_ATTR {
+      store(activate(p.activation, load(c + j, n)), c + j, n);
     });
-    const float* b = p.packed_b + column * p.k + first * panel_width;
-    const Index panel_size = p.k * panel_width;
-    for (; nonzero != 0; nonzero &= nonzero - 1) {
-      const Index k = std::countr_zero(nonzero);
-      const Floats factor = splat(a[k]);
-#pragma GCC unroll 8
-      for (int v = 0; v < vectors; ++v) {
-        sums[v] = hn::MulAdd(
-            factor,
-            load(b + v / tile_vectors * panel_size + k * panel_width + v % tile_vectors * lanes),
-            sums[v]);
+  }
+  hand_over(p, region);
+}
+
+// A region of c, cut so that each part of b is packed once and then stays in the cache.
+class BlockedProduct {
+ public:
+  BlockedProduct(const Product<float>& p, const Region& region, LaneScratch& scratch)
+      : p_(p), region_(region), scratch_(scratch), depth_(even_part(p.k, deepest_part, 1)) {
+    // Reading b in place saves the copy, unless many tiles would pull its scattered rows back in.
+    reads_in_place_ = !p.b.transposed && region.columns % lanes == 0 &&
+                      (region.rows <= 6 * tile_rows || p.b.stride <= 2 * panel_width);
+    // The rows of a large transposed a lie pages apart, and every panel would fetch them again.
+    copies_a_ = p.a.transposed && p.a.stride > most_passing_rows && p.k > 256 &&
+                region.columns >= 4 * panel_width;
+  }
+
+  void run() const {
+    const Index depth = std::max<Index>(depth_, 1);
+    const Index width = even_part(region_.columns, block_floats / depth, panel_width);
+    const Index height =
+        even_part(region_.rows, std::min(most_passing_rows, passing_floats / depth), tile_rows);
+    const Index end_row = region_.first_row + region_.rows;
+    const Index end_column = region_.first_column + region_.columns;
+    for (Index column = region_.first_column; column < end_column; column += width) {
+      for (Index first = 0; first < std::max<Index>(p_.k, 1); first += depth) {
+        for (Index row = region_.first_row; row < end_row; row += height) {
+          add_part(
+              {row, std::min(height, end_row - row), column, std::min(width, end_column - column)},
+              first, std::min(depth, p_.k - first));
+        }
       }
     }
   }
-#pragma GCC unroll 8
-  for (int v = 0; v < vectors; ++v)
-    store(activate(p.activation, sums[v]), p.c + column + v * lanes);
-}
 
-void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
-                    Index end_column, LaneScratch& scratch);
+ private:
+  // Adds `depth` terms, from the `first` on.
+  void add_part(const Region& part, Index first, Index depth) const {
+    const bool is_last = first + depth == p_.k;
+    Panel panel{.rows = part.rows,
+                .columns = 0,
+                .depth = depth,
+                .a = p_.a.at(part.first_row, first),
+                .a_row_step = p_.a.transposed ? 1 : p_.a.stride,
+                .a_depth_step = p_.a.transposed ? p_.a.stride : 1,
+                .b = nullptr,
+                .b_stride = 0,
+                .c = nullptr,
+                .c_stride = p_.c_stride,
+                .bias = nullptr,
+                .accumulate = p_.accumulate || first > 0,
+                .bounds = is_last ? p_.finish.bounds : Bounds{}};
+    if (is_last && p_.activation == FusedActivation::relu)
+      panel.bounds.low = std::max(panel.bounds.low, 0.F);
+    if (copies_a_) copy_a(panel);
+    float* c = p_.c + part.first_row * p_.c_stride;
+    for (Index j = 0; j < part.columns; j += panel_width) {
+      const Index column = part.first_column + j;
+      panel.columns = std::min(panel_width, part.columns - j);
+      panel.c = c + column;
+      panel.bias = p_.bias != nullptr ? p_.bias + column : nullptr;
+      find_b(panel, part, first, j);
+      multiply_panel(panel);
+    }
+    if (is_last) finish(p_, part);
+  }
 
-// The rows of a large transposed a lie pages apart, and every panel would fetch them again. This
-// copies a piece at a time, which then stays in the second-level cache.
-constexpr Index piece_rows = 240;
-constexpr Index piece_depth = 256;
-static_assert(piece_depth * piece_rows * sizeof(float) <= sizeof(LaneScratch::piece));
+  void copy_a(Panel& panel) const {
+    float* copy = scratch_.piece.data();
+    for (Index k = 0; k < panel.depth; ++k)
+      std::copy_n(panel.a + k * panel.a_depth_step, panel.rows, copy + k * panel.rows);
+    panel.a = copy;
+    panel.a_depth_step = panel.rows;
+  }
 
-bool suits_pieces(const Product<float>& p) {
-  return p.a.transposed && p.a.stride > piece_rows && p.k > piece_depth && p.n >= 4 * panel_width &&
-         p.packed_b == nullptr && p.activation == FusedActivation::none;
-}
-
-HWY_NOINLINE void multiply_in_pieces(const Product<float>& p, Index row, Index end_row,
-                                     Index column, Index end_column, LaneScratch& scratch) {
-  float* copy = scratch.piece.data();
-  Product<float> piece = p;
-  piece.a = {copy, piece_rows, true};
-  for (; row < end_row; row += piece_rows) {
-    piece.m = std::min(piece_rows, end_row - row);
-    piece.c = p.c + row * p.c_stride;
-    for (Index first = 0; first < p.k; first += piece_depth) {
-      piece.k = std::min(piece_depth, p.k - first);
-      piece.b.data = p.b.at(first, 0);
-      piece.accumulate = p.accumulate || first > 0;
-      for (Index k = 0; k < piece.k; ++k)
-        std::copy_n(p.a.data + (first + k) * p.a.stride + row, piece.m, copy + k * piece_rows);
-      multiply_block(piece, 0, piece.m, column, end_column, scratch);
+  // For the panel that starts `j` columns into the part.
+  void find_b(Panel& panel, const Region& part, Index first, Index j) const {
+    const Index column = part.first_column + j;
+    const bool is_first_use = part.first_row == region_.first_row;
+    panel.b_stride = round_up(panel.columns, lanes);
+    if (p_.packed_b != nullptr) {
+      panel.b = p_.packed_b + column * p_.k + first * panel.b_stride;
+      if (is_first_use && panel.rows > tile_rows) look_ahead(panel, part, first, column);
+    } else if (reads_in_place_) {
+      panel.b = p_.b.at(first, column);
+      panel.b_stride = p_.b.stride;
+    } else {
+      // If no other rows follow, each panel can take the place of the last.
+      float* packed = scratch_.block.data() + (part.rows == region_.rows ? 0 : j * panel.depth);
+      if (is_first_use) pack_panel(p_.b, first, panel.depth, column, panel.columns, packed);
+      panel.b = packed;
     }
   }
-}
+
+  // A large model's weights come from memory, which takes about as long as their products do.
+  void look_ahead(Panel& panel, const Region& part, Index first, Index column) const {
+    column += panel_width;
+    if (column >= part.first_column + part.columns) {
+      first += panel.depth;
+      if (first < p_.k) column = part.first_column;
+    }
+    first = first < p_.k ? first : 0;
+    const Index stride = round_up(std::clamp<Index>(p_.n - column, 0, panel_width), lanes);
+    panel.ahead_size = std::min(depth_, p_.k - first) * stride;
+    panel.ahead = stride > 0 ? p_.packed_b + column * p_.k + first * stride : nullptr;
+  }
+
+  const Product<float>& p_;
+  Region region_;
+  LaneScratch& scratch_;
+  Index depth_;
+  bool reads_in_place_, copies_a_;
+};
 
 // A weight's gradient has a term for each row of the batch. With this many, a float32 sum loses the
 // later ones, so tiles of c are summed in stretches, whose totals are kept in double.
@@ -209,8 +166,8 @@ static_assert(deep_side * deep_side * sizeof(float) <= sizeof(LaneScratch::deep_
 
 bool is_deep(const Product<float>& p) { return p.k > 128 * deep_stretch && p.packed_b == nullptr; }
 
-void multiply_deep_tile(const Product<float>& p, Index row, Index rows, Index column, Index columns,
-                        LaneScratch& scratch) {
+void multiply_deep_tile(const Product<float>& p, const Region& tile, LaneScratch& scratch) {
+  const auto [row, rows, column, columns] = tile;
   double* totals = scratch.deep_totals.data();
   std::fill_n(totals, rows * columns, 0);
   Product<float> part{.m = rows,
@@ -223,73 +180,54 @@ void multiply_deep_tile(const Product<float>& p, Index row, Index rows, Index co
     part.k = std::min(deep_stretch, p.k - first);
     part.a.data = p.a.at(row, first);
     part.b.data = p.b.at(first, column);
-    multiply_block(part, 0, rows, 0, columns, scratch);
+    BlockedProduct(part, {0, rows, 0, columns}, scratch).run();
     add_to_totals(totals, part.c, rows * columns);
   }
   for (Index i = 0; i < rows; ++i) {
     float* c = p.c + (row + i) * p.c_stride + column;
     for (Index j = 0; j < columns; ++j) {
       const float start = p.accumulate ? c[j] : p.bias != nullptr ? p.bias[column + j] : 0;
-      c[j] = static_cast<float>(detail::activate(p.activation, start + *totals++));
+      c[j] = std::clamp(static_cast<float>(detail::activate(p.activation, start + *totals++)),
+                        p.finish.bounds.low, p.finish.bounds.high);
     }
   }
 }
 
-HWY_NOINLINE void multiply_deep(const Product<float>& p, Index row, Index end_row, Index column,
-                                Index end_column, LaneScratch& scratch) {
-  for (Index i = row; i < end_row; i += deep_side) {
-    for (Index j = column; j < end_column; j += deep_side) {
-      multiply_deep_tile(p, i, std::min(deep_side, end_row - i), j,
-                         std::min(deep_side, end_column - j), scratch);
+HWY_NOINLINE void multiply_deep(const Product<float>& p, const Region& region,
+                                LaneScratch& scratch) {
+  for (Index i = 0; i < region.rows; i += deep_side) {
+    for (Index j = 0; j < region.columns; j += deep_side) {
+      multiply_deep_tile(p,
+                         {region.first_row + i, std::min(deep_side, region.rows - i),
+                          region.first_column + j, std::min(deep_side, region.columns - j)},
+                         scratch);
     }
   }
 }
 
-// Rows [row, end_row) by columns [column, end_column), where `column` starts a panel.
-void multiply_block(const Product<float>& p, Index row, Index end_row, Index column,
-                    Index end_column, LaneScratch& scratch) {
-  if (is_deep(p)) return multiply_deep(p, row, end_row, column, end_column, scratch);
-  if (suits_pieces(p)) return multiply_in_pieces(p, row, end_row, column, end_column, scratch);
+// Its first column starts a panel.
+void multiply_region(const Product<float>& p, Region region, LaneScratch& scratch) {
+  const Index end_column = region.first_column + region.columns;
+  if (is_deep(p)) {
+    multiply_deep(p, region, scratch);
+    return hand_over(p, region);
+  }
   if (suits_dots(p)) {
     constexpr std::array by_height{&multiply_by_dots<1>, &multiply_by_dots<2>, &multiply_by_dots<3>,
                                    &multiply_by_dots<4>};
-    return by_height[end_row - row - 1](p, row, column, end_column);
+    by_height[region.rows - 1](p, region.first_row, region.first_column, end_column);
+    return hand_over(p, region);
   }
   if (p.m == 1 && p.may_skip_zeros && p.packed_b != nullptr && !p.a.transposed && !p.accumulate) {
+    Index column = region.first_column;
     for (; column + 2 * panel_width <= end_column; column += 2 * panel_width)
       multiply_sparse_row<2>(p, column);
     for (; column + panel_width <= end_column; column += panel_width)
       multiply_sparse_row<1>(p, column);
+    hand_over(p, {0, 1, region.first_column, column - region.first_column});
+    region = {0, 1, column, end_column - column};
   }
-  const Index row_step = p.a.transposed ? 1 : p.a.stride;
-  for (; column < end_column; column += panel_width) {
-    const Index columns = std::min(panel_width, end_column - column);
-    Panel panel{.rows = end_row - row,
-                .columns = columns,
-                .depth = p.k,
-                .a = p.a.data + row * row_step,
-                .a_row_step = row_step,
-                .a_depth_step = p.a.transposed ? p.a.stride : 1,
-                .b = nullptr,
-                .b_stride = round_up(columns, lanes),
-                .c = p.c + row * p.c_stride + column,
-                .c_stride = p.c_stride,
-                .bias = p.bias != nullptr ? p.bias + column : nullptr,
-                .accumulate = p.accumulate,
-                .relu = p.activation == FusedActivation::relu};
-    if (p.packed_b != nullptr) {
-      panel.b = p.packed_b + column * p.k;
-      multiply_panel(panel);
-    } else {
-      multiply_unpacked(p, panel, column, scratch.panel.data());
-    }
-    for (Index r = 0; r < panel.rows && p.activation > FusedActivation::relu; ++r) {
-      float* c = panel.c + r * p.c_stride;
-      for_vectors(columns, [&](Index j, Index n) HWY_ATTR {
-        store(activate(p.activation, load(c + j, n)), c + j, n);
-      });
-    }
-  }
+  if (region.columns > 0) BlockedProduct(p, region, scratch).run();
 }
 
 }  // namespace
@@ -297,7 +235,7 @@ void multiply_block(const Product<float>& p, Index row, Index end_row, Index col
 void tuned_product(const Product<float>& p, Threads& threads) {
   if (p.m == 0 || p.n == 0) return;
   const Index parts = threads.count_for(2 * p.m * p.n * p.k);
-  if (parts == 1) return multiply_block(p, 0, p.m, 0, p.n, threads.scratch());
+  if (parts == 1) return multiply_region(p, {0, p.m, 0, p.n}, threads.scratch());
   // Cutting by columns reads and packs each part of b once; cutting by rows keeps each thread's
   // rows in its own cache from one layer to the next.
   const Index panels = ceil_div(p.n, panel_width);
@@ -306,11 +244,13 @@ void tuned_product(const Product<float>& p, Threads& threads) {
       p.m < parts * tile_rows || (cuts_evenly && p.packed_b == nullptr && p.m < p.n);
   const Index tasks = std::min(parts, by_columns ? panels : p.m);
   threads.for_each(tasks, [&](Index task, int lane) HWY_ATTR {
-    LaneScratch& scratch = threads.lane(lane).scratch();
-    if (!by_columns)
-      return multiply_block(p, p.m * task / tasks, p.m * (task + 1) / tasks, 0, p.n, scratch);
-    multiply_block(p, 0, p.m, panels * task / tasks * panel_width,
-                   std::min(p.n, panels * (task + 1) / tasks * panel_width), scratch);
+    const auto cut = [&](Index at) {
+      return by_columns ? std::min(p.n, panels * at / tasks * panel_width) : p.m * at / tasks;
+    };
+    const Index first = cut(task);
+    const Index count = cut(task + 1) - first;
+    multiply_region(p, by_columns ? Region{0, p.m, first, count} : Region{first, count, 0, p.n},
+                    threads.lane(lane).scratch());
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "kernels/finisher.hpp"
 #include "kernels/threads.hpp"
 #include "kernels/vector_math.hpp"
 
@@ -34,6 +35,7 @@ struct Product {
   bool accumulate = false;
   const T* packed_b = nullptr;  // From pack_matrix; the tuned kernels then ignore `b`.
   bool may_skip_zeros = false;  // Of a, against a packed b that is all finite.
+  Finish finish{};              // For the tuned kernels, with no tanh or sigmoid.
 };
 
 // On OpenBLAS, through xtensor-blas, on the calling thread. T is float or double.

@@ -8,14 +8,18 @@
 
 #include <utility>
 
+#include "core/memory.hpp"
+#include "kernels/finisher.hpp"
 #include "kernels/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 
-// The sums, one row of b and one value of a must fit the 32 or 16 vector registers.
+// The sums, one row of b and one value of a must fit the 32 or 16 vector registers. Highway
+// gives its later AVX-512 targets lower numbers.
 inline constexpr int tile_rows = 6;
-inline constexpr int tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+inline constexpr int tile_vectors =
+    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr Index panel_width = tile_vectors * lanes;
 
 // One panel of b, of up to panel_width columns, times any number of rows of a.
@@ -28,11 +32,16 @@ struct Panel {
   float* c;
   Index c_stride;
   const float* bias;
-  bool accumulate, relu;
+  bool accumulate;
+  Bounds bounds{};
+  // What the next call will read. Each step of the depth fetches a little more of it.
+  const float* ahead = nullptr;
+  Index ahead_size = 0;
 };
 
-template <int rows, int vectors>
-HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c) {
+template <int rows, int vectors, bool fetches = vectors == tile_vectors>
+HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c, const std::byte* ahead,
+                              Index ahead_step) {
   const Index last = p.columns - (vectors - 1) * lanes;
   Floats sums[rows][vectors];
 #pragma GCC unroll 4
@@ -48,6 +57,7 @@ HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c) {
   const Index depth_step = p.a_depth_step;
   const Index b_stride = p.b_stride;
   for (Index k = p.depth; k > 0; --k, a += depth_step, b += b_stride) {
+    if constexpr (fetches) __builtin_prefetch(ahead += ahead_step, 0, 2);
     Floats row[vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) row[v] = load(b + v * lanes);
@@ -58,23 +68,31 @@ HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c) {
       for (int v = 0; v < vectors; ++v) sums[r][v] = hn::MulAdd(factor, row[v], sums[r][v]);
     }
   }
-  const bool is_relu = p.relu;
+  if (const auto [low, high] = p.bounds; p.bounds != Bounds{}) {
+#pragma GCC unroll 32
+    for (int i = 0; i < rows * vectors; ++i)
+      sums[i / vectors][i % vectors] = clamp(sums[i / vectors][i % vectors], low, high);
+  }
   const Index c_stride = p.c_stride;
 #pragma GCC unroll 8
   for (int r = 0; r < rows; ++r) {
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) {
-      store(is_relu ? relu(sums[r][v]) : sums[r][v], c + r * c_stride + v * lanes,
-            v + 1 < vectors ? lanes : last);
+      store(sums[r][v], c + r * c_stride + v * lanes, v + 1 < vectors ? lanes : last);
     }
   }
 }
 
 // `count` tiles of `rows` rows, from row `first` on.
 template <int rows, int vectors>
-HWY_NOINLINE void multiply_tiles(const Panel& p, Index first, Index count) {
-  for (Index row = first; row < first + count * rows; row += rows) {
-    multiply_tile<rows, vectors>(p, p.a + row * p.a_row_step, p.c + row * p.c_stride);
+HWY_NOINLINE void multiply_tiles(const Panel& panel, Index first, Index count, Index ahead_step) {
+  // A copy, since the compiler must assume that vector stores change the original.
+  const Panel p = panel;
+  const auto* ahead = reinterpret_cast<const std::byte*>(p.ahead != nullptr ? p.ahead : p.b) +
+                      first / rows * p.depth * ahead_step;
+  for (Index row = first; row < first + count * rows; row += rows, ahead += p.depth * ahead_step) {
+    multiply_tile<rows, vectors>(p, p.a + row * p.a_row_step, p.c + row * p.c_stride, ahead,
+                                 ahead_step);
   }
 }
 
@@ -87,13 +105,17 @@ inline void multiply_panel(const Panel& p) {
   static constexpr auto table =
       tile_table(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   const auto* by_height = &table[(ceil_div(p.columns, lanes) - 1) * tile_rows];
-  if (p.rows <= tile_rows) return by_height[p.rows - 1](p, 0, 1);
-  // Tiles of nearly equal height, since a last one of a row or two would wait on its loads.
   const Index tiles = ceil_div(p.rows, tile_rows);
+  const Index ahead_step =
+      p.ahead_size == 0
+          ? 0
+          : std::min(cache_line, ceil_div(p.ahead_size * Index{sizeof(float)}, tiles * p.depth));
+  if (tiles == 1) return by_height[p.rows - 1](p, 0, 1, ahead_step);
+  // Tiles of nearly equal height, since a last one of a row or two would wait on its loads.
   const Index height = p.rows / tiles;
   const Index taller = p.rows % tiles;
-  if (taller > 0) by_height[height](p, 0, taller);
-  by_height[height - 1](p, taller * (height + 1), tiles - taller);
+  if (taller > 0) by_height[height](p, 0, taller, ahead_step);
+  by_height[height - 1](p, taller * (height + 1), tiles - taller, ahead_step);
 }
 
 }  // namespace switchyard::detail::HWY_NAMESPACE

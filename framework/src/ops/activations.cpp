@@ -22,7 +22,7 @@ Tensor gelu(const Tensor& x, bool approximate) {
 
 Tensor log_sigmoid(const Tensor& x) { return -softplus(-x); }
 
-Tensor hard_sigmoid(const Tensor& x) { return relu6(x + 3) / 6; }
+Tensor hard_sigmoid(const Tensor& x) { return relu6(x + 3) * (1 / 6.0); }
 
 Tensor silu(const Tensor& x) { return x * sigmoid(x); }
 

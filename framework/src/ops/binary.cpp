@@ -4,6 +4,7 @@
 
 #include "graph/leaves.hpp"
 #include "kernels/predicates.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -29,8 +30,8 @@ struct BinaryRule {
   Domain domain = Domain::numbers;
   BinaryFunction<double> real;
   BinaryFunction<Index> integer = nullptr;
-  BinaryMath tuned = BinaryMath::none;
-  // For a predicate. False if it leaves this dtype to the general kernel.
+  Math tuned = Math::none;
+  // For a predicate. False if it leaves this dtype to another kernel.
   bool (*tuned_predicate)(Kernel&) = nullptr;
   SideGradient a_gradient = nullptr;
   SideGradient b_gradient = nullptr;
@@ -51,39 +52,7 @@ bool run_predicate(Kernel& k) {
   };
   const DType dtype = k.in(0).dtype;
   if (size_of(dtype) == 1) return map(std::uint8_t{});
-  return dtype == float32 ? map(float{}) : dtype == int32 && map(std::int32_t{});
-}
-
-void run_tuned(Kernel& k, BinaryMath math) {
-  const Value& a = k.in(0);
-  const Value& b = k.in(1);
-  const Value& y = k.out(0);
-  const StridedLoop<2> loop = loop_of(k);
-  const Index rows = loop.rows();
-  const Index columns = loop.columns();
-  const auto map = [&](Index plane, Index row, Index row_count, Index column, Index column_count) {
-    const auto offsets = loop.plane_offsets(plane);
-    const auto side = [&](const Value& x, int i) {
-      return Plane{
-          x.as<float>() + offsets[i] + row * loop.row_stride(i) + column * loop.column_stride(i),
-          loop.row_stride(i), loop.column_stride(i) == 0};
-    };
-    map_binary(math, side(a, 0), side(b, 1),
-               y.as<float>() + (plane * rows + row) * columns + column, row_count, column_count);
-  };
-  constexpr Index work = 24;
-  if (loop.planes() > 1) {
-    k.threads().for_ranges(loop.planes(), work * rows * columns, [&](Index begin, Index end) {
-      for (Index plane = begin; plane < end; ++plane) map(plane, 0, rows, 0, columns);
-    });
-  } else if (rows > 1) {
-    k.threads().for_ranges(rows, work * columns,
-                           [&](Index begin, Index end) { map(0, begin, end - begin, 0, columns); });
-  } else {
-    k.threads().for_ranges(
-        columns, work, [&](Index begin, Index end) { map(0, 0, 1, begin, end - begin); },
-        cache_line);
-  }
+  return dtype == int32 && map(std::int32_t{});
 }
 
 struct BinaryOp : OpDef {
@@ -96,7 +65,8 @@ struct BinaryOp : OpDef {
                                                          : infer_real,
               .kernel = run,
               .gradient = differentiate,
-              .row_wise = row_wise_if_broadcast},
+              .row_wise = row_wise_if_broadcast,
+              .math = given.tuned},
         rule(given) {}
 
   Tensor operator()(const Operand& a, const Operand& b) const {
@@ -124,8 +94,8 @@ struct BinaryOp : OpDef {
 
   static void run(Kernel& k) {
     const BinaryRule& own = static_cast<const BinaryOp&>(k.op()).rule;
-    if (k.tuned_float() && own.tuned != BinaryMath::none) return run_tuned(k, own.tuned);
     if (k.tuned() && own.tuned_predicate != nullptr && own.tuned_predicate(k)) return;
+    if (run_as_formula(k)) return;
     const Value& y = k.out(0);
     const auto general = [&]<class T>(BinaryFunction<T> function) {
       T* values = widened<T>(k, k.in(0), y.shape);
@@ -142,7 +112,7 @@ struct BinaryOp : OpDef {
       const SideGradient rule_for_side = side == 0 ? own.a_gradient : own.b_gradient;
       if (!b.needed[side] || rule_for_side == nullptr) continue;
       gradients[side] =
-          sum_like(rule_for_side({b.dy(), b.inputs[0], b.inputs[1], b.y()}), b.inputs[side]);
+          unbroadcast(b, side, rule_for_side({b.dy(), b.inputs[0], b.inputs[1], b.y()}));
     }
     return gradients;
   }
@@ -165,11 +135,6 @@ Index integer_power(Index base, Index exponent) {
   return result;
 }
 
-double real_mod(double a, double b) {
-  const double rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
 Index wrapping_subtract(Index a, Index b) { return wrapping_add(a, wrapping_multiply(b, -1)); }
 
 Index integer_mod(Index a, Index b) {
@@ -181,35 +146,37 @@ Tensor unchanged(const Sides& s) { return s.dy; }
 constinit const BinaryOp add_op({.name = "add",
                                  .real = [](double a, double b) { return a + b; },
                                  .integer = wrapping_add,
-                                 .tuned = BinaryMath::add,
+                                 .tuned = Math::add,
                                  .a_gradient = unchanged,
                                  .b_gradient = unchanged});
 constinit const BinaryOp subtract_op({.name = "subtract",
                                       .real = [](double a, double b) { return a - b; },
                                       .integer = wrapping_subtract,
-                                      .tuned = BinaryMath::subtract,
+                                      .tuned = Math::subtract,
                                       .a_gradient = unchanged,
                                       .b_gradient = [](const Sides& s) { return -s.dy; }});
 constinit const BinaryOp multiply_op({.name = "multiply",
                                       .real = [](double a, double b) { return a * b; },
                                       .integer = wrapping_multiply,
-                                      .tuned = BinaryMath::multiply,
+                                      .tuned = Math::multiply,
                                       .a_gradient = [](const Sides& s) { return s.dy * s.b; },
                                       .b_gradient = [](const Sides& s) { return s.dy * s.a; }});
 constinit const BinaryOp divide_op({.name = "divide",
                                     .domain = Domain::reals,
                                     .real = [](double a, double b) { return a / b; },
-                                    .tuned = BinaryMath::divide,
+                                    .tuned = Math::divide,
                                     .a_gradient = [](const Sides& s) { return s.dy / s.b; },
                                     .b_gradient =
                                         [](const Sides& s) { return -s.dy * s.y / s.b; }});
 constinit const BinaryOp floor_divide_op({.name = "floor_divide",
                                           .real = [](double a,
                                                      double b) { return std::floor(a / b); },
-                                          .integer = floor_quotient});
+                                          .integer = floor_quotient,
+                                          .tuned = Math::floor_divide});
 constinit const BinaryOp mod_op({.name = "mod",
-                                 .real = real_mod,
+                                 .real = floored_mod,
                                  .integer = integer_mod,
+                                 .tuned = Math::mod,
                                  .a_gradient = unchanged,
                                  .b_gradient = [](const Sides& s) {
                                    return -s.dy * ops::floor_divide(s.a, s.b);
@@ -217,6 +184,7 @@ constinit const BinaryOp mod_op({.name = "mod",
 constinit const BinaryOp power_op({.name = "power",
                                    .real = [](double a, double b) { return std::pow(a, b); },
                                    .integer = integer_power,
+                                   .tuned = Math::power,
                                    .a_gradient =
                                        [](const Sides& s) {
                                          return s.dy * s.b *
@@ -230,41 +198,47 @@ constinit const BinaryOp maximum_op(
     {.name = "maximum",
      .real = larger<double>,
      .integer = larger<Index>,
-     .tuned = BinaryMath::maximum,
+     .tuned = Math::maximum,
      .a_gradient = [](const Sides& s) { return ops::where(s.a >= s.b, s.dy, 0); },
      .b_gradient = [](const Sides& s) { return ops::where(s.a >= s.b, 0, s.dy); }});
 constinit const BinaryOp minimum_op(
     {.name = "minimum",
      .real = smaller<double>,
      .integer = smaller<Index>,
-     .tuned = BinaryMath::minimum,
+     .tuned = Math::minimum,
      .a_gradient = [](const Sides& s) { return ops::where(s.a <= s.b, s.dy, 0); },
      .b_gradient = [](const Sides& s) { return ops::where(s.a <= s.b, 0, s.dy); }});
 
 template <class Test>
-constexpr BinaryRule predicate(std::string_view name, Test /*test*/) {
+constexpr BinaryRule predicate(std::string_view name, Math math, Test /*test*/) {
   return {.name = name,
           .domain = Domain::predicate,
           .real = [](double a, double b) -> double { return Test()(a, b); },
           .integer = [](Index a, Index b) -> Index { return Test()(a, b); },
+          .tuned = math,
           .tuned_predicate = run_predicate<Test>};
 }
-constinit const BinaryOp equal_op(predicate("equal", std::equal_to()));
-constinit const BinaryOp not_equal_op(predicate("not_equal", std::not_equal_to()));
-constinit const BinaryOp less_op(predicate("less", std::less()));
-constinit const BinaryOp less_equal_op(predicate("less_equal", std::less_equal()));
-constinit const BinaryOp greater_op(predicate("greater", std::greater()));
-constinit const BinaryOp greater_equal_op(predicate("greater_equal", std::greater_equal()));
+constinit const BinaryOp equal_op(predicate("equal", Math::equal, std::equal_to()));
+constinit const BinaryOp not_equal_op(predicate("not_equal", Math::not_equal, std::not_equal_to()));
+constinit const BinaryOp less_op(predicate("less", Math::less, std::less()));
+constinit const BinaryOp less_equal_op(predicate("less_equal", Math::less_equal,
+                                                 std::less_equal()));
+constinit const BinaryOp greater_op(predicate("greater", Math::greater, std::greater()));
+constinit const BinaryOp greater_equal_op(predicate("greater_equal", Math::greater_equal,
+                                                    std::greater_equal()));
 // min and max stand for && and ||, which would branch inside the loop.
-constinit const BinaryOp logical_and_op(predicate("logical_and", [](auto a, auto b) {
-  return std::min(a != 0, b != 0);
-}));
-constinit const BinaryOp logical_or_op(predicate("logical_or", [](auto a, auto b) {
-  return std::max(a != 0, b != 0);
-}));
-constinit const BinaryOp logical_xor_op(predicate("logical_xor", [](auto a, auto b) {
-  return (a != 0) != (b != 0);
-}));
+constinit const BinaryOp logical_and_op(predicate("logical_and", Math::logical_and,
+                                                  [](auto a, auto b) {
+                                                    return std::min(a != 0, b != 0);
+                                                  }));
+constinit const BinaryOp logical_or_op(predicate("logical_or", Math::logical_or,
+                                                 [](auto a, auto b) {
+                                                   return std::max(a != 0, b != 0);
+                                                 }));
+constinit const BinaryOp logical_xor_op(predicate("logical_xor", Math::logical_xor,
+                                                  [](auto a, auto b) {
+                                                    return (a != 0) != (b != 0);
+                                                  }));
 
 // These take the gradient at an activation's output, and that output.
 template <FusedActivation activation>
@@ -291,12 +265,6 @@ Tensor activation_gradient(FusedActivation activation, const Tensor& dy, const T
   if (activation == FusedActivation::tanh) return tanh_gradient_op(dy, y);
   return activation == FusedActivation::sigmoid ? sigmoid_gradient_op(dy, y) : dy;
 }
-
-bool is_add(const OpDef& op) { return &op == &add_op; }
-
-bool is_subtract(const OpDef& op) { return &op == &subtract_op; }
-
-bool is_multiply(const OpDef& op) { return &op == &multiply_op; }
 
 OpList binary_ops() {
   return {&add_op,           &subtract_op,      &multiply_op,

@@ -76,6 +76,7 @@ void infer_convolution(Inference& in) {
 void convolution_kernel(Kernel& k) {
   const Convolution c =
       convolution_of(k.in(0).shape, k.in(1).shape, k.attributes<ConvolutionSpec>());
+  const Finish finish = c.image_size() > 0 ? finish_after(c.activation, k) : Finish{};
   visit_real(k.in(0).dtype, [&]<class T>(T) {
     convolve(
         c,
@@ -84,7 +85,9 @@ void convolution_kernel(Kernel& k) {
                               .bias = k.count() == 3 ? k.in(2).as<T>() : nullptr,
                               .y = k.out(0).as<T>(),
                               .choices = c.pool_area() > 1 ? k.out(1).as<std::uint8_t>() : nullptr,
-                              .packed = static_cast<const float*>(k.prepared())},
+                              .packed = static_cast<const float*>(k.prepared()),
+                              .bounds = finish.bounds,
+                              .finisher = finish.finisher},
         k);
   });
 }
@@ -194,6 +197,7 @@ constexpr auto packs_alike = have_same_geometry<ConvolutionSpec, convolution_of>
 constinit const OpDef convolution_op{.name = "convolution",
                                      .min_inputs = 2,
                                      .max_inputs = 3,
+                                     .flags = takes_finish,
                                      .saved = &saved_as<ConvolutionSpec>,
                                      .infer = infer_convolution,
                                      .kernel = convolution_kernel,
@@ -223,6 +227,17 @@ constinit const OpDef pooled_convolution_op{.name = "pooled_convolution",
 
 Tensor convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding, Index groups) {
   return apply(convolution_op, {x, kernel}, ConvolutionSpec{sliding, groups});
+}
+
+bool is_pointwise_convolution(const Node& node) {
+  if (!node.is(convolution_op) || !dims_of(node.inputs[0]).ranked()) return false;
+  const auto& spec = node.attributes.as<ConvolutionSpec>();
+  const Convolution c = convolution_of(dims_of(node.inputs[0]), dims_of(node.inputs[1]), spec);
+  const auto keeps_pixels = [](const Window& w) {
+    return w.size == 1 && w.stride == 1 && w.input > 0 && w.output == w.input;
+  };
+  return c.groups == 1 && c.activation == FusedActivation::none && keeps_pixels(c.vertical) &&
+         keeps_pixels(c.horizontal);
 }
 
 Tensor as_pooled_convolution(const Node& node, const Tensor& x) {

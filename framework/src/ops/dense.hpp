@@ -4,7 +4,8 @@
 
 namespace switchyard::detail {
 
-// For a matmul by a matrix, the same product as an op that takes an epilogue; otherwise undefined.
+// For a matmul by a matrix or a pointwise convolution, the same product as an op that takes an
+// epilogue; otherwise undefined.
 Tensor as_dense(const Node& node, const Tensors& inputs);
 
 // Whether the gradient of a weight of this type would be kept in factors, given a single row.

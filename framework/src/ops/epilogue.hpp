@@ -3,6 +3,7 @@
 // with the output's last axis last in the weights.
 
 #include "graph/node.hpp"
+#include "kernels/kernel.hpp"
 #include "kernels/vector_math.hpp"
 
 namespace switchyard::detail {
@@ -21,6 +22,11 @@ inline constexpr Epilogue epilogue_in{
       settings.activation = activation;
       return settings;
     }};
+
+// For a product's kernel: the element-wise step after it, if that can follow `activation`.
+inline Finish finish_after(FusedActivation activation, Kernel& k) {
+  return k.tuned_float() && activation <= FusedActivation::relu ? k.take_finish() : Finish{};
+}
 
 // The same work as separate ops, after the plain `product` of the first two inputs.
 Tensor finish_product(Tensor product, const Tensors& inputs, FusedActivation activation);

@@ -33,6 +33,8 @@ struct Sliding {
 Tensor convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding, Index groups = 1);
 Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);
 
+// Whether this is a convolution that multiplies each pixel by one matrix, and does no more.
+bool is_pointwise_convolution(const Node& node);
 // For the pass that fuses: if `node` is a max pooling that the convolution which made `x` can do on
 // its way, the two as one op; otherwise undefined.
 Tensor as_pooled_convolution(const Node& node, const Tensor& x);

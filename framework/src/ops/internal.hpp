@@ -41,10 +41,9 @@ Tensor logits_of_sigmoid(const Tensor& probabilities);
 Tensor activation_gradient(FusedActivation activation, const Tensor& dy, const Tensor& y);
 
 // For the pass that fuses epilogues.
-bool is_add(const OpDef& op);
-bool is_subtract(const OpDef& op);
-bool is_multiply(const OpDef& op);
 std::optional<FusedActivation> fused_activation_of(const OpDef& op);
+// The matrix that `x` is the transpose of; otherwise undefined.
+Tensor untransposed_matrix(const Tensor& x);
 // Whether this is a matmul with neither side transposed.
 bool is_plain_matmul(const Node& node);
 

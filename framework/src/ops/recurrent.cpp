@@ -79,7 +79,7 @@ constinit const OpDef recurrent_op{
     .name = "recurrent",
     .min_inputs = place::tape,
     .outputs = 4,
-    .flags = is_internal,
+    .flags = is_internal | rereads_weights,
     .infer = infer_recurrent,
     .kernel = recurrent_forward,
     .gradient = recurrent_gradient,

@@ -23,7 +23,7 @@ unsigned reduced_axes(const Dims& shape, const ReductionSpec& spec) {
   return axes;
 }
 
-void tuned_reduce_axis(Threads& threads, BinaryMath math, const float* x, float* y, AxisSplit s) {
+void tuned_reduce_axis(Threads& threads, Math math, const float* x, float* y, AxisSplit s) {
   threads.for_ranges(s.outer, 12 * s.length * s.inner, [&](Index begin, Index end) {
     reduce_axis(math, x + begin * s.length * s.inner, y + begin * s.inner,
                 {end - begin, s.length, s.inner});
@@ -31,7 +31,7 @@ void tuned_reduce_axis(Threads& threads, BinaryMath math, const float* x, float*
 }
 
 // Folds each run of neighbouring axes in turn, the last into `y`.
-void tuned_reduce(Kernel& k, BinaryMath math, const float* x, Dims shape, unsigned axes, float* y) {
+void tuned_reduce(Kernel& k, Math math, const float* x, Dims shape, unsigned axes, float* y) {
   if (axes == 0) std::copy_n(x, shape.size(), y);
   for (int end = shape.rank(); axes != 0; --end) {
     if (!has_axis(axes, end - 1)) continue;
@@ -161,8 +161,8 @@ Tensor apply_reduction(const OpDef& op, const Tensor& x, const ops::Axes& axes, 
 void reduce(Kernel& k, Fold fold, const Value& x, unsigned axes, const Value& y) {
   if (!k.tuned() || x.dtype != float32 || fold == Fold::product || x.size == 0)
     return general_reduce({fold, x.shape, axes, x.data, x.dtype, y.data, y.dtype});
-  const BinaryMath extreme = fold == Fold::maximum ? BinaryMath::maximum : BinaryMath::minimum;
-  tuned_reduce(k, fold == Fold::sum ? BinaryMath::add : extreme, x.as<float>(), x.shape, axes,
+  const Math extreme = fold == Fold::maximum ? Math::maximum : Math::minimum;
+  tuned_reduce(k, fold == Fold::sum ? Math::add : extreme, x.as<float>(), x.shape, axes,
                y.as<float>());
 }
 

@@ -13,6 +13,7 @@ const OpList& all_ops() {
                               convolution_ops,
                               dense_ops,
                               effect_ops,
+                              elementwise_ops,
                               fused_normalization_ops,
                               gather_ops,
                               gradient_ops,

@@ -19,6 +19,7 @@ OpList control_flow_ops();
 OpList convolution_ops();
 OpList dense_ops();
 OpList effect_ops();
+OpList elementwise_ops();
 OpList fused_normalization_ops();
 OpList gather_ops();
 OpList gradient_ops();

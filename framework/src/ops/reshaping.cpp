@@ -168,6 +168,13 @@ Tensor reshape_like(const Tensor& x, const Tensor& like) {
   return apply(reshape_like_op, {x, like});
 }
 
+Tensor untransposed_matrix(const Tensor& x) {
+  const Node& node = node_of(x);
+  if (!node.is(transpose_op) || dims_of(node.inputs[0]).rank() != 2) return {};
+  const bool swaps = permuted({0, 1}, node.attributes.as<TransposeSpec>().axes) == Dims{1, 0};
+  return swaps ? node.inputs[0] : Tensor();
+}
+
 OpList reshaping_ops() {
   return {&reshape_op, &reshape_like_op, &expand_dims_op, &squeeze_op, &transpose_op};
 }

@@ -2,6 +2,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -18,6 +19,7 @@ void infer_where(Inference& in) {
 }
 
 void where_kernel(Kernel& k) {
+  if (run_as_formula(k)) return;
   const Value& y = k.out(0);
   visit_dtype(y.dtype, [&]<class T>(T) {
     const auto* condition = static_cast<const std::uint8_t*>(expanded(k, k.in(0), y.shape));
@@ -34,8 +36,8 @@ void where_kernel(Kernel& k) {
 
 Tensors where_gradient(const Backward& b) {
   return {{},
-          sum_like(ops::where(b.inputs[0], b.dy(), 0), b.inputs[1]),
-          sum_like(ops::where(b.inputs[0], 0, b.dy()), b.inputs[2])};
+          unbroadcast(b, 1, ops::where(b.inputs[0], b.dy(), 0)),
+          unbroadcast(b, 2, ops::where(b.inputs[0], 0, b.dy()))};
 }
 
 constinit const OpDef where_op{.name = "where",
@@ -43,7 +45,8 @@ constinit const OpDef where_op{.name = "where",
                                .infer = infer_where,
                                .kernel = where_kernel,
                                .gradient = where_gradient,
-                               .row_wise = row_wise_if_broadcast};
+                               .row_wise = row_wise_if_broadcast,
+                               .math = Math::where};
 
 constinit const OpDef cast_op{
     .name = "cast",
@@ -58,7 +61,8 @@ constinit const OpDef cast_op{
           convert(k.in(0).data, k.in(0).dtype, k.out(0).data, k.out(0).dtype, k.out(0).size);
         },
     .gradient = [](const Backward& b) { return Tensors{cast_to(b.dy(), b.x().dtype())}; },
-    .row_wise = always_row_wise};
+    .row_wise = always_row_wise,
+    .math = Math::copy};
 
 }  // namespace
 

@@ -52,7 +52,8 @@ void softmax_kernel(Kernel& k) {
     float* out = k.out(0).as<float>() + begin * n;
     if (!logarithm) return softmax_rows(in, end - begin, n, out, nullptr);
     softmax_rows(in, end - begin, n, nullptr, sums + begin);
-    map_binary(BinaryMath::subtract, {in, n}, {sums + begin, 1, true}, out, end - begin, n);
+    for (Index row = begin; row < end; ++row, in += n, out += n)
+      std::transform(in, in + n, out, [sum = sums[row]](float value) { return value - sum; });
   });
 }
 

@@ -4,6 +4,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/gradients.hpp"
 #include "ops/internal.hpp"
@@ -18,7 +19,7 @@ struct UnaryRule {
   std::string_view name;
   UnaryFunction<double> real;
   Tensors (*gradient)(const Backward&) = no_gradient;
-  UnaryMath tuned = UnaryMath::none;
+  Math tuned = Math::none;
   UnaryFunction<Index> integer = nullptr;  // Without it, integers are taken as float32.
   bool is_predicate = false;
 };
@@ -32,7 +33,8 @@ struct UnaryOp : OpDef {
                                                   : infer_real,
               .kernel = run,
               .gradient = given.gradient,
-              .row_wise = always_row_wise},
+              .row_wise = always_row_wise,
+              .math = given.tuned},
         rule(given) {}
 
   Tensor operator()(const Tensor& x) const {
@@ -51,6 +53,7 @@ struct UnaryOp : OpDef {
   }
 
   static void run(Kernel& k) {
+    if (run_as_formula(k)) return;
     const UnaryRule& own = static_cast<const UnaryOp&>(k.op()).rule;
     const Value& x = k.in(0);
     const Value& y = k.out(0);
@@ -59,14 +62,7 @@ struct UnaryOp : OpDef {
       general_map(function, values, values, x.size);
       narrow_into(y, values);
     };
-    if (k.tuned_float() && own.tuned != UnaryMath::none) {
-      k.threads().for_ranges(
-          x.size, 24,
-          [&](Index begin, Index end) {
-            map_unary(own.tuned, x.as<float>() + begin, y.as<float>() + begin, end - begin);
-          },
-          cache_line);
-    } else if (is_real(x.dtype) || own.integer == nullptr) {
+    if (is_real(x.dtype) || own.integer == nullptr) {
       general(own.real);
     } else {
       general(own.integer);
@@ -81,84 +77,91 @@ constexpr UnaryFunction<Index> unchanged = [](Index x) { return x; };
 constexpr UnaryOp negative_op({.name = "negative",
                                .real = [](double x) { return -x; },
                                .gradient = [](const Backward& b) { return Tensors{-b.dy()}; },
-                               .tuned = UnaryMath::negative,
+                               .tuned = Math::negative,
                                .integer = [](Index x) { return wrapping_multiply(x, -1); }});
 constexpr UnaryOp abs_op({.name = "abs",
                           .real = [](double x) { return std::abs(x); },
                           .gradient =
                               [](const Backward& b) { return Tensors{b.dy() * ops::sign(b.x())}; },
-                          .tuned = UnaryMath::abs,
+                          .tuned = Math::abs,
                           .integer = [](Index x) { return x < 0 ? wrapping_multiply(x, -1) : x; }});
 constexpr UnaryOp sign_op({.name = "sign",
                            .real = [](double x) { return x > 0   ? 1
                                                          : x < 0 ? -1
                                                                  : x; },
-                           .tuned = UnaryMath::sign,
+                           .tuned = Math::sign,
                            .integer = [](Index x) { return std::clamp<Index>(x, -1, 1); }});
 constexpr UnaryOp square_op({.name = "square",
                              .real = [](double x) { return x * x; },
                              .gradient =
                                  [](const Backward& b) { return Tensors{b.dy() * 2 * b.x()}; },
-                             .tuned = UnaryMath::square,
+                             .tuned = Math::square,
                              .integer = [](Index x) { return wrapping_multiply(x, x); }});
 constexpr UnaryOp sqrt_op({.name = "sqrt",
                            .real = [](double x) { return std::sqrt(x); },
                            .gradient =
                                [](const Backward& b) { return Tensors{b.dy() * 0.5 / b.y()}; },
-                           .tuned = UnaryMath::sqrt});
+                           .tuned = Math::sqrt});
 constexpr UnaryOp rsqrt_op({.name = "rsqrt",
                             .real = [](double x) { return 1 / std::sqrt(x); },
                             .gradient =
                                 [](const Backward& b) {
                                   return Tensors{b.dy() * -0.5 * b.y() * ops::square(b.y())};
                                 },
-                            .tuned = UnaryMath::rsqrt});
+                            .tuned = Math::rsqrt});
 constexpr UnaryOp reciprocal_op(
     {.name = "reciprocal",
      .real = [](double x) { return 1 / x; },
      .gradient = [](const Backward& b) { return Tensors{-b.dy() * ops::square(b.y())}; },
-     .tuned = UnaryMath::reciprocal});
+     .tuned = Math::reciprocal});
 constexpr UnaryOp exp_op({.name = "exp",
                           .real = [](double x) { return std::exp(x); },
                           .gradient = [](const Backward& b) { return Tensors{b.dy() * b.y()}; },
-                          .tuned = UnaryMath::exp});
+                          .tuned = Math::exp});
 constexpr UnaryOp expm1_op({.name = "expm1",
                             .real = [](double x) { return std::expm1(x); },
                             .gradient =
                                 [](const Backward& b) { return Tensors{b.dy() * ops::exp(b.x())}; },
-                            .tuned = UnaryMath::expm1});
+                            .tuned = Math::expm1});
 constexpr UnaryOp log_op({.name = "log",
                           .real = [](double x) { return std::log(x); },
                           .gradient = [](const Backward& b) { return Tensors{b.dy() / b.x()}; },
-                          .tuned = UnaryMath::log});
+                          .tuned = Math::log});
 constexpr UnaryOp log1p_op({.name = "log1p",
                             .real = [](double x) { return std::log1p(x); },
                             .gradient =
-                                [](const Backward& b) { return Tensors{b.dy() / (b.x() + 1)}; }});
+                                [](const Backward& b) { return Tensors{b.dy() / (b.x() + 1)}; },
+                            .tuned = Math::log1p});
 constexpr UnaryOp sin_op({.name = "sin",
                           .real = [](double x) { return std::sin(x); },
                           .gradient =
-                              [](const Backward& b) { return Tensors{b.dy() * ops::cos(b.x())}; }});
-constexpr UnaryOp cos_op(
-    {.name = "cos",
-     .real = [](double x) { return std::cos(x); },
-     .gradient = [](const Backward& b) { return Tensors{-b.dy() * ops::sin(b.x())}; }});
+                              [](const Backward& b) { return Tensors{b.dy() * ops::cos(b.x())}; },
+                          .tuned = Math::sin});
+constexpr UnaryOp cos_op({.name = "cos",
+                          .real = [](double x) { return std::cos(x); },
+                          .gradient =
+                              [](const Backward& b) { return Tensors{-b.dy() * ops::sin(b.x())}; },
+                          .tuned = Math::cos});
 constexpr UnaryOp tan_op(
     {.name = "tan",
      .real = [](double x) { return std::tan(x); },
-     .gradient = [](const Backward& b) { return Tensors{b.dy() * (1 + ops::square(b.y()))}; }});
+     .gradient = [](const Backward& b) { return Tensors{b.dy() * (1 + ops::square(b.y()))}; },
+     .tuned = Math::tan});
 constexpr UnaryOp arctan_op(
     {.name = "arctan",
      .real = [](double x) { return std::atan(x); },
-     .gradient = [](const Backward& b) { return Tensors{b.dy() / (1 + ops::square(b.x()))}; }});
-constexpr UnaryOp sinh_op(
-    {.name = "sinh",
-     .real = [](double x) { return std::sinh(x); },
-     .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::cosh(b.x())}; }});
-constexpr UnaryOp cosh_op(
-    {.name = "cosh",
-     .real = [](double x) { return std::cosh(x); },
-     .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::sinh(b.x())}; }});
+     .gradient = [](const Backward& b) { return Tensors{b.dy() / (1 + ops::square(b.x()))}; },
+     .tuned = Math::arctan});
+constexpr UnaryOp sinh_op({.name = "sinh",
+                           .real = [](double x) { return std::sinh(x); },
+                           .gradient =
+                               [](const Backward& b) { return Tensors{b.dy() * ops::cosh(b.x())}; },
+                           .tuned = Math::sinh});
+constexpr UnaryOp cosh_op({.name = "cosh",
+                           .real = [](double x) { return std::cosh(x); },
+                           .gradient =
+                               [](const Backward& b) { return Tensors{b.dy() * ops::sinh(b.x())}; },
+                           .tuned = Math::cosh});
 constexpr UnaryOp erf_op({.name = "erf",
                           .real = [](double x) { return std::erf(x); },
                           .gradient =
@@ -166,29 +169,35 @@ constexpr UnaryOp erf_op({.name = "erf",
                                 return Tensors{b.dy() * (2 * std::numbers::inv_sqrtpi) *
                                                ops::exp(-ops::square(b.x()))};
                               },
-                          .tuned = UnaryMath::erf});
+                          .tuned = Math::erf});
 constexpr UnaryOp softplus_op(
     {.name = "softplus",
      .real = [](double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::abs(x))); },
      .gradient = [](const Backward& b) { return Tensors{b.dy() * ops::sigmoid(b.x())}; },
-     .tuned = UnaryMath::softplus});
+     .tuned = Math::softplus});
 constexpr UnaryOp floor_op({.name = "floor",
                             .real = [](double x) { return std::floor(x); },
+                            .tuned = Math::floor,
                             .integer = unchanged});
 constexpr UnaryOp ceil_op({.name = "ceil",
                            .real = [](double x) { return std::ceil(x); },
+                           .tuned = Math::ceil,
                            .integer = unchanged});
 constexpr UnaryOp round_op({.name = "round",
                             .real = [](double x) { return std::nearbyint(x); },
+                            .tuned = Math::round,
                             .integer = unchanged});
 constexpr UnaryOp isnan_op({.name = "isnan",
                             .real = [](double x) -> double { return std::isnan(x); },
+                            .tuned = Math::isnan,
                             .is_predicate = true});
 constexpr UnaryOp isfinite_op({.name = "isfinite",
                                .real = [](double x) -> double { return std::isfinite(x); },
+                               .tuned = Math::isfinite,
                                .is_predicate = true});
 constexpr UnaryOp logical_not_op({.name = "logical_not",
                                   .real = [](double x) -> double { return x == 0; },
+                                  .tuned = Math::logical_not,
                                   .is_predicate = true});
 
 template <FusedActivation activation>

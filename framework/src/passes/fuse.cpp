@@ -46,10 +46,10 @@ class Fuser {
                      epilogue->with_activation(product.attributes, *activation));
       if (inputs.size() == 2 && is_channel_vector(inputs[1 - side], product)) {
         const Tensor& vector = inputs[1 - side];
-        if (is_subtract(*node.op) && side == 0 && is_known(vector))
+        if (node.op->math == Math::subtract && side == 0 && is_known(vector))
           return with_bias(product, folded(-vector));
-        if (is_add(*node.op)) return with_bias(product, vector);
-        if (is_multiply(*node.op)) return with_scale(product, vector);
+        if (node.op->math == Math::add) return with_bias(product, vector);
+        if (node.op->math == Math::multiply) return with_scale(product, vector);
       }
     }
     return {};

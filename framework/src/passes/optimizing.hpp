@@ -12,7 +12,10 @@ Function fold_constants(const Function& function);
 // Merges biases, constant scales and activations into the product before them. It comes before
 // autodiff, since a fused op has a fused gradient.
 Function fuse_epilogues(const Function& function);
-// The reverse: replaces fused ops by their primitives.
+// Makes one op of each run of element-wise ops. Before autodiff, it saves storing their inner
+// results; after it, it joins what the gradient rules made.
+Function chain_elementwise(const Function& function);
+// The reverse of both: replaces fused ops by their primitives.
 Function decompose_fused_ops(const Function& function);
 
 // Lets each result that `eligible` marks stay in factors, if it is the gradient of one product's

@@ -2,6 +2,7 @@
 
 #include "graph/leaves.hpp"
 #include "kernels/denormals.hpp"
+#include "ops/elementwise.hpp"
 #include "runtime/estimates.hpp"
 #include "runtime/profile.hpp"
 
@@ -110,17 +111,27 @@ void Executor::reserve(Index rows) {
   const MemoryEstimate estimate(*plan_, rows);
   for (Arena& arena : arenas_)
     arena.reserve(&arena == &arenas_.front() ? estimate.first_lane : estimate.other_lanes);
+  Index group_rows = 0;
+  for (const Stretch& stretch : plan_->stretches) {
+    if (rows > stretch.group_rows) group_rows = std::max(group_rows, stretch.group_rows);
+  }
+  if (group_rows == 0) return;
+  make_group_executors();
+  const Index bytes = MemoryEstimate(*plan_, group_rows).first_lane;
+  for (const auto& lane : group_executors_) lane->arenas_.front().reserve(bytes);
 }
 
 Index Executor::peak_bytes() const {
   Index total = 0;
   for (const Arena& arena : arenas_) total += arena.peak();
+  for (const auto& lane : group_executors_) total += lane->peak_bytes();
   return total;
 }
 
 Index Executor::held_bytes() const {
   Index total = 0;
   for (const Arena& arena : arenas_) total += arena.capacity();
+  for (const auto& lane : group_executors_) total += lane->held_bytes();
   return total;
 }
 
@@ -147,7 +158,7 @@ Frame Executor::begin_run(const RunOptions& options) {
 
 void Executor::run(const RunOptions& options) {
   const FlushDenormals flush;
-  run_steps(plan_->main.steps, begin_run(options));
+  run_depth_first(begin_run(options));
 }
 
 const Effects& Executor::run_with_effects(const RunOptions& options) {
@@ -161,14 +172,15 @@ const Effects& Executor::run_with_effects(const RunOptions& options) {
 }
 
 void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
+  bool is_done = false;
   for (const Step& step : steps) {
     if (step.nest >= 0) {
       Host host(*this, plan_->nests[step.nest]);
       runners_[step.nest]->run(step.inputs.of(operands_), step.outputs.of(values_), frame, host);
-    } else {
+    } else if (!std::exchange(is_done, false)) {
       try {
         const StepTimer timer(*step.node);
-        run_step(step, frame);
+        is_done = run_step(step, frame);
       } catch (const Error& error) {
         const auto& layer = step.node->origin;
         fail("{}{}: {}", layer ? fmt::format("layer \"{}\": ", *layer) : "", step.op->name,
@@ -179,33 +191,64 @@ void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
   }
 }
 
-void Executor::run_step(const Step& step, const Frame& frame) {
+// Returns whether it did the next step too.
+bool Executor::run_step(const Step& step, const Frame& frame) {
   const OpDef& op = *step.op;
-  const std::span inputs = step.inputs.of(operands_);
   const std::span outputs = step.outputs.of(values_);
-  bool present = true;
-  std::uint64_t version = 0;
-  for (const Value* input : inputs) {
-    present &= input->present;
-    version += input->shape_version;
-  }
-
-  if (!present || op.has(manages_outputs)) {
+  if (op.has(manages_outputs) || !update_shapes(step, *frame.arena)) {
     for (Value& output : outputs) mark_absent(output);
-    if (!op.has(manages_outputs)) return;
+    if (!op.has(manages_outputs)) return false;
   } else {
-    std::uint64_t& seen = seen_versions_[step.index];
-    if (version != seen || op.first_extent < step.inputs.count) {
-      seen = never_seen;
-      infer_shapes(step, *frame.arena);
-      seen = version;
-    }
     place_outputs(step, frame);
     const bool is_empty = std::ranges::all_of(outputs, [](const Value& v) { return v.size == 0; });
-    if (op.kernel == nullptr || (is_empty && !op.has(is_pinned))) return;
+    if (op.kernel == nullptr || (is_empty && !op.has(is_pinned))) return false;
   }
-  Kernel kernel(op, step.node->attributes, inputs, outputs.data(), step.prepared, frame);
-  op.kernel(kernel);
+  Kernel kernel(op, step.node->attributes, step.inputs.of(operands_), outputs.data(), step.prepared,
+                frame);
+  const Step* next = &step + 1;
+  const bool does_next = step.may_do_next && can_finish(step, *next, *frame.arena);
+  does_next ? run_finishing(kernel, *next) : op.kernel(kernel);
+  return does_next;
+}
+
+// False if an input is absent.
+bool Executor::update_shapes(const Step& step, Arena& arena) {
+  std::uint64_t version = 0;
+  for (const Value* input : step.inputs.of(operands_)) {
+    if (!input->present) return false;
+    version += input->shape_version;
+  }
+  std::uint64_t& seen = seen_versions_[step.index];
+  if (version != seen || step.op->first_extent < step.inputs.count) {
+    seen = never_seen;
+    infer_shapes(step, arena);
+    seen = version;
+  }
+  return true;
+}
+
+// Not if the next step would give more values than the product, or fail: it then runs by itself.
+bool Executor::can_finish(const Step& product, const Step& next, Arena& arena) {
+  const Value& sums = values_[product.outputs.first];
+  const auto fits = [&](const Value* input) {
+    const Dims& shape = input->shape;
+    return shape.rank() <= sums.shape.rank() &&
+           std::equal(shape.begin(), shape.end(), sums.shape.end() - shape.rank(),
+                      [](Index own, Index size) { return own == 1 || own == size; });
+  };
+  return sums.size > 0 && std::ranges::all_of(next.inputs.of(operands_), fits) &&
+         update_shapes(next, arena);
+}
+
+void Executor::run_finishing(Kernel& kernel, const Step& next) {
+  Value& result = values_[next.outputs.first];
+  share_memory(result, kernel.out(0));
+  const Formula formula = formula_of(*next.op, next.node->attributes);
+  const BoundFormula bound(formula, next.inputs.of(operands_), result);
+  const std::optional<Bounds> bounds = formula.as_bounds();
+  kernel.offer_finish(bounds ? Finish{.bounds = *bounds} : Finish{.finisher = &bound});
+  kernel.op().kernel(kernel);
+  if (kernel.take_finish() != Finish{}) bound.run(kernel.threads());
 }
 
 void Executor::infer_shapes(const Step& step, Arena& arena) {

@@ -59,8 +59,16 @@ class Executor {
   class Host;
 
   Frame begin_run(const RunOptions& options);
+  void make_group_executors();
+  void run_depth_first(const Frame& frame);
+  bool run_in_groups(const Stretch& stretch, Index groups, const Frame& frame);
+  void run_group(const Stretch& stretch, const std::vector<Value>& whole, Index first_row,
+                 const Frame& frame);
   void run_steps(std::span<const Step> steps, const Frame& frame);
-  void run_step(const Step& step, const Frame& frame);
+  bool run_step(const Step& step, const Frame& frame);
+  bool update_shapes(const Step& step, Arena& arena);
+  bool can_finish(const Step& product, const Step& next, Arena& arena);
+  void run_finishing(Kernel& kernel, const Step& next);
   void infer_shapes(const Step& step, Arena& arena);
   void place_outputs(const Step& step, const Frame& frame);
   void release(Range releases) {
@@ -74,6 +82,7 @@ class Executor {
   std::vector<Value*> operands_;
   std::vector<std::uint64_t> seen_versions_;  // For each step: the sum over its inputs.
   std::vector<std::unique_ptr<BodyRunner>> runners_;
+  std::vector<std::unique_ptr<Executor>> group_executors_;  // For each lane, once a batch is cut.
   UsageSearch usage_;
   RunOptions options_;
 };

@@ -3,6 +3,7 @@
 #include "graph/bodies.hpp"
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
+#include "ops/elementwise.hpp"
 #include "runtime/estimates.hpp"
 
 namespace switchyard::detail {
@@ -14,6 +15,7 @@ class RoutinePlanner {
   RoutinePlanner(Plan& plan, const Function& function)
       : plan_(plan),
         ordering_(function),
+        uses_(ordering_.count_uses()),
         slots_(ordering_.tensor_count()),
         last_uses_(ordering_.tensor_count(), at_end) {
     routine_.parameters = {slot_count(), static_cast<int>(function.parameters.size())};
@@ -68,10 +70,24 @@ class RoutinePlanner {
     last_uses_[ordering_.first_output(position)] = never;
   }
 
+  bool finishes_last_step(std::size_t position) const {
+    if (!plan_.options.optimizes || !plan_.options.tuned || routine_.steps.empty()) return false;
+    const Node& product = *routine_.steps.back().node;
+    const Node& node = *ordering_.nodes()[position];
+    if (!product.op->has(takes_finish) || !runs_as_formula(node)) return false;
+    const auto reads = std::ranges::count_if(
+        node.inputs, [&](const Tensor& input) { return &node_of(input) == &product; });
+    const int result = ordering_.number_of(product.output());
+    return product.types[0].dtype == float32 && node.types[0].dtype == float32 && reads > 0 &&
+           reads == uses_[result] &&
+           reads == std::ranges::count(ordering_.inputs(position), result);
+  }
+
   void add_step(std::size_t position) {
     const Node& node = *ordering_.nodes()[position];
     const std::span<const int> inputs = ordering_.inputs(position);
     const int now = static_cast<int>(routine_.steps.size());
+    if (finishes_last_step(position)) routine_.steps.back().may_do_next = true;
     Step& step = routine_.steps.emplace_back();
     step.node = &node;
     step.op = node.op;
@@ -134,7 +150,7 @@ class RoutinePlanner {
 
   Plan& plan_;
   Ordering ordering_;
-  std::vector<int> slots_, last_uses_;  // For each tensor.
+  std::vector<int> uses_, slots_, last_uses_;  // For each tensor.
   Routine routine_;
 };
 
@@ -147,6 +163,7 @@ Plan::Plan(Function function, std::size_t forward, std::vector<PlannedGradient> 
       forward_results(forward),
       gradients(std::move(planned_gradients)) {
   main = RoutinePlanner(*this, graph).as_main();
+  if (gradients.empty() && options.optimizes && options.tuned) stretches = find_stretches(*this);
 }
 
 }  // namespace switchyard::detail

@@ -9,6 +9,7 @@
 
 #include "graph/ordering.hpp"
 #include "runtime/engine_options.hpp"
+#include "runtime/stretches.hpp"
 
 namespace switchyard::detail {
 
@@ -32,6 +33,7 @@ struct Step {
   Range releases;  // In Plan::releases: the slots that no later step reads.
   int nest = -1;   // In Plan::nests, if the op has bodies.
   const void* prepared = nullptr;
+  bool may_do_next = false;  // The next step is element-wise, and all that reads output 0.
 };
 
 // The whole graph, or one body.
@@ -74,7 +76,8 @@ struct Plan {
   std::vector<PlannedGradient> gradients;
 
   Routine main;
-  std::vector<Nest> nests;  // Inner ones first.
+  std::vector<Stretch> stretches;  // Of `main`, if there are no gradients.
+  std::vector<Nest> nests;         // Inner ones first.
   std::vector<int> operands, releases;
   std::vector<const Type*> slots;
   Nodes globals;

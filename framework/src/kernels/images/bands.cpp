@@ -130,7 +130,7 @@ float* Bands::start_gradient(const Band& band, bool clears, float* dx, float* pa
 void Bands::finish_gradient(const Band& band, const float* padded, float* dx) const {
   if (!is_padded_) return;
   for_each_row(band, [&](Index source, Index target, Index count) {
-    map_binary(BinaryMath::add, {dx + target}, {padded + source}, dx + target, 1, count);
+    map_binary(Math::add, dx + target, padded + source, dx + target, count);
   });
 }
 

@@ -18,7 +18,7 @@ struct ConvolutionForward {
   T* y;
   std::uint8_t* choices = nullptr;  // With pooling, if wanted.
   const float* packed = nullptr;    // From pack_for_forward.
-  // For the tuned kernels, without pooling or an activation. The result's rows are its pixels.
+  // For the tuned kernels, with no pooling, tanh or sigmoid. The result's rows are its pixels.
   Bounds bounds{};
   const Finisher* finisher = nullptr;  // After the bounds.
 };

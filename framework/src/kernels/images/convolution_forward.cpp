@@ -70,7 +70,7 @@ void convolve_by_winograd(const Convolution& c, const ConvolutionForward<float>&
 
 void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& data, Kernel& k) {
   ConvolutionForward<float> ready = data;
-  if (c.activation == FusedActivation::relu) ready.bounds.low = 0;
+  if (c.activation == FusedActivation::relu) ready.bounds.low = std::max(data.bounds.low, 0.F);
   const auto threads_for = [&](Index flops_per_term) -> Threads& {
     return workers_for(c, flops_per_term, k.threads()) > 1 ? k.threads() : Threads::serial();
   };

@@ -45,9 +45,6 @@ struct Convolution {
   bool operator==(const Convolution& other) const = default;
 };
 
-// The most floats that a vector holds on any target.
-inline constexpr Index widest_vector = 16;
-
 // A pooled convolution notes which output of each pool won, in rows of whole vectors.
 constexpr Index choices_stride(Index filters) { return round_up(filters, widest_vector); }
 

@@ -18,7 +18,7 @@ void finish_region(const Convolution& c, const ConvolutionForward<float>& data,
   if (!needs_finishing(c, data)) return;
   float* y = data.y + region.first_row * c.filters + region.first_column;
   if (data.finisher != nullptr) return data.finisher->finish(region, y, c.filters);
-  const UnaryMath math = unary_math_of(c.activation);
+  const Math math = unary_math_of(c.activation);
   if (region.columns == c.filters) return map_unary(math, y, y, region.rows * c.filters);
   for (Index row = 0; row < region.rows; ++row, y += c.filters)
     map_unary(math, y, y, region.columns);
@@ -50,8 +50,7 @@ const float* BackwardMethod::before_activation(const Band& band, float* space) c
   if (c_.activation == FusedActivation::none) {
     std::copy_n(data_.dy + first, count, space);
   } else {
-    map_binary(gradient_math_of(c_.activation), {data_.dy + first}, {data_.y + first}, space, 1,
-               count);
+    map_binary(gradient_math_of(c_.activation), data_.dy + first, data_.y + first, space, count);
   }
   return space;
 }

@@ -211,7 +211,7 @@ class ForwardBlock : ScanBlock<T> {
     T* target = tape_[plane];
     if constexpr (std::same_as<T, float>) {
       if (s.tuned && activation.tuned)
-        return map_binary(gradient_math_of(*activation.tuned), {factor}, {y}, target, 1, size);
+        return map_binary(gradient_math_of(*activation.tuned), factor, y, target, size);
     }
     for (Index i = 0; i < size; ++i) target[i] = factor[i] * static_cast<T>(activation.slope(x[i]));
   }

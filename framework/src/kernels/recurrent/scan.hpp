@@ -186,21 +186,21 @@ class ScanBlock {
   // Multiplies a (rows, width) plane by a gate's dropout factors.
   void drop(const T* factors, Index width, Index gate, const T* x, T* y) const {
     for (Index row = 0; row < rows; ++row) {
-      map(BinaryMath::multiply, x + row * width, factors + ((first + row) * s.gates + gate) * width,
+      map(Math::multiply, x + row * width, factors + ((first + row) * s.gates + gate) * width,
           y + row * width, width);
     }
   }
 
   // `math` is add or multiply.
-  void map(BinaryMath math, const T* a, const T* b, T* y, Index count) const {
+  void map(Math math, const T* a, const T* b, T* y, Index count) const {
     if constexpr (std::same_as<T, float>) {
-      if (s.tuned) return map_binary(math, {a}, {b}, y, 1, count);
+      if (s.tuned) return map_binary(math, a, b, y, count);
     }
-    for (Index i = 0; i < count; ++i) y[i] = math == BinaryMath::add ? a[i] + b[i] : a[i] * b[i];
+    for (Index i = 0; i < count; ++i) y[i] = math == Math::add ? a[i] + b[i] : a[i] * b[i];
   }
-  void times(const T* a, const T* b, T* y) const { map(BinaryMath::multiply, a, b, y, size); }
+  void times(const T* a, const T* b, T* y) const { map(Math::multiply, a, b, y, size); }
   void add_to(T* sums, const T* terms, Index count) const {
-    map(BinaryMath::add, sums, terms, sums, count);
+    map(Math::add, sums, terms, sums, count);
   }
 
   const Scan<T>& s;

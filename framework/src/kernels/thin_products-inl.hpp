@@ -1,0 +1,97 @@
+// Products of very few rows, which are bound by reading b, once for each SIMD target.
+#if defined(SWITCHYARD_THIN_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef SWITCHYARD_THIN_PRODUCTS_INL
+#undef SWITCHYARD_THIN_PRODUCTS_INL
+#else
+#define SWITCHYARD_THIN_PRODUCTS_INL
+#endif
+
+#include <bit>
+
+#include "kernels/product.hpp"
+#include "kernels/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace switchyard::detail::HWY_NAMESPACE {
+
+// For a few rows against a transposed b, dot products read b once and need no packing.
+template <int rows>
+void multiply_by_dots(const Product<float>& p, Index first_row, Index first_column,
+                      Index end_column) {
+  constexpr int width = tile_vectors;
+  const float* a = p.a.data + first_row * p.a.stride;
+  for (Index j = first_column; j < end_column; j += width) {
+    const float* b[width];
+    Floats sums[rows][width];
+    for (int v = 0; v < width; ++v) {
+      b[v] = p.b.data + std::min(j + v, end_column - 1) * p.b.stride;
+      for (int r = 0; r < rows; ++r) sums[r][v] = hn::Zero(Tag());
+    }
+    for_vectors(
+        p.k, [&](Index k, Index n) HWY_ATTR __attribute__((always_inline)) {
+#pragma GCC unroll 4
+          for (int v = 0; v < width; ++v) {
+            const Floats column = load(b[v] + k, n);
+#pragma GCC unroll 4
+            for (int r = 0; r < rows; ++r)
+              sums[r][v] = hn::MulAdd(load(a + r * p.a.stride + k, n), column, sums[r][v]);
+          }
+        });
+#pragma GCC unroll 4
+    for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+      for (int v = 0; v < width; ++v) {
+        if (j + v < end_column) p.c[(first_row + r) * p.c_stride + j + v] = sum_lanes(sums[r][v]);
+      }
+    }
+  }
+}
+
+inline bool suits_dots(const Product<float>& p) {
+  return p.b.transposed && !p.a.transposed && p.packed_b == nullptr && p.m <= 4 &&
+         p.k >= 4 * lanes && p.bias == nullptr && !p.accumulate &&
+         p.activation == FusedActivation::none && p.finish.bounds == Bounds{};
+}
+
+// One row is bound by reading b, and after a relu about half of it meets zeros. This reads only the
+// rest, for `panels` whole panels from `column` on.
+template <int panels>
+void multiply_sparse_row(const Product<float>& p, Index column) {
+  constexpr int vectors = panels * tile_vectors;
+  constexpr Index word = 64;
+  Floats sums[vectors];
+#pragma GCC unroll 8
+  for (int v = 0; v < vectors; ++v)
+    sums[v] = p.bias != nullptr ? load(p.bias + column + v * lanes) : hn::Zero(Tag());
+  for (Index first = 0; first < p.k; first += word) {
+    const float* a = p.a.data + first;
+    std::uint64_t nonzero = 0;
+    for_vectors(std::min(word, p.k - first), [&](Index i, Index n) HWY_ATTR {
+      std::array<std::uint8_t, 8> bits{};
+      hn::StoreMaskBits(Tag(), hn::Not(load(a + i, n) == hn::Zero(Tag())), bits.data());
+      nonzero |= static_cast<std::uint64_t>(bits[0] | bits[1] << 8) << i;
+    });
+    const float* b = p.packed_b + column * p.k + first * panel_width;
+    const Index panel_size = p.k * panel_width;
+    for (; nonzero != 0; nonzero &= nonzero - 1) {
+      const Index k = std::countr_zero(nonzero);
+      const Floats factor = splat(a[k]);
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) {
+        sums[v] = hn::MulAdd(
+            factor,
+            load(b + v / tile_vectors * panel_size + k * panel_width + v % tile_vectors * lanes),
+            sums[v]);
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (int v = 0; v < vectors; ++v)
+    store(clamp(activate(p.activation, sums[v]), p.finish.bounds.low, p.finish.bounds.high),
+          p.c + column + v * lanes);
+}
+
+}  // namespace switchyard::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
