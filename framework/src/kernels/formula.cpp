@@ -204,9 +204,9 @@ void BoundFormula::run(Threads& threads) const {
       cache_line);
 }
 
-void BoundFormula::finish(const Region& region, float* /*y*/, Index stride) const {
+void BoundFormula::finish(const Region& region, float* y, Index stride) const {
   Tiles tiles(*this);
-  const Index first = region.first_row * stride + region.first_column;
+  const Index first = y - output_.as<float>();
   if (region.columns == stride) return tiles.run(first, first + region.rows * stride);
   for (Index row = 0; row < region.rows; ++row)
     tiles.run(first + row * stride, first + row * stride + region.columns);

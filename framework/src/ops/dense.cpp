@@ -8,6 +8,7 @@
 #include "kernels/kernel.hpp"
 #include "kernels/magnitude.hpp"
 #include "kernels/product.hpp"
+#include "kernels/tall_product.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/images.hpp"
 #include "ops/internal.hpp"
@@ -109,6 +110,11 @@ void dense_backward(Kernel& k) {
   const auto& spec = k.attributes<DenseGradientSpec>();
   const Dims& shape = k.in(2).shape;
   const auto [features, units] = sizes_of(shape, spec);
+  if constexpr (std::same_as<T, float>) {
+    if (k.tuned() && !spec.transposes_weights && is_tall(rows, features, units)) {
+      return find_gradients({rows, features, units, k.in(1).as<T>(), k.in(2).as<T>(), dz, k.out(0).as<T>(), k.out(1).as<T>(), k.out(2).as<T>()}, k.take_finish(), k);
+    }
+  }
   if (k.wants(0)) {
     multiply<T>({.m = rows,
                  .n = features,

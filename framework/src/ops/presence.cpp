@@ -7,6 +7,14 @@
 namespace switchyard::detail {
 namespace {
 
+void add_on_threads(const Value& a, const Value& b, const Value& sum, Threads& threads) {
+  const auto add = [&](Index begin, Index end) {
+    const Index offset = begin * bytes_of(sum.dtype);
+    add_arrays(sum.dtype, as_bytes(a.data) + offset, as_bytes(b.data) + offset, as_bytes(sum.data) + offset, end - begin);
+  };
+  threads.for_ranges(sum.size, 24, add, cache_line);
+}
+
 void add_present_kernel(Kernel& k) {
   int first = -1;
   bool allocated = false;
@@ -19,8 +27,7 @@ void add_present_kernel(Kernel& k) {
     require(k.in(i).shape == k.in(first).shape, "gradients of shapes {} and {} meet",
             k.in(first).shape, k.in(i).shape);
     if (!allocated) k.allocate(0, k.in(first).shape);
-    add_arrays(k.in(i).dtype, allocated ? k.out(0).data : k.in(first).data, k.in(i).data,
-               k.out(0).data, k.in(i).size);
+    add_on_threads(allocated ? k.out(0) : k.in(first), k.in(i), k.out(0), k.threads());
     allocated = true;
   }
   if (first >= 0 && !allocated) k.alias(0, first);
