@@ -93,11 +93,12 @@ const AddOpCases chains([] {
                      3});
   }
   for (const auto& [features, units] : {std::pair{40, 9}, {9, 48}}) {
-    cases.push_back({.name = "many rows by small weights, whose gradients take one pass",
-                     .build = [](In in) { return matmul(silu(in[0]), in[1]) + in[2]; },
-                     .inputs = {noise({3, 701, features}, 1), noise({features, units}, 2), noise({units}, 3)},
-                     .batched = 1,
-                     .probes = 2});
+    cases.push_back(
+        {.name = "many rows by small weights, whose gradients take one pass",
+         .build = [](In in) { return matmul(silu(in[0]), in[1]) + in[2]; },
+         .inputs = {noise({3, 701, features}, 1), noise({features, units}, 2), noise({units}, 3)},
+         .batched = 1,
+         .probes = 2});
   }
   cases.push_back({"a product of several blocks each way, with a shortcut",
                    [](In in) { return relu6(matmul(in[0] / 32, in[1])) + in[2]; },

@@ -13,7 +13,7 @@ struct alignas(cache_line) LaneScratch {
   std::array<float, 6 * 2048> gradient_tile;
   std::array<double, 128 * 128> deep_totals;
   std::array<float, 128 * 128> deep_sums;
-  std::array<float, 64 * 1024> piece;
+  std::array<float, 48 * 384> strips;
   std::array<float, 96 * 1024> block;
 };
 

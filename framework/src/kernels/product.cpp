@@ -17,13 +17,17 @@ HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 namespace {
 
+constexpr Index float_bytes = sizeof(float);
+
 // A block of b and the rows of a and c that pass over it share the second-level cache.
-constexpr Index deepest_part = 512;
+constexpr Index deepest_part = 384;
 constexpr Index block_floats = 96 * 1024;
-constexpr Index passing_floats = 64 * 1024;
-constexpr Index most_passing_rows = 240;
+constexpr Index few_rows = 48;
+constexpr Index many_rows = 240;
+// Each step of the depth reads another line of a transposed a. This many stay in the first level.
+constexpr Index deepest_transposed = 128;
 static_assert(block_floats * sizeof(float) <= sizeof(LaneScratch::block));
-static_assert(passing_floats * sizeof(float) <= sizeof(LaneScratch::piece));
+static_assert(few_rows * deepest_part * sizeof(float) <= sizeof(LaneScratch::strips));
 
 // The size of the fewest parts, all about equal, of at most `most`, in whole grains.
 Index even_part(Index size, Index most, Index grain) {
@@ -52,20 +56,24 @@ void finish(const Product<float>& p, const Region& region) {
 class BlockedProduct {
  public:
   BlockedProduct(const Product<float>& p, const Region& region, LaneScratch& scratch)
-      : p_(p), region_(region), scratch_(scratch), depth_(even_part(p.k, deepest_part, 1)) {
+      : p_(p), region_(region), scratch_(scratch) {
     // Reading b in place saves the copy, unless many tiles would pull its scattered rows back in.
     reads_in_place_ = !p.b.transposed && region.columns % lanes == 0 &&
                       (region.rows <= 6 * tile_rows || p.b.stride <= 2 * panel_width);
-    // The rows of a large transposed a lie pages apart, and every panel would fetch them again.
-    copies_a_ = p.a.transposed && p.a.stride > most_passing_rows && p.k > 256 &&
-                region.columns >= 4 * panel_width;
+    // Rows that lie pages apart share a few sets of the cache, and every panel would fetch them
+    // again.
+    copies_a_ =
+        p.a.transposed && p.a.stride >= 512 && p.k >= 64 && region.columns >= 2 * panel_width;
+    const bool reads_across = p.a.transposed && !copies_a_ && p.a.stride > panel_width;
+    depth_ = even_part(p.k, reads_across ? deepest_transposed : deepest_part, 1);
   }
 
   void run() const {
     const Index depth = std::max<Index>(depth_, 1);
     const Index width = even_part(region_.columns, block_floats / depth, panel_width);
-    const Index height =
-        even_part(region_.rows, std::min(most_passing_rows, passing_floats / depth), tile_rows);
+    // Packed weights are fetched under the first rows, which must be enough to hide that.
+    const bool takes_many = !copies_a_ && (p_.packed_b != nullptr || region_.rows <= many_rows);
+    const Index height = even_part(region_.rows, takes_many ? many_rows : few_rows, tile_rows);
     const Index end_row = region_.first_row + region_.rows;
     const Index end_column = region_.first_column + region_.columns;
     for (Index column = region_.first_column; column < end_column; column += width) {
@@ -105,18 +113,39 @@ class BlockedProduct {
       panel.columns = std::min(panel_width, part.columns - j);
       panel.c = c + column;
       panel.bias = p_.bias != nullptr ? p_.bias + column : nullptr;
+      panel.ahead = {};
       find_b(panel, part, first, j);
-      multiply_panel(panel);
+      copies_a_ ? multiply_strips(panel) : multiply_panel(panel);
     }
     if (is_last) finish(p_, part);
   }
 
+  // Lays out a transposed a in strips, so that each tile reads its own straight through.
   void copy_a(Panel& panel) const {
-    float* copy = scratch_.piece.data();
-    for (Index k = 0; k < panel.depth; ++k)
-      std::copy_n(panel.a + k * panel.a_depth_step, panel.rows, copy + k * panel.rows);
+    float* copy = scratch_.strips.data();
+    const Index whole = panel.rows / tile_rows * tile_rows;
+    for (Index k = 0; k < panel.depth; ++k) {
+      const float* from = panel.a + k * panel.a_depth_step;
+      for (Index row = 0; row < panel.rows + widest_vector; row += widest_vector)
+        __builtin_prefetch(from + 12 * panel.a_depth_step + row);
+      for (Index row = 0; row < whole; row += tile_rows) {
+        float* to = copy + row * panel.depth + k * tile_rows;
+        std::memcpy(to, from + row, tile_rows * sizeof(float));
+      }
+      for (Index row = whole; row < panel.rows; ++row)
+        copy[whole * panel.depth + k * tile_rows + row - whole] = from[row];
+    }
     panel.a = copy;
-    panel.a_depth_step = panel.rows;
+    panel.a_depth_step = tile_rows;
+  }
+
+  static void multiply_strips(Panel strip) {
+    for (Index left = strip.rows; left > 0; left -= tile_rows) {
+      strip.rows = std::min<Index>(left, tile_rows);
+      multiply_panel(strip);
+      strip.a += tile_rows * strip.depth;
+      strip.c += left > tile_rows ? tile_rows * strip.c_stride : 0;
+    }
   }
 
   // For the panel that starts `j` columns into the part.
@@ -147,8 +176,11 @@ class BlockedProduct {
     }
     first = first < p_.k ? first : 0;
     const Index stride = round_up(std::clamp<Index>(p_.n - column, 0, panel_width), lanes);
-    panel.ahead_size = std::min(depth_, p_.k - first) * stride;
-    panel.ahead = stride > 0 ? p_.packed_b + column * p_.k + first * stride : nullptr;
+    if (stride == 0) return;
+    const Index bytes = std::min(depth_, p_.k - first) * stride * float_bytes;
+    const Index tiles = ceil_div(panel.rows, tile_rows);
+    const Index step = std::min(cache_line, ceil_div(bytes, tiles * panel.depth));
+    panel.ahead = {p_.packed_b + column * p_.k + first * stride, step, step * panel.depth, tiles};
   }
 
   const Product<float>& p_;

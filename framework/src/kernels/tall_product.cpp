@@ -32,14 +32,16 @@ class Gradients {
   }
 
   void run(Threads& threads) const {
-    const Index stretch = std::clamp<Index>(floats_in_a_stretch / (2 * p_.features + p_.units) / 48 * 48, 192, 960);
+    const Index stretch =
+        std::clamp<Index>(floats_in_a_stretch / (2 * p_.features + p_.units) / 48 * 48, 192, 960);
     threads.for_each(parts_, [&](Index part, int lane) {
       std::fill_n(totals_ + part * pitch_, pitch_, 0);
       const Index end = p_.rows * (part + 1) / parts_;
       for (Index first = p_.rows * part / parts_; first < end; first += stretch)
         add_rows(first, std::min(stretch, end - first), part, threads.lane(lane));
     });
-    for (Index part = 1; part < parts_; ++part) add_to_totals(totals_, totals_ + part * pitch_, pitch_);
+    for (Index part = 1; part < parts_; ++part)
+      add_to_totals(totals_, totals_ + part * pitch_, pitch_);
     if (p_.dbias != nullptr) convert(totals_ + weights_, float64, p_.dbias, float32, p_.units);
     if (!sums_transposed_) return convert(totals_, float64, p_.dweights, float32, weights_);
     for (Index i = 0; i < weights_; ++i)

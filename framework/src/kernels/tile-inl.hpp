@@ -6,9 +6,9 @@
 #define SWITCHYARD_TILE_INL
 #endif
 
+#include <bit>
 #include <utility>
 
-#include "core/memory.hpp"
 #include "kernels/finisher.hpp"
 #include "kernels/simd-inl.hpp"
 
@@ -22,6 +22,14 @@ inline constexpr int tile_vectors =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64 ? 4 : 2;
 inline constexpr Index panel_width = tile_vectors * lanes;
 
+// Memory that a later call will read. The first `tiles` tiles each fetch a line of it at every step
+// of the depth. Distances are in bytes.
+struct Ahead {
+  const void* first = nullptr;
+  Index step = 0, tile_step = 0;
+  Index tiles = 0;
+};
+
 // One panel of b, of up to panel_width columns, times any number of rows of a.
 struct Panel {
   Index rows, columns, depth;
@@ -34,13 +42,11 @@ struct Panel {
   const float* bias;
   bool accumulate;
   Bounds bounds{};
-  // What the next call will read. Each step of the depth fetches a little more of it.
-  const float* ahead = nullptr;
-  Index ahead_size = 0;
+  Ahead ahead{};
 };
 
-template <int rows, int vectors, bool fetches = vectors == tile_vectors>
-HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c, const std::byte* ahead,
+template <int rows, int vectors>
+HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c, std::uintptr_t ahead,
                               Index ahead_step) {
   const Index last = p.columns - (vectors - 1) * lanes;
   Floats sums[rows][vectors];
@@ -57,7 +63,10 @@ HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c, const st
   const Index depth_step = p.a_depth_step;
   const Index b_stride = p.b_stride;
   for (Index k = p.depth; k > 0; --k, a += depth_step, b += b_stride) {
-    if constexpr (fetches) __builtin_prefetch(ahead += ahead_step, 0, 2);
+    // A narrower tile has no load to spare.
+    if constexpr (vectors == tile_vectors)
+      __builtin_prefetch(std::bit_cast<const void*>(std::exchange(ahead, ahead + ahead_step)), 0,
+                         2);
     Floats row[vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < vectors; ++v) row[v] = load(b + v * lanes);
@@ -83,16 +92,18 @@ HWY_INLINE void multiply_tile(const Panel& p, const float* a, float* c, const st
   }
 }
 
-// `count` tiles of `rows` rows, from row `first` on.
+// `count` tiles of `rows` rows, from row `first` on, which `earlier` tiles come before.
 template <int rows, int vectors>
-HWY_NOINLINE void multiply_tiles(const Panel& panel, Index first, Index count, Index ahead_step) {
+HWY_NOINLINE void multiply_tiles(const Panel& panel, Index first, Index count, Index earlier) {
   // A copy, since the compiler must assume that vector stores change the original.
   const Panel p = panel;
-  const auto* ahead = reinterpret_cast<const std::byte*>(p.ahead != nullptr ? p.ahead : p.b) +
-                      first / rows * p.depth * ahead_step;
-  for (Index row = first; row < first + count * rows; row += rows, ahead += p.depth * ahead_step) {
+  for (Index row = first, tile = earlier; tile < earlier + count; row += rows, ++tile) {
+    const bool fetches = tile < p.ahead.tiles;
+    const auto ahead = fetches
+                           ? std::bit_cast<std::uintptr_t>(p.ahead.first) + tile * p.ahead.tile_step
+                           : std::bit_cast<std::uintptr_t>(p.b);
     multiply_tile<rows, vectors>(p, p.a + row * p.a_row_step, p.c + row * p.c_stride, ahead,
-                                 ahead_step);
+                                 fetches ? p.ahead.step : 0);
   }
 }
 
@@ -105,17 +116,13 @@ inline void multiply_panel(const Panel& p) {
   static constexpr auto table =
       tile_table(std::make_integer_sequence<int, tile_rows * tile_vectors>());
   const auto* by_height = &table[(ceil_div(p.columns, lanes) - 1) * tile_rows];
-  const Index tiles = ceil_div(p.rows, tile_rows);
-  const Index ahead_step =
-      p.ahead_size == 0
-          ? 0
-          : std::min(cache_line, ceil_div(p.ahead_size * Index{sizeof(float)}, tiles * p.depth));
-  if (tiles == 1) return by_height[p.rows - 1](p, 0, 1, ahead_step);
+  if (p.rows <= tile_rows) return by_height[p.rows - 1](p, 0, 1, 0);
   // Tiles of nearly equal height, since a last one of a row or two would wait on its loads.
+  const Index tiles = ceil_div(p.rows, tile_rows);
   const Index height = p.rows / tiles;
   const Index taller = p.rows % tiles;
-  if (taller > 0) by_height[height](p, 0, taller, ahead_step);
-  by_height[height - 1](p, taller * (height + 1), tiles - taller, ahead_step);
+  if (taller > 0) by_height[height](p, 0, taller, 0);
+  by_height[height - 1](p, taller * (height + 1), tiles - taller, taller);
 }
 
 }  // namespace switchyard::detail::HWY_NAMESPACE

@@ -33,8 +33,10 @@ float sum_row(const float* x, Index count) {
 
 void sum_short_columns(const float* x, Index rows, Index columns, Index stride, float* sums) {
   std::fill_n(sums, columns, 0.F);
-  for (Index first = 0; first < rows; first += block_length) {
-    const Index last = std::min(rows, first + block_length);
+  // Few enough long rows at once for the hardware to fetch ahead in each.
+  const Index height = stride > 4 * widest_vector ? 16 : block_length;
+  for (Index first = 0; first < rows; first += height) {
+    const Index last = std::min(rows, first + height);
     for_vectors(columns, [&](Index j, Index n) HWY_ATTR {
       Floats even = hn::Zero(Tag());
       Floats odd = even;

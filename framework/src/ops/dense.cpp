@@ -112,7 +112,9 @@ void dense_backward(Kernel& k) {
   const auto [features, units] = sizes_of(shape, spec);
   if constexpr (std::same_as<T, float>) {
     if (k.tuned() && !spec.transposes_weights && is_tall(rows, features, units)) {
-      return find_gradients({rows, features, units, k.in(1).as<T>(), k.in(2).as<T>(), dz, k.out(0).as<T>(), k.out(1).as<T>(), k.out(2).as<T>()}, k.take_finish(), k);
+      return find_gradients({rows, features, units, k.in(1).as<T>(), k.in(2).as<T>(), dz,
+                             k.out(0).as<T>(), k.out(1).as<T>(), k.out(2).as<T>()},
+                            k.take_finish(), k);
     }
   }
   if (k.wants(0)) {
@@ -145,7 +147,10 @@ void dense_backward(Kernel& k) {
   if (!k.wants(2)) return;
   T* sums = k.out(2).as<T>();
   if constexpr (std::same_as<T, float>) {
-    if (k.tuned()) return sum_columns(dz, rows, units, units, sums);
+    const auto sum = [&](Index begin, Index end) {
+      sum_columns(dz + begin, rows, end - begin, units, sums + begin);
+    };
+    if (k.tuned()) return k.threads().for_ranges(units, 8 * rows, sum, cache_line);
   }
   std::fill_n(sums, units, 0);
   for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];

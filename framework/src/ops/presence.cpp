@@ -10,7 +10,8 @@ namespace {
 void add_on_threads(const Value& a, const Value& b, const Value& sum, Threads& threads) {
   const auto add = [&](Index begin, Index end) {
     const Index offset = begin * bytes_of(sum.dtype);
-    add_arrays(sum.dtype, as_bytes(a.data) + offset, as_bytes(b.data) + offset, as_bytes(sum.data) + offset, end - begin);
+    add_arrays(sum.dtype, as_bytes(a.data) + offset, as_bytes(b.data) + offset,
+               as_bytes(sum.data) + offset, end - begin);
   };
   threads.for_ranges(sum.size, 24, add, cache_line);
 }

@@ -41,7 +41,7 @@ class Chainer {
   Tensors operator()(const Node& node, const Tensors& inputs) {
     const std::size_t position = next_++;
     const int number = group_of_[position];
-    if (number == none || groups_[number].size == 1) return pooled_first(position, inputs);
+    if (number == none || groups_[number].terms == 1) return pooled_first(position, inputs);
     const Group& group = groups_[number];
     const int count = static_cast<int>(group.inputs.size());
     OpenChain& open = open_.try_emplace(number, Chain(count), Tensors(count)).first->second;
