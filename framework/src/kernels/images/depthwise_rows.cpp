@@ -191,9 +191,12 @@ const Variant& variant_for(const DepthwiseRows& rows) {
 void for_each_tile(const Operands& o, TileFunction function) {
   const Window& v = o.rows.vertical;
   const Window& h = o.rows.horizontal;
-  // The rows under a window stay in the first-level cache for the next.
+  // A row that is read many times stays in the first-level cache, for a group of channels. Others
+  // had better be read in the order in which they lie.
   constexpr Index room = 10 * Index{1024};
-  const Index group = std::max<Index>(room / ((v.size + 1) * h.input) / 64, 1) * 64;
+  const Index group = v.size <= 3 * v.stride
+                          ? o.rows.channels
+                          : std::max<Index>(room / ((v.size + 1) * h.input) / 64, 1) * 64;
   Tile t{};
   for (t.first_channel = 0; t.first_channel < o.rows.channels; t.first_channel += group) {
     t.end_channel = std::min(t.first_channel + group, o.rows.channels);

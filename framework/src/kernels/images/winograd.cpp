@@ -9,9 +9,9 @@ namespace {
 constexpr Index room_for_inputs = 128 * Index{1024};
 constexpr Index room_for_sums = 64 * Index{1024};
 constexpr Index room_for_weights = 160 * Index{1024};
-// The weights of one column of points for these many channels stay in the first-level cache.
+// Weights are transformed for one column of points, and these many channels.
 constexpr Index channels_at_once = 32;
-// Of a block: two and four of the tallest register tiles.
+// Of a block.
 constexpr Index least_cells = 28;
 constexpr Index top_cells = 56;
 

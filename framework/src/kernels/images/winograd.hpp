@@ -22,8 +22,8 @@ void transform_lasting_weights(const Convolution& c, const float* packed, float*
 // The forward pass, as tasks that each find some filters for a block of cells.
 //
 // Transformed weights are up to four times as large as the weights, and reading them from memory
-// would take longer than the products. So they are made anew, a few at a time in the first-level
-// cache, unless all of them fit the second.
+// would take longer than the products. So they are made anew, a few at a time just before
+// they are used, unless all of them fit the second-level cache.
 class WinogradPass {
  public:
   // A batch has at most c.images images, and its tasks are shared by `sharers` of the workers.

@@ -56,7 +56,7 @@ CellShape best_cell_shape(const Convolution& c, bool are_ready) {
   if (c.horizontal.size == 1) return CellShape::four_by_one;
   // In multiplications. Either shape reads the same weights from memory, and transforms them.
   const auto cost = [&](CellShape shape) {
-    const Index for_a_weight = are_ready && shape == CellShape::two_by_two ? 0 : 6;
+    const Index for_a_weight = are_ready && shape == CellShape::two_by_two ? 0 : 10;
     constexpr Index for_a_value = 10;
     const Index cells = c.images * Cells(c, shape).per_image();
     return points_of(shape) * ((cells + for_a_weight) * c.channels * c.filters +

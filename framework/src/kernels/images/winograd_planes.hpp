@@ -7,7 +7,7 @@
 namespace switchyard::detail {
 
 // Filters are packed, transformed and multiplied in panels of this many.
-inline constexpr Index filter_panel = 2 * widest_vector;
+inline constexpr Index filter_panel = 4 * widest_vector;
 
 // Laid out as (planes, columns / widest_vector, rows, widest_vector), so that a register tile
 // reaches all its rows from one pointer.

@@ -335,15 +335,16 @@ void pack_winograd_panels(const WeightView& weights, float* packed) {
   for (Index first = 0; first < w.filters; first += filter_panel) {
     const Index count = std::min(filter_panel, w.filters - first);
     const Index width = round_up(count, widest_vector);
-    for (Index channel = 0; channel < w.channels; ++channel) {
-      for (Index tap = 0; tap < w.taps; ++tap, packed += width) {
+    for (Index tap = 0; tap < w.taps; ++tap) {
+      for (Index channel = 0; channel < w.channels; ++channel) {
         const float* row =
             w.data + tap * w.tap_step + channel * w.channel_step + first * w.filter_step;
+        float* target = packed + first * w.channels * w.taps + (channel * w.taps + tap) * width;
         if (w.filter_step == 1 && count == width) {
-          for (Index j = 0; j < width; j += lanes) store(load(row + j), packed + j);
+          for (Index j = 0; j < width; j += lanes) store(load(row + j), target + j);
         } else {
-          for (Index j = 0; j < count; ++j) packed[j] = row[j * w.filter_step];
-          for (Index j = count; j < width; ++j) packed[j] = 0;
+          for (Index j = 0; j < count; ++j) target[j] = row[j * w.filter_step];
+          for (Index j = count; j < width; ++j) target[j] = 0;
         }
       }
     }
