@@ -62,7 +62,10 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   if (options.freezes_variables) graph = freeze_variables(graph);
   graph =
       options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);
-  if (options.engine.optimizes && options.engine.tuned) graph = chain_elementwise(graph);
+  if (options.engine.optimizes && options.engine.tuned) {
+    graph = chain_elementwise(graph);
+    if (options.gradients.empty()) graph = fuse_expansions(graph);
+  }
   const std::size_t forward_results = graph.results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);

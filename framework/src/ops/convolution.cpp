@@ -240,6 +240,13 @@ bool is_pointwise_convolution(const Node& node) {
          keeps_pixels(c.horizontal);
 }
 
+std::optional<Convolution> depthwise_geometry(const Node& node) {
+  if (!node.is(convolution_op) || !dims_of(node.inputs[0]).ranked()) return {};
+  const Convolution c = convolution_of(dims_of(node.inputs[0]), dims_of(node.inputs[1]),
+                                       node.attributes.as<ConvolutionSpec>());
+  return c.is_depthwise() ? std::optional(c) : std::nullopt;
+}
+
 Tensor as_pooled_convolution(const Node& node, const Tensor& x) {
   const Node& source = node_of(x);
   if (!source.is(convolution_op)) return {};

@@ -28,6 +28,9 @@ void convolve(const Convolution& c, const Data<T>& data, Kernel& k) {
   general_convolution(c, data);
 }
 
+// The sizes, if `node` is a depthwise convolution.
+std::optional<Convolution> depthwise_geometry(const Node& node);
+
 // Whether a convolution's gradient gives that of x, of the kernel and of the bias.
 using WantedGradients = std::array<bool, 3>;
 

@@ -217,6 +217,10 @@ Tensor as_dense(const Node& node, const Tensors& inputs) {
   return apply(dense_op, inputs, DenseSpec{});
 }
 
+bool is_plain_dense(const Node& node) {
+  return node.is(dense_op) && !node.attributes.as<DenseSpec>().transposes_weights;
+}
+
 bool is_worth_factoring(const Type& weight) {
   const Dims& shape = weight.shape;
   return weight.dtype == float32 && shape.rank() == 2 && is_worth_factoring(1, shape[0], shape[1]);

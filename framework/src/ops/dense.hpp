@@ -8,6 +8,9 @@ namespace switchyard::detail {
 // epilogue; otherwise undefined.
 Tensor as_dense(const Node& node, const Tensors& inputs);
 
+// Whether this is such an op, with weights that are not transposed.
+bool is_plain_dense(const Node& node);
+
 // Whether the gradient of a weight of this type would be kept in factors, given a single row.
 bool is_worth_factoring(const Type& weight);
 // Whether this is the gradient of such a product's weights.

@@ -14,6 +14,7 @@ const OpList& all_ops() {
                               dense_ops,
                               effect_ops,
                               elementwise_ops,
+                              expanded_depthwise_ops,
                               fused_normalization_ops,
                               gather_ops,
                               gradient_ops,

@@ -20,6 +20,7 @@ OpList convolution_ops();
 OpList dense_ops();
 OpList effect_ops();
 OpList elementwise_ops();
+OpList expanded_depthwise_ops();
 OpList fused_normalization_ops();
 OpList gather_ops();
 OpList gradient_ops();

@@ -15,7 +15,10 @@ Function fuse_epilogues(const Function& function);
 // Makes one op of each run of element-wise ops. Before autodiff, it saves storing their inner
 // results; after it, it joins what the gradient rules made.
 Function chain_elementwise(const Function& function);
-// The reverse of both: replaces fused ops by their primitives.
+// Joins a pointwise product, its activation and the depthwise convolution after it. Only for graphs
+// that autodiff will not see, since their gradients would need the values in between.
+Function fuse_expansions(const Function& function);
+// The reverse of these: replaces fused ops by their primitives.
 Function decompose_fused_ops(const Function& function);
 
 // Lets each result that `eligible` marks stay in factors, if it is the gradient of one product's

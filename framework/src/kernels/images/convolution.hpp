@@ -47,6 +47,19 @@ void general_convolution(const Convolution& c, const ConvolutionBackward<T>& dat
 void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& data, Kernel& k);
 void tuned_convolution(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k);
 
+// An input that is made as it is needed.
+class PixelSource {
+ public:
+  // Pixels are counted over the batch. `lane` is one of the kernel's threads.
+  virtual void make(Index first_pixel, Index pixels, float* target, int lane) const = 0;
+
+ protected:
+  ~PixelSource() = default;
+};
+// Takes a few rows at a time from `source`, in place of data.x, while they stay in the cache.
+void tuned_depthwise(const Convolution& c, const PixelSource& source,
+                     ConvolutionForward<float> data, Kernel& k);
+
 // The weights as the tuned kernels read them. The count and the size of the images do not matter.
 std::shared_ptr<const void> pack_for_forward(const Convolution& c, const float* weights);
 std::shared_ptr<const void> pack_for_backward(const Convolution& c, const float* weights);

@@ -69,8 +69,7 @@ void convolve_by_winograd(const Convolution& c, const ConvolutionForward<float>&
 }  // namespace
 
 void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& data, Kernel& k) {
-  ConvolutionForward<float> ready = data;
-  if (c.activation == FusedActivation::relu) ready.bounds.low = std::max(data.bounds.low, 0.F);
+  ConvolutionForward<float> ready = with_relu_as_bounds(c, data);
   const auto threads_for = [&](Index flops_per_term) -> Threads& {
     return workers_for(c, flops_per_term, k.threads()) > 1 ? k.threads() : Threads::serial();
   };

@@ -1,4 +1,5 @@
 // Depthwise convolution, forward and backward, in strips of rows.
+#include <cstring>
 #include <numeric>
 
 #include "kernels/images/depthwise_rows.hpp"
@@ -24,6 +25,16 @@ Index strip_rows(const Convolution& c) {
 template <class T>
 Grid<T> grid_of(T* data, Index width, Index channels) {
   return {data, width * channels, channels};
+}
+
+void convolve_strip(const Convolution& c, const ConvolutionForward<float>& data, Index image,
+                    const DepthwiseRows& rows) {
+  const Index width = c.horizontal.output;
+  const Index first = image * c.vertical.output * width;
+  depthwise_forward(rows, grid_of(data.weights, c.horizontal.size, c.channels), data.bias,
+                    data.bounds, grid_of(data.y + first * c.channels, width, c.channels));
+  finish_region(c, data,
+                {first + rows.begin * width, (rows.end - rows.begin) * width, 0, c.channels});
 }
 
 // The inputs at offset, offset + stride, ... are under every so many taps. Their gradient is a
@@ -97,19 +108,48 @@ void convolve_depthwise(const Convolution& convolution, const ConvolutionForward
                         Threads& threads) {
   const Convolution c = along_rows(convolution);
   const Index height = c.vertical.output;
-  const Index width = c.horizontal.output;
   const Index strips = std::min(
       height, round_up(ceil_div(height, strip_rows(c)), ceil_div(threads.count(), c.images)));
   threads.for_each(c.images * strips, [&](Index task, int /*lane*/) {
     const Index image = task / strips;
     const Index begin = height * (task % strips) / strips;
     const Index end = height * (task % strips + 1) / strips;
-    depthwise_forward(
-        {c.vertical, c.horizontal, c.channels, data.x + image * c.image_size(), begin, end},
-        grid_of(data.weights, c.horizontal.size, c.channels), data.bias, data.bounds,
-        grid_of(data.y + image * height * width * c.channels, width, c.channels));
-    finish_region(c, data,
-                  {(image * height + begin) * width, (end - begin) * width, 0, c.channels});
+    convolve_strip(
+        c, data, image,
+        {c.vertical, c.horizontal, c.channels, data.x + image * c.image_size(), begin, end});
+  });
+}
+
+void tuned_depthwise(const Convolution& c, const PixelSource& source,
+                     ConvolutionForward<float> data, Kernel& k) {
+  data = with_relu_as_bounds(c, data);
+  const Window& v = c.vertical;
+  const Index row_size = c.horizontal.input * c.channels;
+  const Index strip = ceil_div(2 * strip_size, row_size * v.stride);
+  const Index workers = k.threads().count();
+  const Index parts = std::min(v.output, workers / std::gcd(workers, c.images));
+  const PerWorker<float> buffers(k, workers, std::min(v.reach(strip), v.input) * row_size);
+  k.threads().for_each(c.images * parts, [&](Index task, int lane) {
+    const Index image = task / parts;
+    const Index last = v.output * (task % parts + 1) / parts;
+    float* held = buffers[lane];
+    Index top = 0;  // The input rows that are held.
+    Index bottom = 0;
+    for (Index row = v.output * (task % parts) / parts; row < last; row += strip) {
+      const Index end = std::min(row + strip, last);
+      const Index next_top = std::clamp<Index>(v.position(row, 0), 0, v.input);
+      const Index kept = std::max<Index>(bottom - next_top, 0);
+      if (kept > 0)
+        std::memmove(held, held + (next_top - top) * row_size, kept * row_size * sizeof(float));
+      top = next_top;
+      bottom = std::clamp(v.position(end - 1, v.size - 1) + 1, top, v.input);
+      source.make((image * v.input + top + kept) * c.horizontal.input,
+                  (bottom - top - kept) * c.horizontal.input, held + kept * row_size, lane);
+      Window part = v;
+      part.input = bottom - top;
+      part.before += top;
+      convolve_strip(c, data, image, {part, c.horizontal, c.channels, held, row, end});
+    }
   });
 }
 

@@ -6,6 +6,11 @@
 
 namespace switchyard::detail {
 
+inline ConvolutionForward<float> with_relu_as_bounds(const Convolution& c,
+                                                     ConvolutionForward<float> data) {
+  if (c.activation == FusedActivation::relu) data.bounds.low = std::max(data.bounds.low, 0.F);
+  return data;
+}
 // Whether the bounds leave something to do to the outputs, and doing that to some of them.
 inline bool needs_finishing(const Convolution& c, const ConvolutionForward<float>& data) {
   return data.finisher != nullptr ||
