@@ -7,8 +7,6 @@ namespace {
 
 using namespace ops;
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
-
 // How often each op ran during `action`.
 std::int64_t runs_of(const std::string& op, const std::function<void()>& action) {
   const Profile profile;

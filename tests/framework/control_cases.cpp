@@ -7,7 +7,7 @@ namespace {
 
 using namespace ops;
 
-Array column() { return floats({-2, 1, 3}, {3, 1}); }
+Array three_rows() { return column({-2, 1, 3}); }
 
 Tensor by_size(In in) {
   return case_of({{in[0] > 2, [&] { return in[0] * in[1]; }}, {in[0] > 0, [&] { return in[1]; }}},
@@ -44,14 +44,14 @@ Tensor with_effects(In in) {
 
 const AddOpCases cases([] {
   return std::vector<OpCase>{
-      {"case_of for each row", by_size, {column(), floats({5})}, floats({4, 5, 15}, {3, 1}), 1},
-      {"cond with two outputs", both_outputs, {column()}, floats({2, 5, 15}, {3, 1}), 1},
+      {"case_of for each row", by_size, {three_rows(), floats({5})}, floats({4, 5, 15}, {3, 1}), 1},
+      {"cond with two outputs", both_outputs, {three_rows()}, floats({2, 5, 15}, {3, 1}), 1},
       {"training",
        [](In in) {
          return cond(
              training(), [&] { return in[0] * 2; }, [&] { return in[0]; });
        },
-       {column()},
+       {three_rows()},
        floats({-4, 2, 6}, {3, 1}),
        1},
       {"an unused print",
@@ -59,13 +59,13 @@ const AddOpCases cases([] {
          return cond(
              sum(in[0]) > 99, [&] { return print("never", in[0]); }, [&] { return in[0]; });
        },
-       {column()},
-       column(),
+       {three_rows()},
+       three_rows(),
        1},
       {"stop_gradient",
        [](In in) { return gradients(in[0] * stop_gradient(in[0]), {in[0]})[0]; },
-       {column()},
-       column(),
+       {three_rows()},
+       three_rows(),
        1,
        false},
       {"second order", second_order, {noise({3, 2}), noise({3}, 2)}},
@@ -74,13 +74,13 @@ const AddOpCases cases([] {
          const Tensors slopes = gradients(ops::sin(by_size(in) * in[1]), in);
          return slopes[0] * slopes[1];
        },
-       {column(), floats({5})},
+       {three_rows(), floats({5})},
        {},
        1},
       {"a tensor that a layer passes on",
        [](In in) { return Lambda([](const Tensor& x) { return x; })(in[0]); },
-       {column()},
-       column(),
+       {three_rows()},
+       three_rows(),
        1},
       {"a draw for each row",
        [](In in) { return in[0] * random_uniform(shape(in[0]), in[0].dtype()); },
@@ -89,7 +89,7 @@ const AddOpCases cases([] {
        1},
       {"repeated rows",
        [](In in) { return detail::repeat_rows(in[1], in[0]); },
-       {column(), floats({1, 2})},
+       {three_rows(), floats({1, 2})},
        floats({1, 2, 1, 2, 1, 2}, {3, 2}),
        1},
       {"the position of each row's least, across transposed axes",
@@ -100,7 +100,7 @@ const AddOpCases cases([] {
        ints({0, 1, 1, 0}, {2, 2}),
        1,
        false},
-      {"effects pass their carrier on", with_effects, {column()}, column(), 1},
+      {"effects pass their carrier on", with_effects, {three_rows()}, three_rows(), 1},
       {"dropout", [](In in) { return dropout(in[0], 0.3, 7); }, {noise({5, 11})}, {}, 1},
       {"draws",
        [](In in) {

@@ -6,7 +6,6 @@ namespace {
 
 using namespace ops;
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
 Tensor slope(const Tensor& y, const Tensor& x) { return gradients(y, {x})[0]; }
 
 TEST(Gradients, NameATensorThatInliningWouldMerge) {

@@ -12,8 +12,6 @@ namespace {
 
 using namespace ops;
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
-
 void on_both_paths(const std::function<void()>& check) {
   check();
   on_reference_path(check);

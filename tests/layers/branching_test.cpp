@@ -3,8 +3,6 @@
 namespace switchyard::tests {
 namespace {
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
-
 // Two weights at 1 with the loss w^2, trained on the indices 0, 1, 1.
 std::vector<double> after_three_steps(const Optimizer& optimizer) {
   const Variable a(1.0F);

@@ -5,8 +5,6 @@
 namespace switchyard::tests {
 namespace {
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
-
 // y = w x, from w = 1, with a rate of 0 unless one is given.
 Model line(double rate = 0) {
   const Sequential model({Input({1}), Dense(1, {.use_bias = false, .kernel_initializer = "ones"})});

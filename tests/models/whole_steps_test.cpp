@@ -13,8 +13,6 @@ namespace {
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float nan = std::numeric_limits<float>::quiet_NaN();
 
-Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
-
 // A negative input gives a finite loss, and a NaN gradient through the side that is not chosen.
 Model unguarded_root(const Optimizer& optimizer, const Regularizer& regularizer = {}) {
   const Tensor x = Input({1});

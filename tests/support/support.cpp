@@ -48,6 +48,8 @@ Array floats(const std::vector<float>& values, const Shape& shape) {
   return Array::from(values, shape.has_rank() ? shape : Shape{values.size()});
 }
 
+Array column(const std::vector<float>& values) { return floats(values, {values.size(), 1}); }
+
 Array ints(const std::vector<int>& values, const Shape& shape) {
   return Array::from(values, shape.has_rank() ? shape : Shape{values.size()});
 }

@@ -23,6 +23,7 @@ using namespace layers;
 
 // Without a shape, these make a vector.
 Array floats(const std::vector<float>& values, const Shape& shape = Shape::unknown());
+Array column(const std::vector<float>& values);
 Array ints(const std::vector<int>& values, const Shape& shape = Shape::unknown());
 // Standard normal values.
 Array noise(const Shape& shape, unsigned seed = 1, DType dtype = float32);

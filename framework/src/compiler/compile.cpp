@@ -55,10 +55,10 @@ std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& o
 }  // namespace
 
 std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options) {
-  Function graph = lower(
-      options.is_inlined ? function
-                         : inline_calls(function, options.training, !options.drops_added_losses),
-      options);
+  Function graph = lower(options.is_inlined
+                             ? function
+                             : inline_calls(function, options.training, options.keeps_added_losses),
+                         options);
   if (options.freezes_variables) graph = freeze_variables(graph);
   graph =
       options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);

@@ -20,8 +20,8 @@ struct Compilation {
   bool is_inlined = false;
   // Whether the plan gets its own copy of the variables, states aside.
   bool freezes_variables = false;
-  // Whether to leave out the losses that layers add, which only a score reads.
-  bool drops_added_losses = false;
+  // Only a score reads the losses that layers add.
+  bool keeps_added_losses = true;
   Sinking sinking = Sinking::all;
   // Of the first result, together with the losses that were added behind any.
   std::vector<GradientRequest> gradients{};

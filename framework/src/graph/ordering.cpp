@@ -121,9 +121,10 @@ void visit_nested(const Function& function, const std::function<void(const Node&
   }
 }
 
-bool contains_op(const Function& function, const OpDef& op) {
+bool bodies_hold(const Node& node, const std::function<bool(const Node&)>& matches) {
   bool found = false;
-  visit_nested(function, [&](const Node& node) { found = found || node.is(op); });
+  for (const Function& body : node.bodies)
+    visit_nested(body, [&](const Node& inner) { found = found || matches(inner); });
   return found;
 }
 

@@ -70,6 +70,7 @@ Nodes sorted_nodes(const Function& function);
 Nodes sorted_nodes(const Tensors& results, const std::function<bool(const Tensor&)>& is_boundary);
 // Visits every node, and those in bodies before the node that holds them.
 void visit_nested(const Function& function, const std::function<void(const Node&)>& visit);
-bool contains_op(const Function& function, const OpDef& op);
+// Whether some node in the bodies of `node`, at any depth, matches.
+bool bodies_hold(const Node& node, const std::function<bool(const Node&)>& matches);
 
 }  // namespace switchyard::detail

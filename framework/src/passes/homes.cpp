@@ -11,10 +11,7 @@ namespace {
 constexpr Home outside{Home::function};
 
 bool holds_op_with(unsigned flag, const Node& node) {
-  bool found = false;
-  for (const Function& body : node.bodies)
-    visit_nested(body, [&](const Node& inner) { found |= inner.op->has(flag); });
-  return found;
+  return bodies_hold(node, [&](const Node& inner) { return inner.op->has(flag); });
 }
 
 class HomeFinder {

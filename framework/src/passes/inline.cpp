@@ -18,10 +18,8 @@ struct Counters {
 TensorSet differentiated_parameters(const Function& body) {
   Tensors ys;
   for (const Node* node : sorted_nodes(body)) {
-    bool holds_gradient = false;
-    for (const Body& inner : node->bodies)
-      visit_nested(inner, [&](const Node& nested) { holds_gradient |= nested.is(gradient_op); });
-    if (holds_gradient) ys.insert(ys.end(), node->inputs.begin(), node->inputs.end());
+    if (bodies_hold(*node, [](const Node& inner) { return inner.is(gradient_op); }))
+      ys.insert(ys.end(), node->inputs.begin(), node->inputs.end());
     if (node->is(gradient_op)) ys.push_back(node->inputs[0]);
   }
   const TensorSet parameters(body.parameters.begin(), body.parameters.end());

@@ -47,7 +47,7 @@ class Lease {
       const std::scoped_lock lock(plans_->mutex);
       if (!program_.plan) {
         program_.plan =
-            compile(graph.without_masks(), {.training = training, .drops_added_losses = true});
+            compile(graph.without_masks(), {.training = training, .keeps_added_losses = false});
         program_.is_stateful = !state_variables(program_.plan->graph).empty();
       }
       if (!program_.idle.empty()) {

@@ -115,7 +115,7 @@ Predictor Model::predictor(const PredictorOptions& options) const {
 
   auto snapshot = std::make_shared<Snapshot>();
   snapshot->plan = detail::compile(graph.without_masks(),
-                                   {.freezes_variables = true, .drops_added_losses = true});
+                                   {.freezes_variables = true, .keeps_added_losses = false});
   snapshot->state_variables = state_variables(snapshot->plan->graph);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;

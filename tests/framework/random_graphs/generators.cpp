@@ -25,7 +25,7 @@ Tensor scaled(const Operands& o, const Tensor& factor) {
   return o.a * cos(cast(factor, o.parts.dtype));
 }
 Tensor positive(const Tensor& x) { return tanh(x) + 1.5; }
-Tensor column(const Tensor& x) { return expand_dims(x, 1); }
+Tensor as_column(const Tensor& x) { return expand_dims(x, 1); }
 Tensor image(const Operands& o, const Tensor& x) {
   return reshape(x, {-1, 2, 2, o.parts.channels});
 }
@@ -99,7 +99,7 @@ std::vector<Generator> array_generators() {
        }},
       {"sum and mean",
        [](const Operands& o) {
-         return o.a - mean(o.b, 1, true) + column(sum(sin(o.a), 1)) / o.parts.width;
+         return o.a - mean(o.b, 1, true) + as_column(sum(sin(o.a), 1)) / o.parts.width;
        }},
       {"prod",
        [](const Operands& o) {
@@ -117,7 +117,9 @@ std::vector<Generator> array_generators() {
          return gated(o, any(o.data > 1.5, 1, true) | all(o.data > -1, 1, true));
        }},
       {"argmax and argmin",
-       [](const Operands& o) { return scaled(o, column(argmax(o.data, 1) - argmin(o.data, 1))); }},
+       [](const Operands& o) {
+         return scaled(o, as_column(argmax(o.data, 1) - argmin(o.data, 1)));
+       }},
       {"top_k",
        [](const Operands& o) {
          return o.a * 0.5 + mean(take_along_axis(o.b, top_k(o.data, 3).indices, 1), 1, true);
@@ -166,7 +168,7 @@ std::vector<Generator> array_generators() {
       {"flip the rows", [](const Operands& o) { return flip(o.a, 0); }, mixes_rows},
       {"count the rows",
        [](const Operands& o) {
-         return scaled(o, column(arange(shape(o.a)[0])) + size(o.a) + sum(shape(o.a)));
+         return scaled(o, as_column(arange(shape(o.a)[0])) + size(o.a) + sum(shape(o.a)));
        },
        mixes_rows},
       {"product over the rows",
@@ -199,7 +201,7 @@ Tensor mixture(const Operands& o) {
   const Tensor shares = softmax(gate(o.a));
   const Tensor factors = shares * sum(one_hot(top_k(shares, chosen).indices, count), 1);
   Tensors terms;
-  for (int i = 0; i < count; ++i) terms.push_back(experts[i](o.a) * column(take(factors, i, 1)));
+  for (int i = 0; i < count; ++i) terms.push_back(experts[i](o.a) * as_column(take(factors, i, 1)));
   return sum(stack(terms), 0);
 }
 
