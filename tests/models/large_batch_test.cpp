@@ -1,3 +1,5 @@
+#include <switchyard/layers/embedding.hpp>
+
 #include "support/support.hpp"
 
 namespace switchyard::tests {
