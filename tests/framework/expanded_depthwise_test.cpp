@@ -33,7 +33,7 @@ OpCase expanded(const Block& b, int images = 1) {
       false};
 }
 
-const AddOpCases cases([] { return std::vector{expanded({.stride = 2})}; });
+const AddOpCases cases([] { return std::vector{expanded({.stride = 2}, 2)}; });
 
 bool is_joined(const PlannedCase& planned) {
   return std::ranges::any_of(planned.plan().main.steps, [](const detail::Step& step) {

@@ -112,8 +112,8 @@ class RowCheck {
     const std::size_t count = node.op->name == "recurrent" ? parts.size() - 1 : parts.size();
     for (std::size_t i = 0; i < count; ++i) {
       const Array& whole = values_[ordering_.first_output(position) + i];
-      if (!near(parts[i], has_batch_rows(node.types[i]) ? later_rows_reversed(whole) : whole, 1e-9))
-        return false;
+      const Array want = has_batch_rows(node.types[i]) ? later_rows_reversed(whole) : whole;
+      if (!near(parts[i], want, want.dtype() == float32 ? 1e-5 : 1e-9)) return false;
     }
     return true;
   }
@@ -124,8 +124,9 @@ class RowCheck {
 };
 
 // With the first one, two or more inputs as the batch, wherever the case can be built so.
-void check_case(OpCase c, std::map<const OpDef*, Findings>& findings) {
-  const std::vector<Array> arrays = inputs_as(c, float64);
+void check_case(OpCase c, DType dtype, PlannedCase::Mode mode,
+                std::map<const OpDef*, Findings>& findings) {
+  const std::vector<Array> arrays = inputs_as(c, dtype);
   const auto rows_of = [](const Array& array) {
     return array.shape().rank() > 0 ? Dims(array.shape())[0] : 0;
   };
@@ -133,9 +134,7 @@ void check_case(OpCase c, std::map<const OpDef*, Findings>& findings) {
     const Index rows = rows_of(arrays[c.batched - 1]);
     if (rows < 2 || rows != rows_of(arrays[0])) return;
     Function graph;
-    const auto plan = [&] {
-      graph = PlannedCase(c, arrays, PlannedCase::fullest_mode(c)).plan().graph;
-    };
+    const auto plan = [&] { graph = PlannedCase(c, arrays, mode).plan().graph; };
     if (error_of(plan).empty()) RowCheck(graph, arrays).check_all(findings);
   }
 }
@@ -143,8 +142,11 @@ void check_case(OpCase c, std::map<const OpDef*, Findings>& findings) {
 TEST(RowWise, EachOpDoesWhatItStates) {
   std::map<const OpDef*, Findings> findings;
   for_each_case([&](const OpCase& c) {
-    check_case(c, findings);
-    on_reference_path([&] { check_case(c, findings); });
+    const PlannedCase::Mode fullest = PlannedCase::fullest_mode(c);
+    check_case(c, float64, fullest, findings);
+    on_reference_path([&] { check_case(c, float64, fullest, findings); });
+    // Some ops are made only for float32, and only without gradients.
+    check_case(c, float32, PlannedCase::Mode::value, findings);
   });
   for (const OpDef* op : all_ops()) {
     ASSERT_NE(op->row_wise, nullptr) << op->name;
