@@ -122,6 +122,7 @@ TEST_F(FilesInParts, PassThroughAPipe) {
 
   auto writing = std::async(std::launch::async, [&] { detail::write_file(path, piped); });
   EXPECT_TRUE(have_same_weights(load_model(path), model));
+  writing.get();
 }
 
 TEST_F(FilesInParts, ALargeNpyFileInFortranOrderIsTransposed) {

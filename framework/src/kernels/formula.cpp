@@ -55,7 +55,7 @@ std::optional<Bounds> Formula::as_bounds() const {
     if (inputs != 1 || operands[0] != last || (math != Math::relu && !has_limit)) return {};
     if (has_limit && (operands[1] < inputs || operands[1] >= first_result)) return {};
     const float limit = has_limit ? literals[operands[1] - inputs].copies[0] : 0;
-    if (!(limit >= bounds.low && limit <= bounds.high)) return {};
+    if (std::isnan(limit) || limit < bounds.low || limit > bounds.high) return {};
     (math == Math::minimum ? bounds.high : bounds.low) = limit;
   }
   return bounds;

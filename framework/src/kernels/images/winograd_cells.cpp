@@ -39,10 +39,10 @@ Patches Cells::locate(const Side& side, Index first, Index count, Patch* list) c
     while (top < bottom && edge + top * side.width < 0) ++top;
     while (top < bottom && edge + (bottom - 1) * side.width >= side.pixels) --bottom;
     const auto within = [&](Index at) {
-      return static_cast<std::int8_t>(std::clamp<Index>(at, 0, side.patch_width));
+      return static_cast<std::uint8_t>(std::clamp<Index>(at, 0, side.patch_width));
     };
-    list[i] = {image * side.pixels + start + left, static_cast<std::int8_t>(top),
-               static_cast<std::int8_t>(bottom), within(-left), within(side.width - left)};
+    list[i] = {image * side.pixels + start + left, static_cast<std::uint8_t>(top),
+               static_cast<std::uint8_t>(bottom), within(-left), within(side.width - left)};
     if (++column < columns_) continue;
     column = 0;
     if (++row < rows_) continue;

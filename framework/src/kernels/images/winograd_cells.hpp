@@ -23,7 +23,7 @@ constexpr Index points_of(CellShape shape) {
 // The inputs or the outputs of one cell. Only those within the limits exist.
 struct Patch {
   Index corner;  // Its first pixel, counted over the batch.
-  std::int8_t top, bottom, left, right;
+  std::uint8_t top, bottom, left, right;
 
   bool contains(int row, int column) const {
     return row >= top && row < bottom && column >= left && column < right;
