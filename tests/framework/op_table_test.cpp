@@ -118,7 +118,7 @@ TEST(OpTable, FusedOpsEqualTheirPrimitives) {
   const auto check = [&](const OpCase& c, Mode mode, DType dtype, double tolerance) {
     const std::vector<Array> arrays = inputs_as(c, dtype);
     const Function fused = PlannedCase(c, arrays, mode).plan().graph;
-    const Function plain = edited_throughout(fused, decompose);
+    const Function plain = edited_throughout(Ordering(fused), decompose);
     if (std::ranges::equal(plain.results, fused.results, TensorIdentity())) return;
     const std::vector<Array> want = run_lowered(fused, arrays);
     const std::vector<Array> got = run_lowered(plain, arrays);
@@ -138,7 +138,7 @@ TEST(OpTable, SavedAttributesReadBackAsTheyWere) {
   for_each_case([](const OpCase& c) {
     const Function written = inline_calls(PlannedCase(c, c.inputs, Mode::value).written(), true);
     const Function restored =
-        edited_throughout(written, [](const Node& node, const Tensors& inputs) {
+        edited_throughout(Ordering(written), [](const Node& node, const Tensors& inputs) {
           if (node.op->saved == nullptr || !node.bodies.empty()) return Tensors();
           return apply_multi(*node.op, inputs,
                              node.op->saved->read(node.op->saved->write(node.attributes)));

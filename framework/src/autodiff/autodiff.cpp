@@ -10,11 +10,12 @@ namespace switchyard::detail {
 namespace {
 
 // Undefined where no route leads from the first result to that tensor.
-Tensors gradients_of(const Function& function, const Tensors& xs, AddedLosses losses,
+Tensors gradients_of(const Ordering& ordering, const Tensors& xs, AddedLosses losses,
                      Tapings& tapings) {
   const BackwardSweep::Wanted wanted(xs);
-  BackwardSweep sweep(function, wanted, losses);
-  sweep.add(function.results[0], ops::ones_like(function.results[0]));
+  BackwardSweep sweep(ordering, wanted, losses);
+  const Tensor& y = ordering.function().results[0];
+  sweep.add(y, ops::ones_like(y));
   sweep.run();
   tapings = sweep.tapings();
   Tensors gradients;
@@ -24,7 +25,8 @@ Tensors gradients_of(const Function& function, const Tensors& xs, AddedLosses lo
 
 Tensors expanded(const Tensors& inputs, Tapings& tapings) {
   const Tensors xs(inputs.begin() + 1, inputs.end());
-  Tensors results = gradients_of({{}, {inputs[0]}}, xs, AddedLosses::ignored, tapings);
+  Tensors results =
+      gradients_of(Ordering(Function{{}, {inputs[0]}}), xs, AddedLosses::ignored, tapings);
   for (std::size_t i = 0; i < xs.size(); ++i)
     results[i] = results[i].defined() ? or_zeros(results[i], xs[i]) : ops::zeros_like(xs[i]);
   return results;
@@ -32,10 +34,10 @@ Tensors expanded(const Tensors& inputs, Tapings& tapings) {
 
 }  // namespace
 
-Differentiated differentiate(const Function& function, const Tensors& xs) {
+Differentiated differentiate(const Ordering& ordering, const Tensors& xs) {
   Tapings tapings;
-  Differentiated result{function, {}};
-  for (const Tensor& gradient : gradients_of(function, xs, AddedLosses::included, tapings)) {
+  Differentiated result{ordering.function(), {}};
+  for (const Tensor& gradient : gradients_of(ordering, xs, AddedLosses::included, tapings)) {
     result.places.emplace_back();
     if (!gradient.defined()) continue;
     result.places.back() = result.function.results.size();
@@ -53,7 +55,9 @@ Function expand_gradients(const Function& function) {
     const Function next = edited(Ordering(graph), [&](const Node& node, const Tensors& inputs) {
       if (!tapings.empty()) return Tensors();
       if (node.is(gradient_op)) return expanded(inputs, tapings);
-      return node.bodies.empty() ? Tensors() : with_bodies(node, inputs, expand_gradients);
+      if (node.bodies.empty()) return Tensors();
+      return with_bodies(node, inputs,
+                         [](const Ordering& body) { return expand_gradients(body.function()); });
     });
     if (tapings.empty()) return next;
     graph = with_tapes(next, tapings);

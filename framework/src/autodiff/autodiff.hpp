@@ -14,7 +14,7 @@ struct Differentiated {
 };
 
 // Differentiates the sum of the first result, together with the losses that were added behind any.
-Differentiated differentiate(const Function& function, const Tensors& xs);
+Differentiated differentiate(const Ordering& ordering, const Tensors& xs);
 
 // Replaces each ops::gradients by the graph that computes it.
 Function expand_gradients(const Function& function);

@@ -19,7 +19,8 @@ Tensors through_primitives(const Backward& b) {
   require(!primitives.results.empty(), "cannot be differentiated again");
 
   const BackwardSweep::Wanted none({});
-  BackwardSweep sweep(primitives, none, AddedLosses::ignored, b.needed);
+  const Ordering ordering(primitives);
+  BackwardSweep sweep(ordering, none, AddedLosses::ignored, b.needed);
   for (std::size_t i = 0; i < b.gradients.size(); ++i)
     sweep.add(primitives.results[i], b.gradients[i]);
   sweep.run();
@@ -93,13 +94,14 @@ bool BackwardSweep::Wanted::contains(const Tensor& tensor) const {
   return numbers_.find(&node_of(tensor), output_of(tensor)) != TensorNumbers::none;
 }
 
-BackwardSweep::BackwardSweep(const Function& function, const Wanted& wanted, AddedLosses losses,
+BackwardSweep::BackwardSweep(const Ordering& ordering, const Wanted& wanted, AddedLosses losses,
                              const std::vector<bool>& active_parameters)
-    : ordering_(function),
+    : ordering_(ordering),
       wanted_(wanted),
       losses_(losses),
       active_(ordering_.tensor_count()),
       terms_(ordering_.tensor_count()) {
+  const Function& function = ordering.function();
   for (std::size_t i = 0; i < function.parameters.size(); ++i) {
     const Tensor& parameter = function.parameters[i];
     active_[i] =
@@ -216,7 +218,8 @@ BodyGradient BackwardSweep::of_body(std::size_t position, const Body& body,
   std::vector<bool> active;
   for (const Link& source : body.sources)
     active.push_back(active_[ordering_.inputs(position)[source.place]]);
-  BackwardSweep sweep(body, wanted_, losses_, active);
+  const Ordering ordering(body);
+  BackwardSweep sweep(ordering, wanted_, losses_, active);
   Function joint{body.parameters, body.results};
   for (const std::size_t result : seeded) {
     const Tensor& tensor = body.results[result];

@@ -27,7 +27,8 @@ class BackwardSweep {
   };
 
   // Gradients reach the parameters marked in `active_parameters`, besides the wanted tensors.
-  BackwardSweep(const Function& function, const Wanted& wanted, AddedLosses losses,
+  // `ordering` must outlive this.
+  BackwardSweep(const Ordering& ordering, const Wanted& wanted, AddedLosses losses,
                 const std::vector<bool>& active_parameters = {});
 
   // Adds to the gradient of a tensor.
@@ -46,7 +47,7 @@ class BackwardSweep {
   BodyGradient of_body(std::size_t position, const Body& body,
                        const std::vector<std::size_t>& seeded) const;
 
-  Ordering ordering_;
+  const Ordering& ordering_;
   const Wanted& wanted_;
   AddedLosses losses_;
   std::vector<bool> active_;    // For each tensor: whether it depends on a wanted one.

@@ -11,40 +11,77 @@
 namespace switchyard::detail {
 namespace {
 
+// A function on its way through the passes. Walking a large graph costs as much as a pass does, so
+// its ordering is kept until one of them changes something.
+class Graph {
+ public:
+  explicit Graph(Function function) : function_(std::move(function)) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  const Function& function() const { return function_; }
+  const Ordering& ordering() { return ordering_ ? *ordering_ : ordering_.emplace(function_); }
+
+  // No pass changes the parameters.
+  void become(Function next) {
+    if (std::ranges::equal(next.results, function_.results, TensorIdentity())) return;
+    ordering_.reset();
+    function_ = std::move(next);
+  }
+  void run(const Pass& pass) { become(pass(ordering())); }
+  Function release() {
+    ordering_.reset();
+    return std::move(function_);
+  }
+
+ private:
+  Function function_;
+  std::optional<Ordering> ordering_;
+};
+
 // Each of these passes copies the graph, so it runs only where it has work.
-Function lower(Function graph, const Compilation& options) {
+void lower(Graph& graph, const Compilation& options) {
   bool has_bodies = false;
   bool has_sizes = false;
   bool has_gradients = false;
   bool has_updates = false;
-  visit_nested(graph, [&](const Node& node) {
+  visit_nested(graph.ordering(), [&](const Node& node) {
     has_bodies |= !node.bodies.empty();
     has_sizes |= node.op->first_shape_only != any_count || (node.known && !is_global(node));
     has_gradients |= node.is(gradient_op);
     has_updates |= node.is(update_op);
   });
-  if (has_bodies && has_sizes) graph = detach_sizes(graph);
-  if (has_bodies) graph = close_branches(graph, options.sinking);
-  if (has_gradients) graph = expand_gradients(graph);
+  if (has_bodies && has_sizes) graph.become(detach_sizes(graph.function()));
+  if (has_bodies) graph.become(close_branches(graph.function(), options.sinking));
+  if (has_gradients) graph.become(expand_gradients(graph.function()));
   // A Predictor's caller reads the results in place, after the states have moved on.
-  return has_updates ? copy_updated_values(graph, options.freezes_variables) : graph;
+  if (has_updates) graph.become(copy_updated_values(graph.function(), options.freezes_variables));
 }
 
-std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& options) {
+void optimize(Graph& graph, const Compilation& options) {
+  if (!options.engine.optimizes) return graph.run(decompose_fused_ops);
+  graph.run(fold_constants);
+  graph.run(fuse_epilogues);
+  if (!options.engine.tuned) return;
+  graph.run(chain_elementwise);
+  if (options.gradients.empty()) graph.run(fuse_expansions);
+}
+
+std::vector<PlannedGradient> add_gradients(Graph& graph, const Compilation& options) {
   Tensors weights;
   for (const GradientRequest& request : options.gradients) weights.push_back(request.weight);
-  auto [function, places] = differentiate(graph, weights);
-  graph = std::move(function);
+  auto [function, places] = differentiate(graph.ordering(), weights);
+  graph.become(std::move(function));
 
-  std::vector<bool> factored(graph.results.size());
+  std::vector<bool> factored(graph.function().results.size());
   if (options.engine.optimizes) {
     for (std::size_t i = 0; i < places.size(); ++i) {
       if (places[i])
         factored[*places[i]] = options.engine.tuned && options.gradients[i].may_be_factors;
     }
-    graph = fold_constants(graph);
-    if (options.engine.tuned) graph = chain_elementwise(graph);
-    graph = factor_gradients(graph, factored);
+    graph.run(fold_constants);
+    if (options.engine.tuned) graph.run(chain_elementwise);
+    graph.become(factor_gradients(graph.function(), factored));
   }
   std::vector<PlannedGradient> gradients;
   for (const std::optional<std::size_t>& place : places)
@@ -55,23 +92,19 @@ std::vector<PlannedGradient> add_gradients(Function& graph, const Compilation& o
 }  // namespace
 
 std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options) {
-  Function graph = lower(options.is_inlined
-                             ? function
-                             : inline_calls(function, options.training, options.keeps_added_losses),
-                         options);
-  if (options.freezes_variables) graph = freeze_variables(graph);
-  graph =
-      options.engine.optimizes ? fuse_epilogues(fold_constants(graph)) : decompose_fused_ops(graph);
-  if (options.engine.optimizes && options.engine.tuned) {
-    graph = chain_elementwise(graph);
-    if (options.gradients.empty()) graph = fuse_expansions(graph);
-  }
-  const std::size_t forward_results = graph.results.size();
+  Graph graph(options.is_inlined
+                  ? function
+                  : inline_calls(function, options.training, options.keeps_added_losses));
+  lower(graph, options);
+  if (options.freezes_variables) graph.run(freeze_variables);
+  optimize(graph, options);
+  const std::size_t forward_results = graph.function().results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);
-  const OwnConstants own = options.freezes_variables ? take_constants(graph) : OwnConstants();
-  const auto plan = std::make_shared<Plan>(std::move(graph), forward_results, std::move(gradients),
-                                           options.engine);
+  Function compiled = graph.release();
+  const OwnConstants own = options.freezes_variables ? take_constants(compiled) : OwnConstants();
+  const auto plan = std::make_shared<Plan>(std::move(compiled), forward_results,
+                                           std::move(gradients), options.engine);
   prepare_steps(*plan, own);
   return plan;
 }

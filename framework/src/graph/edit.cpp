@@ -9,27 +9,39 @@ bool same_tensors(const Tensors& a, const Tensors& b) {
   return std::ranges::equal(a, b, TensorIdentity());
 }
 
-Tensors edited_results(const Ordering& ordering, Tensors tensors, const Edit& edit,
+// `replaced` is undefined for each tensor that stays, so a node that no change reaches is only
+// read.
+Tensors edited_results(const Ordering& ordering, Tensors replaced, const Edit& edit,
                        const Pass& for_bodies) {
-  tensors.resize(ordering.tensor_count());
+  replaced.resize(ordering.tensor_count());
+  const auto is_replaced = [&](int number) { return replaced[number].defined(); };
+  const auto as_now = [&](const Tensors& tensors, std::span<const int> numbers) {
+    Tensors now;
+    now.reserve(numbers.size());
+    for (std::size_t i = 0; i < numbers.size(); ++i)
+      now.push_back(is_replaced(numbers[i]) ? replaced[numbers[i]] : tensors[i]);
+    return now;
+  };
   std::vector<int> uses_left = ordering.count_uses();
   for (std::size_t i = 0; i < ordering.size(); ++i) {
     const Node& node = *ordering.nodes()[i];
-    const OriginScope scope(node.origin);
-    Tensors inputs = pick(tensors, ordering.inputs(i));
+    const OriginScope scope(node);
+    const bool is_reached = std::ranges::any_of(ordering.inputs(i), is_replaced);
+    Tensors new_inputs = is_reached ? as_now(node.inputs, ordering.inputs(i)) : Tensors();
+    const Tensors& inputs = is_reached ? new_inputs : node.inputs;
     // A node that an edit has absorbed then goes at once, and the next takes its warm memory.
     for (const int input : ordering.inputs(i)) {
-      if (--uses_left[input] == 0) tensors[input] = {};
+      if (--uses_left[input] == 0) replaced[input] = {};
     }
     Tensors outputs = edit ? edit(node, inputs) : Tensors();
-    if (outputs.empty()) {
-      outputs = for_bodies && !node.bodies.empty() ? with_bodies(node, inputs, for_bodies)
-                                                   : on_inputs(node, std::move(inputs));
-    }
+    if (outputs.empty() && for_bodies && !node.bodies.empty())
+      outputs = with_bodies(node, inputs, for_bodies);
+    if (outputs.empty() && is_reached) outputs = on_inputs(node, std::move(new_inputs));
+    if (outputs.empty()) continue;
     std::copy_n(std::make_move_iterator(outputs.begin()), node.types.size(),
-                tensors.begin() + ordering.first_output(i));
+                replaced.begin() + ordering.first_output(i));
   }
-  return pick(tensors, ordering.results());
+  return as_now(ordering.function().results, ordering.results());
 }
 
 // An input that has become a constant or a variable is visible in the body, where more may fold.
@@ -47,13 +59,12 @@ Function seeing_globals(const Body& body, const Tensors& inputs) {
 }  // namespace
 
 Function edited(const Ordering& ordering, const Edit& edit, const Pass& for_bodies) {
-  const Tensors& parameters = ordering.function().parameters;
-  return {parameters, edited_results(ordering, parameters, edit, for_bodies)};
+  return {ordering.function().parameters, edited_results(ordering, {}, edit, for_bodies)};
 }
 
-Function edited_throughout(const Function& function, const Edit& edit) {
-  return edited(Ordering(function), edit,
-                [&](const Function& body) { return edited_throughout(body, edit); });
+Function edited_throughout(const Ordering& ordering, const Edit& edit) {
+  return edited(ordering, edit,
+                [&](const Ordering& body) { return edited_throughout(body, edit); });
 }
 
 Tensors substituted(const Function& function, const Tensors& arguments) {
@@ -79,7 +90,7 @@ Tensors on_inputs(const Node& node, Tensors inputs) {
 Tensors with_bodies(const Node& node, const Tensors& inputs, const Pass& pass) {
   std::shared_ptr<Node> copy;
   for (std::size_t k = 0; k < node.bodies.size(); ++k) {
-    Tensors results = pass(seeing_globals(node.bodies[k], inputs)).results;
+    Tensors results = pass(Ordering(seeing_globals(node.bodies[k], inputs))).results;
     if (same_tensors(results, node.bodies[k].results)) continue;
     if (!copy) copy = copy_node(node, inputs);
     copy->bodies[k].results = std::move(results);

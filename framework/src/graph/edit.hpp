@@ -9,12 +9,12 @@ namespace switchyard::detail {
 // The tensors that replace the outputs of `node`, given its inputs as they now are. An empty result
 // keeps the op.
 using Edit = std::function<Tensors(const Node& node, const Tensors& inputs)>;
-using Pass = std::function<Function(const Function&)>;
+using Pass = std::function<Function(const Ordering&)>;
 
 // Bodies of the nodes that `edit` keeps go through `for_bodies`, if there is one.
 Function edited(const Ordering& ordering, const Edit& edit, const Pass& for_bodies = {});
 // With the same edit in all bodies.
-Function edited_throughout(const Function& function, const Edit& edit);
+Function edited_throughout(const Ordering& ordering, const Edit& edit);
 // The results, where each parameter is replaced by its argument.
 Tensors substituted(const Function& function, const Tensors& arguments);
 

@@ -45,7 +45,7 @@ Tensors replay(const Function& function, const Tensors& arguments, const Rewrite
   copies.resize(ordering.tensor_count());
   for (std::size_t i = 0; i < ordering.size(); ++i) {
     const Node& node = *ordering.nodes()[i];
-    const OriginScope scope(node.origin);
+    const OriginScope scope(node);
     Tensors outputs = rewrite(node, pick(copies, ordering.inputs(i)));
     std::copy_n(std::make_move_iterator(outputs.begin()),
                 std::min(outputs.size(), node.types.size()),

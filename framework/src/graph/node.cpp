@@ -126,6 +126,10 @@ OriginScope::OriginScope(std::shared_ptr<const std::string> origin)
   if (origin_) current_origin = &origin_;
 }
 
+OriginScope::OriginScope(const Node& node) : outer_(current_origin) {
+  if (node.origin) current_origin = &node.origin;
+}
+
 OriginScope::~OriginScope() { current_origin = outer_; }
 
 StaticReads& static_reads() {

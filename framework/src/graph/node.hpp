@@ -135,6 +135,8 @@ class TraceScope {
 class OriginScope {
  public:
   explicit OriginScope(std::shared_ptr<const std::string> origin);
+  // For nodes that stand for `node`, which must outlive this.
+  explicit OriginScope(const Node& node);
   ~OriginScope();
   OriginScope(const OriginScope&) = delete;
   OriginScope& operator=(const OriginScope&) = delete;

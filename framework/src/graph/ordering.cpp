@@ -115,7 +115,11 @@ Nodes sorted_nodes(const Tensors& results, const std::function<bool(const Tensor
 }
 
 void visit_nested(const Function& function, const std::function<void(const Node&)>& visit) {
-  for (const Node* node : sorted_nodes(function)) {
+  visit_nested(Ordering(function), visit);
+}
+
+void visit_nested(const Ordering& ordering, const std::function<void(const Node&)>& visit) {
+  for (const Node* node : ordering.nodes()) {
     for (const Function& body : node->bodies) visit_nested(body, visit);
     visit(*node);
   }

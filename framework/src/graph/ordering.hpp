@@ -70,6 +70,7 @@ Nodes sorted_nodes(const Function& function);
 Nodes sorted_nodes(const Tensors& results, const std::function<bool(const Tensor&)>& is_boundary);
 // Visits every node, and those in bodies before the node that holds them.
 void visit_nested(const Function& function, const std::function<void(const Node&)>& visit);
+void visit_nested(const Ordering& ordering, const std::function<void(const Node&)>& visit);
 // Whether some node in the bodies of `node`, at any depth, matches.
 bool bodies_hold(const Node& node, const std::function<bool(const Node&)>& matches);
 

@@ -151,8 +151,7 @@ class Chainer {
 
 }  // namespace
 
-Function chain_elementwise(const Function& function) {
-  const Ordering ordering(function);
+Function chain_elementwise(const Ordering& ordering) {
   Chainer chainer(ordering);
   return edited(ordering, std::ref(chainer), chain_elementwise);
 }

@@ -24,10 +24,11 @@ Tensor in_own_memory(const Tensor& x) {
 }  // namespace
 
 Function copy_updated_values(const Function& function, bool results_too) {
-  Function copy = edited_throughout(function, [](const Node& node, const Tensors& inputs) {
-    if (!node.is(update_op)) return Tensors();
-    return on_inputs(node, {inputs[0], inputs[1], in_own_memory(inputs[2])});
-  });
+  Function copy =
+      edited_throughout(Ordering(function), [](const Node& node, const Tensors& inputs) {
+        if (!node.is(update_op)) return Tensors();
+        return on_inputs(node, {inputs[0], inputs[1], in_own_memory(inputs[2])});
+      });
   if (results_too && !state_variables(copy).empty())
     std::ranges::transform(copy.results, copy.results.begin(), in_own_memory);
   return copy;

@@ -10,12 +10,11 @@ class FactorSearch {
   // Some results of a function, each with the number by which the caller knows it.
   using Candidates = std::vector<std::pair<std::size_t, std::size_t>>;
 
-  void search(const Function& function, const Candidates& candidates) {
-    const Ordering ordering(function);
+  void search(const Ordering& ordering, const Candidates& candidates) {
     const std::vector<int> uses = ordering.count_uses();
     std::unordered_map<const Node*, std::unordered_map<int, std::size_t>> outputs_of_bodies;
     for (const auto& [result, number] : candidates) {
-      const Tensor& gradient = function.results[result];
+      const Tensor& gradient = ordering.function().results[result];
       if (uses[ordering.results()[result]] != 1) continue;
       if (!node_of(gradient).bodies.empty()) {
         outputs_of_bodies[&node_of(gradient)][output_of(gradient)] = number;
@@ -47,7 +46,7 @@ class FactorSearch {
         if (output != outputs.end() && givers[output->first] == 1)
           candidates.emplace_back(i, output->second);
       }
-      if (!candidates.empty()) search(body, candidates);
+      if (!candidates.empty()) search(Ordering(body), candidates);
     }
   }
 };
@@ -62,10 +61,11 @@ Function factor_gradients(const Function& function, std::vector<bool>& eligible)
     eligible[i] = false;
   }
   if (candidates.empty()) return function;
+  const Ordering ordering(function);
   FactorSearch factors;
-  factors.search(function, candidates);
+  factors.search(ordering, candidates);
   for (const std::size_t result : factors.found) eligible[result] = true;
-  return edited_throughout(function, [&](const Node& node, const Tensors& inputs) {
+  return edited_throughout(ordering, [&](const Node& node, const Tensors& inputs) {
     if (!factors.makers.contains(&node)) return Tensors();
     const std::shared_ptr<Node> copy = copy_node(node, inputs);
     copy->attributes = allowing_factors(node);

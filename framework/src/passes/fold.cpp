@@ -24,12 +24,12 @@ Tensors fold(const Node& node, const Tensors& inputs) {
 
 }  // namespace
 
-Function fold_constants(const Function& function) { return edited_throughout(function, fold); }
+Function fold_constants(const Ordering& ordering) { return edited_throughout(ordering, fold); }
 
-Function freeze_variables(const Function& function) {
+Function freeze_variables(const Ordering& ordering) {
   TensorMap<Tensor> copies;
-  for (const Tensor& state : state_variables(function)) copies[state] = state;
-  return edited_throughout(function, [&](const Node& node, const Tensors& /*inputs*/) {
+  for (const Tensor& state : state_variables(ordering.function())) copies[state] = state;
+  return edited_throughout(ordering, [&](const Node& node, const Tensors& /*inputs*/) {
     if (!node.is(variable_op)) return Tensors();
     Tensor& copy = copies[node.output()];
     if (!copy.defined()) copy = make_constant(weight_of(node.output()).value);

@@ -85,7 +85,9 @@ class Fuser {
     return apply(*product.op, std::move(inputs), product.attributes);
   }
 
-  static Tensor folded(const Tensor& x) { return fold_constants({{}, {x}}).results[0]; }
+  static Tensor folded(const Tensor& x) {
+    return fold_constants(Ordering(Function{{}, {x}})).results[0];
+  }
 
   const Ordering& ordering_;
   std::vector<int> uses_;
@@ -93,13 +95,12 @@ class Fuser {
 
 }  // namespace
 
-Function fuse_epilogues(const Function& function) {
-  const Ordering ordering(function);
+Function fuse_epilogues(const Ordering& ordering) {
   return edited(ordering, Fuser(ordering), fuse_epilogues);
 }
 
-Function decompose_fused_ops(const Function& function) {
-  return edited_throughout(function, [](const Node& node, const Tensors& inputs) {
+Function decompose_fused_ops(const Ordering& ordering) {
+  return edited_throughout(ordering, [](const Node& node, const Tensors& inputs) {
     return node.op->decompose != nullptr ? node.op->decompose(inputs, node.attributes) : Tensors();
   });
 }

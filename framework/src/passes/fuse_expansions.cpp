@@ -3,8 +3,7 @@
 
 namespace switchyard::detail {
 
-Function fuse_expansions(const Function& function) {
-  const Ordering ordering(function);
+Function fuse_expansions(const Ordering& ordering) {
   const std::vector<int> uses = ordering.count_uses();
   const auto is_only_use = [&](const Tensor& x) { return uses[ordering.number_of(x)] == 1; };
   const auto fuse = [&](const Node& node, const Tensors& inputs) -> Tensors {

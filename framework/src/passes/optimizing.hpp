@@ -7,19 +7,19 @@ namespace switchyard::detail {
 
 // Replaces each variable that the graph does not update as a state by a constant. That shares its
 // values, until the plan takes what it needs of them: see runtime/preparing.hpp.
-Function freeze_variables(const Function& function);
-Function fold_constants(const Function& function);
+Function freeze_variables(const Ordering& ordering);
+Function fold_constants(const Ordering& ordering);
 // Merges biases, constant scales and activations into the product before them. It comes before
 // autodiff, since a fused op has a fused gradient.
-Function fuse_epilogues(const Function& function);
+Function fuse_epilogues(const Ordering& ordering);
 // Makes one op of each run of element-wise ops. Before autodiff, it saves storing their inner
 // results; after it, it joins what the gradient rules made.
-Function chain_elementwise(const Function& function);
+Function chain_elementwise(const Ordering& ordering);
 // Joins a pointwise product, its activation and the depthwise convolution after it. Only for graphs
 // that autodiff will not see, since their gradients would need the values in between.
-Function fuse_expansions(const Function& function);
+Function fuse_expansions(const Ordering& ordering);
 // The reverse of these: replaces fused ops by their primitives.
-Function decompose_fused_ops(const Function& function);
+Function decompose_fused_ops(const Ordering& ordering);
 
 // Lets each result that `eligible` marks stay in factors, if it is the gradient of one product's
 // weights and nothing else reads it. Unmarks the others.

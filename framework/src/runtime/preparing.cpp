@@ -114,7 +114,7 @@ class Preparer {
 OwnConstants take_constants(Function& graph) {
   OwnConstants own;
   std::unordered_map<Tensor, Tensor, SameConstant, SameConstant> replacements;
-  graph = edited_throughout(graph, [&](const Node& node, const Tensors& /*inputs*/) {
+  graph = edited_throughout(Ordering(graph), [&](const Node& node, const Tensors& /*inputs*/) {
     if (!node.is(constant_op) || !node.known) return Tensors();
     Tensor& replacement = replacements[node.output()];
     if (!replacement.defined()) replacement = own.emplace_back(copy_node(node, {}))->output();
