@@ -1,16 +1,29 @@
 #include "core/memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <new>
 
 namespace switchyard::detail {
+namespace {
+
+// On the whole pages inside a block. A system that declines only loses time.
+void advise(void* block, std::size_t bytes, std::size_t page, int advice) {
+  if (std::align(page, page, block, bytes) != nullptr) madvise(block, bytes - bytes % page, advice);
+}
+
+}  // namespace
 
 void ask_for_huge_pages(void* block, Index bytes) {
-  constexpr std::size_t huge_page = std::size_t{1} << 21;
-  std::size_t space = bytes;
-  if (std::align(huge_page, huge_page, block, space) != nullptr)
-    madvise(block, space - space % huge_page, MADV_HUGEPAGE);
+  advise(block, bytes, std::size_t{1} << 21, MADV_HUGEPAGE);
+}
+
+void ask_for_pages_now([[maybe_unused]] void* block, [[maybe_unused]] Index bytes) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr Index least_bytes = Index{1} << 15;
+  if (bytes >= least_bytes) advise(block, bytes, sysconf(_SC_PAGESIZE), MADV_POPULATE_WRITE);
+#endif
 }
 
 std::shared_ptr<void> allocate(Index bytes) {

@@ -12,5 +12,7 @@ inline constexpr Index cache_line = 64;
 std::shared_ptr<void> allocate(Index bytes);
 // For a large block that will be filled. It then costs far fewer page faults.
 void ask_for_huge_pages(void* block, Index bytes);
+// For a block that is about to be written whole. Its pages come in one call, not one fault each.
+void ask_for_pages_now(void* block, Index bytes);
 
 }  // namespace switchyard::detail

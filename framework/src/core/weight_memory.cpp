@@ -28,7 +28,9 @@ Array weight_zeros(const Shape& shape, DType dtype) {
 
 Array weight_copy(const Array& values) {
   Array copy = weight_zeros(values.shape(), values.dtype());
-  copy_bytes(copy.mutable_data(), values.data(), values.size() * bytes_of(values.dtype()));
+  const Index bytes = values.size() * bytes_of(values.dtype());
+  ask_for_pages_now(copy.mutable_data(), bytes);
+  copy_bytes(copy.mutable_data(), values.data(), bytes);
   return copy;
 }
 

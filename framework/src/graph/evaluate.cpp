@@ -1,5 +1,6 @@
 #include "graph/evaluate.hpp"
 
+#include "core/memory.hpp"
 #include "core/weight_memory.hpp"
 #include "kernels/kernel.hpp"
 
@@ -33,6 +34,7 @@ std::optional<Array> evaluate_if_known(const Node& node, Index largest) {
   for (Value& input : inputs) pointers.push_back(&input);
   Array result = weight_zeros(type.shape.to_shape(), type.dtype);
   if (result.size() == 0) return result;
+  ask_for_pages_now(result.mutable_data(), result.size() * bytes_of(type.dtype));
   Value output = borrow_value(result);
   Arena arena(false);
   // On a whole weight the general kernels would take long, and leave large holes in the heap.

@@ -315,7 +315,9 @@ void pack_matrix(const Matrix<float>& b, Index k, Index n, float* packed) {
 }
 
 std::shared_ptr<const void> pack_matrix(const Matrix<float>& b, Index k, Index n) {
-  std::shared_ptr<void> packed = allocate(packed_size(k, n) * static_cast<Index>(sizeof(float)));
+  const Index bytes = packed_size(k, n) * bytes_of(float32);
+  std::shared_ptr<void> packed = allocate(bytes);
+  ask_for_pages_now(packed.get(), bytes);
   pack_matrix(b, k, n, static_cast<float*>(packed.get()));
   return packed;
 }

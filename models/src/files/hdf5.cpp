@@ -1,9 +1,11 @@
 #include "files/hdf5.hpp"
 
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "core/elements.hpp"
+#include "core/memory.hpp"
 #include "files/hdf5_driver.hpp"
 
 namespace switchyard::detail {
@@ -73,6 +75,17 @@ void check_storage(hid_t dataset) {
           "its values are in external storage, which is refused");
   require(checked(H5Pget_nfilters(creation)) == 0,
           "its values are compressed or filtered, which is not supported");
+}
+
+// Not open if nothing is there.
+Handle open_child(hid_t parent, const std::string& name) {
+  if (H5Iget_type(parent) != H5I_GROUP ||
+      checked(H5Lexists(parent, name.c_str(), H5P_DEFAULT)) == 0)
+    return {};
+  H5L_info_t link;
+  checked(H5Lget_info(parent, name.c_str(), &link, H5P_DEFAULT));
+  require(link.type == H5L_TYPE_HARD, "\"{}\" is an external or soft link, which is refused", name);
+  return Handle(H5Oopen(parent, name.c_str(), H5P_DEFAULT));
 }
 
 Dims shape_of(hid_t dataset) {
@@ -145,30 +158,28 @@ class Hdf5File {
 
   hid_t id() const { return handle_; }
 
-  // Not open if nothing is there.
-  Handle find(std::string_view path) const {
-    Handle object(H5Oopen(handle_, "/", H5P_DEFAULT));
+  // Nothing if nothing is there. The object stays open until the next call.
+  std::optional<hid_t> find(std::string_view path) {
+    if (trail_.empty()) trail_.emplace_back("", Handle(H5Oopen(handle_, "/", H5P_DEFAULT)));
+    std::size_t depth = 0;
     while (!path.empty()) {
       const std::string name(path.substr(0, path.find('/')));
       path.remove_prefix(std::min(name.size() + 1, path.size()));
       if (name.empty()) continue;
-      if (H5Iget_type(object) != H5I_GROUP ||
-          checked(H5Lexists(object, name.c_str(), H5P_DEFAULT)) == 0)
-        return {};
-      H5L_info_t link;
-      checked(H5Lget_info(object, name.c_str(), &link, H5P_DEFAULT));
-      require(link.type == H5L_TYPE_HARD, "\"{}\" is an external or soft link, which is refused",
-              name);
-      object = Handle(H5Oopen(object, name.c_str(), H5P_DEFAULT));
+      if (++depth < trail_.size() && trail_[depth].first == name) continue;
+      trail_.resize(depth);
+      Handle child = open_child(trail_.back().second, name);
+      if (!child.is_open()) return std::nullopt;
+      trail_.emplace_back(name, std::move(child));
     }
-    return object;
+    return trail_[depth].second;
   }
 
-  Handle dataset(std::string_view path) const {
-    Handle object = find(path);
-    require(object.is_open() && H5Iget_type(object) == H5I_DATASET, "there is no such dataset");
-    check_storage(object);
-    return object;
+  hid_t dataset(std::string_view path) {
+    const std::optional<hid_t> object = find(path);
+    require(object && H5Iget_type(*object) == H5I_DATASET, "there is no such dataset");
+    check_storage(*object);
+    return *object;
   }
 
  private:
@@ -176,6 +187,9 @@ class Hdf5File {
   SharedBytes bytes_;
   Handle driver_{register_hdf5_driver()};
   Handle handle_;
+  // The objects along the last path, from the root. Opening one is slow, and paths that are asked
+  // for in turn mostly share their start.
+  std::vector<std::pair<std::string, Handle>> trail_;
 };
 
 Hdf5Reader::Hdf5Reader(SharedBytes bytes) : bytes_(bytes->size()) {
@@ -183,17 +197,17 @@ Hdf5Reader::Hdf5Reader(SharedBytes bytes) : bytes_(bytes->size()) {
   file_ = std::make_shared<Hdf5File>(std::move(bytes));
 }
 
-bool Hdf5Reader::has(const std::string& path) const { return file_->find(path).is_open(); }
+bool Hdf5Reader::has(const std::string& path) const { return file_->find(path).has_value(); }
 
 std::vector<std::string> Hdf5Reader::list(const std::string& path) const {
   std::vector<std::string> names;
-  const Handle group = file_->find(path);
-  if (!group.is_open() || H5Iget_type(group) != H5I_GROUP) return names;
+  const std::optional<hid_t> group = file_->find(path);
+  if (!group || H5Iget_type(*group) != H5I_GROUP) return names;
   const H5L_iterate_t collect = [](hid_t, const char* name, const H5L_info_t*, void* found) {
     static_cast<std::vector<std::string>*>(found)->emplace_back(name);
     return 0;
   };
-  checked(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
+  checked(H5Literate(*group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
   return names;
 }
 
@@ -203,15 +217,17 @@ Dims Hdf5Reader::shape(const std::string& path) const {
 
 void Hdf5Reader::read(const std::string& path, Array& target) const {
   in_context(path, [&] {
-    const Handle dataset = file_->dataset(path);
+    const hid_t dataset = file_->dataset(path);
     check_fit(dataset, target);
+    if (target.size() > 0)
+      ask_for_pages_now(target.mutable_data(), target.size() * bytes_of(target.dtype()));
     read_values(dataset, H5S_ALL, H5S_ALL, target);
   });
 }
 
 void Hdf5Reader::rehearse_read(const std::string& path, const Array& target) const {
   in_context(path, [&] {
-    const Handle dataset = file_->dataset(path);
+    const hid_t dataset = file_->dataset(path);
     check_fit(dataset, target);
     const Dims shape(target.shape());
     try_block(dataset, target.dtype(), std::vector<hsize_t>(shape.rank()), shape);
@@ -220,9 +236,9 @@ void Hdf5Reader::rehearse_read(const std::string& path, const Array& target) con
 
 std::vector<std::string> Hdf5Reader::texts(const std::string& path,
                                            const std::string& attribute) const {
-  const Handle object = file_->find(path);
-  if (!object.is_open() || checked(H5Aexists(object, attribute.c_str())) == 0) return {};
-  const Handle handle(H5Aopen(object, attribute.c_str(), H5P_DEFAULT));
+  const std::optional<hid_t> object = file_->find(path);
+  if (!object || checked(H5Aexists(*object, attribute.c_str())) == 0) return {};
+  const Handle handle(H5Aopen(*object, attribute.c_str(), H5P_DEFAULT));
   const Index count = checked(H5Sget_simple_extent_npoints(Handle(H5Aget_space(handle))));
   if (count == 0) return {};
   const Handle type(H5Aget_type(handle));

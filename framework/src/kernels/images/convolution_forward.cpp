@@ -89,7 +89,9 @@ void tuned_convolution(const Convolution& c, const ConvolutionForward<float>& da
 std::shared_ptr<const void> pack_for_forward(const Convolution& c, const float* weights) {
   if (c.is_depthwise()) return nullptr;
   const Index lasting = winograd_lasting_size(c);
-  std::shared_ptr<void> memory = allocate((packed_size(c) + lasting) * bytes_of(float32));
+  const Index bytes = (packed_size(c) + lasting) * bytes_of(float32);
+  std::shared_ptr<void> memory = allocate(bytes);
+  ask_for_pages_now(memory.get(), bytes);
   auto* packed = static_cast<float*>(memory.get());
   pack(c, weights, packed);
   if (lasting > 0) transform_lasting_weights(c, packed, packed + packed_size(c));
