@@ -14,6 +14,36 @@
 HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 
+#if HWY_TARGET != HWY_SCALAR
+template <class VectorTag>
+HWY_INLINE hn::Vec<hn::Full128<float>> sum_quads(VectorTag /*tag*/, hn::Vec<VectorTag> x) {
+  if constexpr (hn::MaxLanes(VectorTag()) == 4) {
+    return x;
+  } else {
+    const hn::Half<VectorTag> half;
+    return sum_quads(half, hn::LowerHalf(half, x) + hn::UpperHalf(half, x));
+  }
+}
+#endif
+
+// The sum of each vector's lanes. Four at once share most of the shuffles.
+template <int count>
+HWY_INLINE std::array<float, count> sum_lanes_of_each(const Floats (&x)[count]) {
+  std::array<float, count> sums{};
+#if HWY_TARGET != HWY_SCALAR
+  const auto paired = [](Floats a, Floats b) HWY_ATTR {
+    return hn::InterleaveLower(Tag(), a, b) + hn::InterleaveUpper(Tag(), a, b);
+  };
+  if constexpr (count == 4) {
+    const Floats quads = paired(paired(x[0], x[2]), paired(x[1], x[3]));
+    hn::StoreU(sum_quads(Tag(), quads), hn::Full128<float>(), sums.data());
+    return sums;
+  }
+#endif
+  for (int i = 0; i < count; ++i) sums[i] = sum_lanes(x[i]);
+  return sums;
+}
+
 // For a few rows against a transposed b, dot products read b once and need no packing.
 template <int rows>
 void multiply_by_dots(const Product<float>& p, Index first_row, Index first_column,
@@ -39,9 +69,10 @@ void multiply_by_dots(const Product<float>& p, Index first_row, Index first_colu
         });
 #pragma GCC unroll 4
     for (int r = 0; r < rows; ++r) {
+      const std::array<float, width> dots = sum_lanes_of_each(sums[r]);
 #pragma GCC unroll 4
       for (int v = 0; v < width; ++v) {
-        if (j + v < end_column) p.c[(first_row + r) * p.c_stride + j + v] = sum_lanes(sums[r][v]);
+        if (j + v < end_column) p.c[(first_row + r) * p.c_stride + j + v] = dots[v];
       }
     }
   }
