@@ -19,7 +19,12 @@ foreach(folder framework layers models)
   switchyard_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support)
   target_precompile_headers(${folder}_tests PRIVATE ${standard_headers} <gtest/gtest.h>)
-  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+  # In halves, so that no core waits for the longest program.
+  foreach(half 0 1)
+    add_test(NAME ${folder}.${half} COMMAND ${folder}_tests --gtest_brief=1)
+    set_tests_properties(${folder}.${half} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${half}")
+  endforeach()
 endforeach()
 
 # Open MPI, on this machine alone, over shared memory.
