@@ -166,7 +166,8 @@ class Hdf5File {
       const std::string name(path.substr(0, path.find('/')));
       path.remove_prefix(std::min(name.size() + 1, path.size()));
       if (name.empty()) continue;
-      if (++depth < trail_.size() && trail_[depth].first == name) continue;
+      ++depth;
+      if (depth < trail_.size() && trail_[depth].first == name) continue;
       trail_.resize(depth);
       Handle child = open_child(trail_.back().second, name);
       if (!child.is_open()) return std::nullopt;
