@@ -1,26 +1,14 @@
 // Eight experts and a learned gate that sends each image to one of them.
 // Usage: mixture_of_experts [FOLDER]
-#include <chrono>
 #include <switchyard/layers.hpp>
 #include <switchyard/model.hpp>
 #include <switchyard/settings.hpp>
 
 #include "fashion_mnist.hpp"
+#include "timing.hpp"
 
 namespace sy = switchyard;
 using namespace sy::layers;
-
-namespace {
-
-double milliseconds_to_predict(const sy::Model& model, const sy::Array& images) {
-  (void)model.predict(images, {.batch_size = 256});
-  const auto start = std::chrono::steady_clock::now();
-  (void)model.predict(images, {.batch_size = 256});
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-}  // namespace
 
 int main(int argc, char** argv) try {
   const auto [train, test] = example::load_fashion_mnist(argc, argv);
@@ -53,9 +41,9 @@ int main(int argc, char** argv) try {
 
   const MixtureOfExperts all(experts, {.top_k = count, .gate = gate});
   std::cout << "predicting with one expert for each row: "
-            << milliseconds_to_predict(model, test.pixels) << " ms\n"
+            << example::milliseconds_to_predict(model, test.pixels) << " ms\n"
             << "predicting with every expert: "
-            << milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
+            << example::milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
   const int status = example::report_accuracy(logs.at("accuracy"), 0.86);
   return is_balanced ? status : 1;
 } catch (const sy::Error& error) {

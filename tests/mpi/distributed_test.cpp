@@ -91,6 +91,34 @@ TEST_F(Distributed, MatchesOneProcessOnTheJoinedBatch) {
   }
 }
 
+TEST_F(Distributed, RanksMayTakeDifferentNumbersOfTurns) {
+  const Rows rows;
+  std::array<RouteCounts, 2> routes;
+  const auto fit = [&](RouteCounts& counts, std::vector<double>& weights) {
+    set_random_seed(1);
+    const Tensor x = Input({3});
+    const Tensor turns = row_index();
+    const Dense block(3, {.activation = "tanh", .activity_regularizer = "l2"});
+    const Tensors end = ops::fori_loop(0, 5 * turns, [&](Tensor, Tensor h) { return block(h); }, {x});
+    const Model model({x, turns}, Dense(2)(end[0]));
+    model.compile({.optimizer = "adam", .loss = "mse"});
+    const History history =
+        model.fit({rows.x, rows.route}, rows.y,
+                  {.batch_size = 5, .epochs = 2, .verbose = 0, .shuffle = false, .routes = &counts});
+    weights = snapshot(model);
+    return history;
+  };
+  std::vector<double> want, got;
+  alone([&] { return fit(routes[0], want); });
+  fit(routes[1], got);
+  EXPECT_TRUE(close(got, want));
+  ASSERT_EQ(routes[1].at("fori_loop").size(), 3);
+  for (int k = 0; k < 3; ++k) {
+    EXPECT_EQ(routes[1].at("fori_loop")[k].branch, std::to_string(5 * k));
+    EXPECT_EQ(routes[1].at("fori_loop")[k].rows, routes[0].at("fori_loop")[k].rows);
+  }
+}
+
 TEST_F(Distributed, ASourceGivesEachRankItsOwnData) {
   const Rows rows;
   const auto part = [&](int begin, int end) {

@@ -116,6 +116,38 @@ TEST(Scale, BranchesSideBySideAllocateNothingWhicheverLaneRunsThem) {
   EXPECT_EQ(allocations, before);
 }
 
+// Its second input is each row's number of turns.
+Model looping() {
+  const Tensor x = Input({50});
+  const Tensor turns = row_index();
+  const auto turn = [](Tensor i, Tensor h) {
+    return ops::cond(
+        ops::sum(h, 1) > ops::cast(i % 3 - 1, float32), [&] { return Dense(50, "tanh")(h); },
+        [&] { return ops::sin(h); });
+  };
+  return {{x, turns}, ops::fori_loop(0, turns, turn, {x})[0]};
+}
+
+TEST(Scale, AWarmPredictorAllocatesNothingHoweverManyTurnsItsRowsTake) {
+  Predictor predictor = looping().predictor({.max_batch_size = most_rows});
+  predictor.run(1);
+  const std::int64_t before = allocations;
+  const std::size_t heap = heap_bytes();
+  for (int row = 0; int& turns : predictor.input<int>(1)) turns = 100'000 >> row++;
+  predictor.run(most_rows);
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(heap_bytes(), heap);
+}
+
+TEST(Scale, PredictKeepsMemoryFlatAsTurnsGrow) {
+  const Model model = looping();
+  const Array x = noise({2, 50});
+  (void)model.predict({x, ints({10, 5})});
+  const std::size_t warm = heap_bytes();
+  (void)model.predict({x, ints({100'000, 50'000})});
+  EXPECT_LE(heap_bytes(), warm + 4096);
+}
+
 TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
   const Model model = routed();
   const Array x = noise({most_rows, 4});

@@ -5,6 +5,7 @@
 #include <switchyard/ops/control_flow.hpp>
 #include <switchyard/ops/gradients.hpp>
 #include <switchyard/ops/linalg.hpp>
+#include <switchyard/ops/loops.hpp>
 #include <switchyard/ops/math.hpp>
 #include <switchyard/ops/normalization.hpp>
 #include <switchyard/ops/random.hpp>

@@ -40,7 +40,7 @@ BodyGradient split(const Function& joint, std::size_t parameters, std::size_t re
   Function open{{first_seed, joint.parameters.end()}, {first_gradient, joint.results.end()}};
   const std::size_t seeds = open.parameters.size();
   std::vector<int> entries(before.tensor_count(), TensorNumbers::none);
-  BodyGradient gradient{forward, {}, {}, {}, {}};
+  BodyGradient gradient{forward, {}, {}, {}, {}, {}};
   const auto save = [&](const Tensor& tensor, bool reads_values) {
     const int number = before.number_of(tensor);
     if (number == TensorNumbers::none || is_global(node_of(tensor))) return;
@@ -206,44 +206,82 @@ void BackwardSweep::through_op(std::size_t position, Tensors gradients) {
 void BackwardSweep::through_bodies(std::size_t position, const Tensors& gradients) {
   const Node& node = *ordering_.nodes()[position];
   const TapedGradient result = node.op->bodies->differentiate(
-      {node, gradients, [&](const Body& body, const std::vector<std::size_t>& seeded) {
-         return of_body(position, body, seeded);
+      {node, gradients, [&](const Body& body, std::vector<bool> has_gradient) {
+         return of_body(position, body, std::move(has_gradient));
        }});
   if (result.taped) tapings_.emplace_back(node.shared_from_this(), result.taped);
   for (const auto& [tensor, gradient] : result.terms) add(tensor, gradient);
 }
 
-BodyGradient BackwardSweep::of_body(std::size_t position, const Body& body,
-                                    const std::vector<std::size_t>& seeded) const {
+std::vector<bool> BackwardSweep::active_parameters(std::size_t position, const Body& body,
+                                                   const Ordering& ordering) const {
   std::vector<bool> active;
   for (const Link& source : body.sources)
     active.push_back(active_[ordering_.inputs(position)[source.place]]);
-  const Ordering ordering(body);
-  BackwardSweep sweep(ordering, wanted_, losses_, active);
-  Function joint{body.parameters, body.results};
-  for (const std::size_t result : seeded) {
-    const Tensor& tensor = body.results[result];
-    sweep.add(tensor, joint.parameters.emplace_back(make_placeholder(type_of(tensor))));
+  const std::size_t carried = body.carried_count();
+  for (bool spreads = carried > 0; spreads;) {
+    const BackwardSweep sweep(ordering, wanted_, losses_, active);
+    spreads = false;
+    for (std::size_t i = 0; i < carried; ++i) {
+      if (!active[i] && sweep.active_[ordering.results()[i]]) active[i] = spreads = true;
+    }
   }
-  sweep.run();
+  return active;
+}
 
+BodyGradient BackwardSweep::of_body(std::size_t position, const Body& body,
+                                    std::vector<bool> has_gradient) const {
+  const Ordering ordering(body);
+  const std::vector<bool> active = active_parameters(position, body, ordering);
+  const std::size_t carried = body.carried_count();
+  for (;;) {
+    BackwardSweep sweep(ordering, wanted_, losses_, active);
+    Function joint{body.parameters, body.results};
+    std::vector<std::size_t> seeded;
+    for (std::size_t i = 0; i < body.results.size(); ++i) {
+      if (!has_gradient[i] || (i < carried && !active[i])) continue;
+      seeded.push_back(i);
+      const Tensor& result = body.results[i];
+      sweep.add(result, joint.parameters.emplace_back(make_placeholder(type_of(result))));
+    }
+    sweep.run();
+    bool spreads = false;
+    for (std::size_t i = 0; i < carried; ++i) {
+      if (!has_gradient[i] && sweep.total(body.parameters[i]).defined())
+        has_gradient[i] = spreads = true;
+    }
+    if (!spreads) return sweep.finish_body(body, std::move(joint), std::move(seeded));
+  }
+}
+
+// Once this has run over `body`. `joint` is the body, with the seeds as further parameters.
+BodyGradient BackwardSweep::finish_body(const Body& body, Function joint,
+                                        std::vector<std::size_t> seeded) {
   const auto give = [&](const Tensor& tensor) {
-    const Tensor gradient = sweep.total(tensor);
+    const Tensor gradient = total(tensor);
     if (gradient.defined()) joint.results.push_back(gradient);
     return gradient.defined();
   };
   std::vector<std::size_t> parameters;
   for (std::size_t i = 0; i < body.parameters.size(); ++i) {
-    if (give(body.parameters[i])) parameters.push_back(i);
+    if (give(body.parameters[i])) {
+      parameters.push_back(i);
+    } else if (body.sources[i].turns == Link::Turns::carried &&
+               std::ranges::binary_search(seeded, i)) {
+      // Rows that take no turn still pass their gradient on.
+      parameters.push_back(i);
+      joint.results.push_back(never_present(type_of(body.parameters[i])));
+    }
   }
   Tensors globals;
-  for (const Node* node : sweep.ordering_.nodes()) {
+  for (const Node* node : ordering_.nodes()) {
     if (is_global(*node) && give(node->output())) globals.push_back(node->output());
   }
-  std::ranges::copy_if(sweep.inner_globals_, std::back_inserter(globals), give);
+  std::ranges::copy_if(inner_globals_, std::back_inserter(globals), give);
 
   BodyGradient gradient =
-      split(with_tapes(joint, sweep.tapings()), body.parameters.size(), body.results.size());
+      split(with_tapes(joint, tapings_), body.parameters.size(), body.results.size());
+  gradient.seeded = std::move(seeded);
   gradient.parameters = std::move(parameters);
   gradient.globals = std::move(globals);
   return gradient;

@@ -44,8 +44,11 @@ class BackwardSweep {
   Tensor total(int number);
   void through_op(std::size_t position, Tensors gradients);
   void through_bodies(std::size_t position, const Tensors& gradients);
+  std::vector<bool> active_parameters(std::size_t position, const Body& body,
+                                      const Ordering& ordering) const;
   BodyGradient of_body(std::size_t position, const Body& body,
-                       const std::vector<std::size_t>& seeded) const;
+                       std::vector<bool> has_gradient) const;
+  BodyGradient finish_body(const Body& body, Function joint, std::vector<std::size_t> seeded);
 
   const Ordering& ordering_;
   const Wanted& wanted_;

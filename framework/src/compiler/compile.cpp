@@ -39,23 +39,28 @@ class Graph {
   std::optional<Ordering> ordering_;
 };
 
+struct Contents {
+  explicit Contents(const Ordering& ordering) {
+    visit_nested(ordering, [&](const Node& node) {
+      bodies |= !node.bodies.empty();
+      loops |= !node.bodies.empty() && node.op->bodies->repeats;
+      sizes |= node.op->first_shape_only != any_count || (node.known && !is_global(node));
+      gradients |= node.is(gradient_op);
+      updates |= node.is(update_op);
+    });
+  }
+
+  bool bodies = false, loops = false, sizes = false, gradients = false, updates = false;
+};
+
 // Each of these passes copies the graph, so it runs only where it has work.
-void lower(Graph& graph, const Compilation& options) {
-  bool has_bodies = false;
-  bool has_sizes = false;
-  bool has_gradients = false;
-  bool has_updates = false;
-  visit_nested(graph.ordering(), [&](const Node& node) {
-    has_bodies |= !node.bodies.empty();
-    has_sizes |= node.op->first_shape_only != any_count || (node.known && !is_global(node));
-    has_gradients |= node.is(gradient_op);
-    has_updates |= node.is(update_op);
-  });
-  if (has_bodies && has_sizes) graph.become(detach_sizes(graph.function()));
-  if (has_bodies) graph.become(close_branches(graph.function(), options.sinking));
-  if (has_gradients) graph.become(expand_gradients(graph.function()));
+void lower(Graph& graph, const Contents& has, const Compilation& options) {
+  if (has.bodies && has.sizes) graph.become(detach_sizes(graph.function()));
+  if (has.loops) graph.become(hoist_from_loops(graph.function(), !options.gradients.empty()));
+  if (has.bodies) graph.become(close_branches(graph.function(), options.sinking));
+  if (has.gradients) graph.become(expand_gradients(graph.function()));
   // A Predictor's caller reads the results in place, after the states have moved on.
-  if (has_updates) graph.become(copy_updated_values(graph.function(), options.freezes_variables));
+  if (has.updates) graph.become(copy_updated_values(graph.function(), options.freezes_variables));
 }
 
 void optimize(Graph& graph, const Compilation& options) {
@@ -95,12 +100,14 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   Graph graph(options.is_inlined
                   ? function
                   : inline_calls(function, options.training, options.keeps_added_losses));
-  lower(graph, options);
+  const Contents has(graph.ordering());
+  lower(graph, has, options);
   if (options.freezes_variables) graph.run(freeze_variables);
   optimize(graph, options);
   const std::size_t forward_results = graph.function().results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);
+  if (has.loops && options.engine.optimizes && options.engine.tuned) graph.run(share_loop_products);
   Function compiled = graph.release();
   const OwnConstants own = options.freezes_variables ? take_constants(compiled) : OwnConstants();
   const auto plan = std::make_shared<Plan>(std::move(compiled), forward_results,

@@ -21,10 +21,11 @@ struct BodyGradient {
   Function forward;
   // For each of those values: whether only its shape is read.
   std::vector<bool> saves_shape_only;
-  // Parameters are the gradients of the seeded results, then the saved values. Results are the
-  // gradients of the parameters in `parameters`, then those of `globals`.
+  // Parameters are the gradients of the results in `seeded`, then the saved values. Results are the
+  // gradients of the parameters in `parameters`, then those of `globals`. Both lists ascend, and
+  // hold the same carried values.
   Function backward;
-  std::vector<std::size_t> parameters;
+  std::vector<std::size_t> seeded, parameters;
   Tensors globals;
 };
 
@@ -32,8 +33,9 @@ struct BodyGradient {
 struct BodyBackward {
   const Node& node;
   const Tensors& gradients;  // Of the outputs; some are undefined.
-  // `seeded` lists the results of the body that have a gradient.
-  std::function<BodyGradient(const Body& body, const std::vector<std::size_t>& seeded)> of_body;
+  // `has_gradient` is about each result of the body. A carried one may get its own from the next
+  // turn.
+  std::function<BodyGradient(const Body& body, std::vector<bool> has_gradient)> of_body;
 };
 
 struct TapedGradient {
@@ -49,6 +51,7 @@ struct Frame : RunContext {
   const std::int32_t* positions = nullptr;  // Null if they are all of those.
   const Frame* outer = nullptr;
   bool has_callers_rows = true;  // False for rows that were merged with other axes.
+  bool leaves_trail = false;     // Whether a search for what was used will follow.
 };
 
 // The planned bodies of one node.
@@ -73,6 +76,18 @@ class BodyHost {
   ~BodyHost() = default;
 };
 
+// What one run of a node did.
+struct BodyRun {
+  std::span<const int> bodies;  // In ascending order.
+  Index turns = 1;              // Of each.
+  bool passes_some_by = false;  // Whether a carried input went to its output without a turn.
+};
+
+// The rows that went one way: into a body of a switch, or through a number of turns of a loop.
+struct WayCount {
+  Index way, rows;
+};
+
 // Runs one node for one Executor. Once made, it allocates only from the frame's arena.
 class BodyRunner {
  public:
@@ -84,10 +99,10 @@ class BodyRunner {
   // Gives each output its value, or marks it absent.
   virtual void run(std::span<Value* const> inputs, std::span<Value> outputs, const Frame& frame,
                    BodyHost& host) = 0;
-  // The bodies that the last run used, in ascending order.
-  virtual std::span<const int> bodies_run() const = 0;
-  // For each body, the rows that it has taken since this was last zeroed. Empty if not counted.
-  virtual std::span<Index> rows_taken() = 0;
+  virtual BodyRun last_run() const = 0;
+  virtual void start_counting() = 0;
+  // Since then, in ascending order of the ways. A gradient counts none.
+  virtual std::span<const WayCount> counts() const = 0;
 };
 
 struct BodyRules {
@@ -99,6 +114,7 @@ struct BodyRules {
   bool (*splits_rows)(const Node& node) = nullptr;
   // The first inputs, which the op reads itself. Others are used only through a body that ran.
   int own_inputs = 0;
+  bool repeats = false;  // Whether a body can run more than once: see Link::Turns.
 };
 
 }  // namespace switchyard::detail

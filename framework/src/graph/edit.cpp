@@ -49,8 +49,8 @@ Function seeing_globals(const Body& body, const Tensors& inputs) {
   Tensors arguments = body.parameters;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Link& source = body.sources[i];
-    if (!source.by_rows && is_global(node_of(inputs[source.place])))
-      arguments[i] = inputs[source.place];
+    const bool is_whole = !source.by_rows && source.turns == Link::Turns::alike;
+    if (is_whole && is_global(node_of(inputs[source.place]))) arguments[i] = inputs[source.place];
   }
   return {body.parameters,
           same_tensors(arguments, body.parameters) ? body.results : substituted(body, arguments)};

@@ -74,6 +74,14 @@ Tensors clone_node(const Node& node, Tensors inputs) {
   });
 }
 
+int BodyInputs::place_of(const Tensor& tensor) {
+  const int place = places_.find(&node_of(tensor), output_of(tensor));
+  if (place != TensorNumbers::none) return place;
+  places_.add(&node_of(tensor), output_of(tensor), static_cast<int>(list_.size()));
+  list_.push_back(tensor);
+  return static_cast<int>(list_.size()) - 1;
+}
+
 Tensors make_call(Function body, Tensors arguments, std::shared_ptr<Payload> site) {
   arguments.insert(arguments.end(), body.parameters.begin() + std::ssize(arguments),
                    body.parameters.end());

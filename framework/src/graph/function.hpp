@@ -21,6 +21,19 @@ Tensors replay(const Function& function, const Tensors& arguments);
 Tensors clone_node(const Node& node, Tensors inputs, const Rewrite& rewrite);
 Tensors clone_node(const Node& node, Tensors inputs);
 
+// Collects the inputs of a node with bodies, each once.
+class BodyInputs {
+ public:
+  explicit BodyInputs(const Tensor& first) { place_of(first); }
+
+  int place_of(const Tensor& tensor);
+  const Tensors& list() const { return list_; }
+
+ private:
+  Tensors list_;
+  TensorNumbers places_;
+};
+
 // A call of a layer: one body, whose parameters match the inputs, and a CallSite payload. Calls
 // keep the layers visible for summaries and files, and are inlined before a graph runs.
 extern const OpDef call_op;

@@ -26,10 +26,19 @@ struct Function {
 struct Link {
   static constexpr int whole = -1;
 
+  // How a link serves a body that runs many times.
+  enum class Turns : std::uint8_t {
+    alike,    // A parameter is the same in each turn, and a result is summed over them.
+    carried,  // Result i is parameter i of the next turn. These stand first in both lists.
+    sliced,   // A parameter is one entry along an axis, and a result is stacked along it.
+    factor,   // Two such results in a row stand for the sum of their products, a^T b.
+  };
+
   int place = 0;
   bool by_rows = false;     // The body has only its own rows of that tensor.
   int entry = whole;        // If that tensor is a tape: which of the body's entries.
   bool shape_only = false;  // For a result on a tape: its memory is not kept.
+  Turns turns = Turns::alike;
 };
 
 // The parameters of a traced body are the very tensors that it captured. Lowering closes it: then
@@ -39,6 +48,10 @@ struct Body : Function {
   // If not empty, the shapes no longer suit this body. It has no results, and throws this if it
   // runs.
   std::string fault{};
+
+  std::size_t carried_count() const {
+    return std::ranges::count(sources, Link::Turns::carried, &Link::turns);
+  }
 };
 
 // What a node refers to outside the graph: a weight, or the layer that was called.

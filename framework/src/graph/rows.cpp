@@ -1,5 +1,6 @@
 #include "graph/rows.hpp"
 
+#include "graph/bodies.hpp"
 #include "graph/function.hpp"
 #include "graph/leaves.hpp"
 
@@ -55,6 +56,19 @@ bool row_wise_off_axis(const Node& node) {
   return dims_of(node.inputs[0]).axis(node.attributes.as<AlongAxis>().axis) != 0;
 }
 
+bool is_gathered(const Dims& tensor, const Dims& choice) {
+  if (tensor.rank() == 0) return false;
+  const bool rows_elsewhere =
+      tensor.ranked() && std::any_of(tensor.begin() + 1, tensor.end(), is_rows);
+  checking_shapes([&] {
+    require(tensor.ranked() && !rows_elsewhere && (tensor[0] >= 0 || tensor[0] == choice[0]),
+            "cannot tell which entries of a tensor of shape {} belong to each row of the index; "
+            "give it the index's rows on its first axis only, or a fixed first dimension",
+            tensor);
+  });
+  return tensor[0] < 0;
+}
+
 bool belongs_with_some_rows(const Node& node, Index rows) {
   if (is_global(node) || is_rows(node.types[0].symbol)) return true;
   const auto values = std::span(node.inputs)
@@ -79,8 +93,11 @@ bool runs_on_some_rows(const Node& node, Index rows) {
   }
   // Sizes are all that an op can tell of some rows without giving rows back.
   const Rows wanted = takes_rows && op.first_shape_only > 0 ? Rows::first : Rows::none;
+  // A loop's counter comes from ops that were asked above, and so from no row.
+  const bool repeats = op.bodies != nullptr && op.bodies->repeats;
   const auto fits = [&](const Type& type) {
-    return type.is_left_out() || rows_in(type, rows) == wanted;
+    const Rows place = rows_in(type, rows);
+    return type.is_left_out() || place == wanted || (repeats && place == Rows::none);
   };
   if (!std::ranges::all_of(node.types, fits)) return false;
   if (!takes_rows) return true;

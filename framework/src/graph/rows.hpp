@@ -16,6 +16,10 @@ inline bool has_rows(const Tensor& x) { return dims_of(x).rank() > 0 && is_rows(
 // Whether this is a scalar that holds a number of rows.
 inline bool is_row_count(const Tensor& x) { return is_rows(type_of(x).symbol); }
 
+// Whether a body that runs on some of the rows of `choice` sees only those of a tensor. Throws if
+// that cannot be decided.
+bool is_gathered(const Dims& tensor, const Dims& choice);
+
 // Whether `node` may run on only some of the rows that the symbol `rows` counts. A count of those
 // rows that it takes as a size must then be theirs.
 bool runs_on_some_rows(const Node& node, Index rows);

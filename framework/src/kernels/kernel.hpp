@@ -3,6 +3,7 @@
 #include <array>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "core/attributes.hpp"
 #include "kernels/finisher.hpp"
@@ -13,6 +14,9 @@ namespace switchyard::detail {
 
 struct OpDef;
 
+// The number of an added loss, and a RunContext::turn.
+using LossInTurn = std::pair<int, std::uint64_t>;
+
 // Where and how a list of steps runs.
 struct RunContext {
   Arena* arena = nullptr;
@@ -21,8 +25,11 @@ struct RunContext {
   std::uint64_t seed = 0;
   std::uint64_t step = 0;
   double row_share = 1;  // Of the batch, in a per-row branch.
-  // By its number, whether each added loss counts. Set once the forward steps have run.
-  const std::uint8_t* counted_losses = nullptr;
+  // Tells the turns of the enclosing loops apart, and is 0 outside all. A turn's gradient has the
+  // same number.
+  std::uint64_t turn = 0;
+  // The added losses that count, in ascending order. Filled once the forward steps have run.
+  const std::vector<LossInTurn>* counted_losses = nullptr;
 };
 
 // What a kernel sees. Outputs have their shapes and uninitialised memory, all row-major.

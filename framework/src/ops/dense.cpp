@@ -17,17 +17,6 @@
 namespace switchyard::detail {
 namespace {
 
-struct DenseSpec {
-  FusedActivation activation = FusedActivation::none;
-  bool transposes_weights = false;  // They are (units, features), as a tied table is.
-};
-
-struct DenseGradientSpec {
-  bool wants_x, wants_weights, wants_bias;
-  bool transposes_weights;
-  bool allows_factors = false;
-};
-
 Index rows_of(const Value& x) { return x.shape.product(0, x.shape.rank() - 1); }
 
 struct Sizes {
@@ -68,7 +57,7 @@ void dense_forward(Kernel& k) {
               k.tuned(), k.threads());
 }
 
-std::shared_ptr<const void> pack_weights(const Node& node) {
+std::shared_ptr<const void> pack_constant(const Node& node) {
   const Node& weights = node_of(node.inputs[1]);
   if (!weights.is(constant_op) || weights.known->dtype() != float32) return nullptr;
   // Packed weights are skipped where the input is zero, which must not hide a NaN.
@@ -86,8 +75,6 @@ bool read_weights_alike(const Node& a, const Node& b) {
          b.attributes.as<DenseSpec>().transposes_weights;
 }
 
-// Inputs are (dz, x, w), where dz is the gradient before the activation. Outputs are the gradients
-// of x, w and the bias.
 void infer_dense_gradient(Inference& in) {
   const Dims& x = in.shape(1);
   const Dims& w = in.shape(2);
@@ -156,16 +143,6 @@ void dense_backward(Kernel& k) {
   for (Index i = 0; i < rows * units; ++i) sums[i % units] += dz[i];
 }
 
-constinit const OpDef dense_gradient_op{
-    .name = "dense_gradient",
-    .min_inputs = 3,
-    .outputs = 3,
-    .flags = is_internal | takes_finish,
-    .infer = infer_dense_gradient,
-    .kernel =
-        [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { dense_backward<T>(k); }); },
-    .row_wise = never_row_wise};
-
 Tensors dense_gradient(const Backward& b) {
   const Tensor dz = activation_gradient(b.attributes<DenseSpec>().activation, b.dy(), b.y());
   Tensors gradients =
@@ -182,6 +159,8 @@ Tensors decompose_dense(const Tensors& inputs, const Attributes& attributes) {
   return {finish_product(ops::matmul(inputs[0], weights), inputs, spec.activation)};
 }
 
+}  // namespace
+
 constinit const OpDef dense_op{
     .name = "dense",
     .min_inputs = 2,
@@ -193,12 +172,20 @@ constinit const OpDef dense_op{
     .gradient = dense_gradient,
     .row_wise = row_wise_in_first_input,
     .decompose = decompose_dense,
-    .prepare = pack_weights,
+    .prepare = pack_constant,
     .epilogue = &epilogue_in<DenseSpec>,
     .prepared_inputs = 1U << 1,
     .prepares_alike = read_weights_alike};
 
-}  // namespace
+constinit const OpDef dense_gradient_op{
+    .name = "dense_gradient",
+    .min_inputs = 3,
+    .outputs = 3,
+    .flags = is_internal | takes_finish,
+    .infer = infer_dense_gradient,
+    .kernel =
+        [](Kernel& k) { visit_real(k.in(0).dtype, [&]<class T>(T) { dense_backward<T>(k); }); },
+    .row_wise = never_row_wise};
 
 Tensor as_dense(const Node& node, const Tensors& inputs) {
   if (is_pointwise_convolution(node)) {
@@ -228,6 +215,12 @@ bool is_worth_factoring(const Type& weight) {
 
 bool can_stay_in_factors(const Tensor& gradient) {
   return node_of(gradient).is(dense_gradient_op) && output_of(gradient) == 1;
+}
+
+Tensors factors_of(const Node& node) {
+  const Tensors& given = node.inputs;
+  return node.attributes.as<DenseGradientSpec>().transposes_weights ? Tensors{given[0], given[1]}
+                                                                    : Tensors{given[1], given[0]};
 }
 
 Attributes allowing_factors(const Node& node) {

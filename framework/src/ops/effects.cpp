@@ -28,7 +28,8 @@ struct CountedLoss {
 };
 
 void one_if_counted_kernel(Kernel& k) {
-  if (k.context().counted_losses[k.attributes<CountedLoss>().number] == 0) return;
+  const LossInTurn loss{k.attributes<CountedLoss>().number, k.context().turn};
+  if (!std::ranges::binary_search(*k.context().counted_losses, loss)) return;
   k.allocate(0, {});
   visit_real(k.out(0).dtype, [&]<class T>(T) { *k.out(0).as<T>() = 1; });
 }

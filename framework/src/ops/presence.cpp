@@ -83,7 +83,21 @@ constinit const OpDef or_zeros_op{
     .gradient = [](const Backward& b) { return Tensors{gradient_if_present(b, b.x())}; },
     .row_wise = row_wise_if_broadcast};
 
+constinit const OpDef never_present_op{
+    .name = "never_present",
+    .min_inputs = 0,
+    .flags = manages_outputs | is_unfoldable | is_internal,
+    .infer = [](Inference& in) { in.outputs[0] = in.attributes<Type>(); },
+    .kernel = [](Kernel& /*k*/) {},
+    .row_wise = never_row_wise};
+
 }  // namespace
+
+Tensor never_present(const Type& type) { return apply(never_present_op, {}, type); }
+
+Tensors terms_of(const Tensor& sum) {
+  return node_of(sum).is(add_present_op) ? node_of(sum).inputs : Tensors{sum};
+}
 
 Tensor add_present(Tensors gradients) {
   return gradients.size() == 1 ? gradients[0] : apply(add_present_op, std::move(gradients));
@@ -95,6 +109,8 @@ Tensor or_zeros(const Tensor& gradient, const Tensor& like, const Tensors& sibli
   return apply(or_zeros_op, std::move(inputs));
 }
 
-OpList presence_ops() { return {&add_present_op, &or_zeros_op, &one_if_present_op}; }
+OpList presence_ops() {
+  return {&add_present_op, &or_zeros_op, &one_if_present_op, &never_present_op};
+}
 
 }  // namespace switchyard::detail

@@ -15,8 +15,10 @@ namespace {
 
 std::uint64_t key_of(const Kernel& k) {
   const auto& spec = k.attributes<RandomSpec>();
-  return mix(mix(spec.has_seed ? mix(spec.seed, 0) : k.context().seed, spec.stream),
-             k.context().step);
+  const RunContext& run = k.context();
+  const std::uint64_t key =
+      mix(mix(spec.has_seed ? mix(spec.seed, 0) : run.seed, spec.stream), run.step);
+  return run.turn == 0 ? key : mix(key, run.turn);
 }
 
 // Calls draw(first element, its position among the draws, count) until the output is covered.

@@ -6,7 +6,7 @@
 namespace switchyard::detail {
 
 // The attributes of every op with the flag is_random. A draw depends only on the seed, the stream,
-// the step and the element's position.
+// the step, the turn of any loop, and the element's position.
 struct RandomSpec {
   bool has_seed = false;
   Index seed = 0;

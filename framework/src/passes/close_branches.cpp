@@ -7,19 +7,18 @@
 #include "graph/rows.hpp"
 #include "ops/internal.hpp"
 #include "ops/random.hpp"
-#include "ops/switch/switch.hpp"
 #include "passes/homes.hpp"
 #include "passes/lowering.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-// Builds one closed branch. If the switch splits rows, those of the branch have their own symbol.
+// Builds one closed body. If its node splits rows, those of the body have their own symbol.
 class Branch {
  public:
-  Branch(SwitchInputs& inputs, const SwitchSpec& spec, Body& body)
+  Branch(BodyInputs& inputs, bool splits_rows, Body& body)
       : inputs_(inputs), index_(inputs.list()[0]), body_(body) {
-    if (!spec.per_row) return;
+    if (!splits_rows) return;
     outer_rows_ = dims_of(index_)[0];
     own_rows_ = new_row_symbol();
   }
@@ -35,6 +34,15 @@ class Branch {
     if (by_rows) type.shape[0] = own_rows_;
     body_.sources.push_back({place, by_rows});
     return parameter = body_.parameters.emplace_back(make_placeholder(type));
+  }
+
+  // For a parameter that changes from turn to turn, and starts from `outer`.
+  Tensor enter_anew(const Tensor& written, Link source, const Tensor& outer) {
+    Type type = type_of(written);
+    if (source.by_rows) type.shape[0] = own_rows_;
+    source.place = inputs_.place_of(outer);
+    body_.sources.push_back(source);
+    return body_.parameters.emplace_back(make_placeholder(type));
   }
 
   bool replaces_count(const Node& node, std::size_t input) const {
@@ -81,7 +89,7 @@ class Branch {
     const bool meets = std::ranges::any_of(inputs, std::bind_front(&Branch::has_own_rows, this));
     if (meets && node.op->bodies != nullptr) {
       const BodyRules& rules = *node.op->bodies;
-      return rules.remake(node, rules.splits_rows(node) ? cut(inputs) : inputs,
+      return rules.remake(node, rules.splits_rows(node) || rules.repeats ? cut(inputs) : inputs,
                           [&](const Body& body, const Tensors& arguments) {
                             return cut(replay(body, arguments, cutting));
                           });
@@ -95,7 +103,7 @@ class Branch {
     return clone_node(node, std::move(inputs), cutting);
   }
 
-  SwitchInputs& inputs_;
+  BodyInputs& inputs_;
   Tensor index_;
   Body& body_;
   Index outer_rows_ = unknown_size, own_rows_ = unknown_size;
@@ -129,7 +137,7 @@ class Closer {
       if (homes_[i].owner != Home::function) continue;
       const OriginScope scope(node.origin);
       record(i,
-             node.is(switch_op) ? close(i) : on_inputs(node, pick(copies_, ordering_.inputs(i))));
+             node.bodies.empty() ? on_inputs(node, pick(copies_, ordering_.inputs(i))) : close(i));
     }
     return {ordering_.function().parameters, pick(copies_, ordering_.results())};
   }
@@ -159,14 +167,16 @@ class Closer {
   Tensors close(std::size_t position) {
     const Node& node = *ordering_.nodes()[position];
     const std::span<const int> operands = ordering_.inputs(position);
-    SwitchInputs inputs(copies_[operands[0]]);
+    BodyInputs inputs(copies_[operands[0]]);
+    const BodyRules& rules = *node.op->bodies;
+    for (int i = 1; i < rules.own_inputs; ++i) inputs.place_of(copies_[operands[i]]);
     std::vector<Body> bodies;
     for (const Body& written : node.bodies) {
       const auto movers =
           movers_.extract({static_cast<int>(position), static_cast<int>(bodies.size())});
       Body& body = bodies.emplace_back(Body{{}, {}, written.targets, written.fault});
       if (!written.fault.empty()) continue;
-      Branch branch(inputs, switch_spec(node), body);
+      Branch branch(inputs, rules.splits_rows(node), body);
       bool took_a_conditional = false;
       if (movers) {
         for (const std::size_t mover : movers.mapped()) {
@@ -175,12 +185,17 @@ class Closer {
         }
       }
       Tensors arguments;
-      for (const Link& source : written.sources)
-        arguments.push_back(seen_from(branch, operands[source.place]));
+      for (const Link& source : written.sources) {
+        const int outer = operands[source.place];
+        arguments.push_back(
+            source.turns == Link::Turns::alike
+                ? seen_from(branch, outer)
+                : branch.enter_anew(written.parameters[arguments.size()], source, copies_[outer]));
+      }
       body.results = branch.rebuild(written, arguments);
       body.results = closed_at(depth_ + (took_a_conditional ? 1 : 0), body, sinking_).results;
     }
-    const std::shared_ptr<Node> closed = new_node(switch_op, inputs.list());
+    const std::shared_ptr<Node> closed = new_node(*node.op, inputs.list());
     closed->attributes = node.attributes;
     closed->types = node.types;
     closed->bodies = std::move(bodies);
@@ -199,8 +214,8 @@ class Closer {
 
 Function closed_at(int depth, const Function& function, Sinking sinking) {
   const Ordering ordering(function);
-  const auto is_switch = [](const Node* node) { return node->is(switch_op); };
-  return std::ranges::any_of(ordering.nodes(), is_switch) ? Closer(ordering, sinking, depth).run()
+  const auto has_bodies = [](const Node* node) { return !node->bodies.empty(); };
+  return std::ranges::any_of(ordering.nodes(), has_bodies) ? Closer(ordering, sinking, depth).run()
                                                           : function;
 }
 

@@ -51,8 +51,9 @@ std::vector<const Node*> path_of(const Tensors& inputs) {
 }
 
 // Whether a copy of `node` in a branch gives what the branch would capture of it.
-bool can_be_copied_in(const Node& node, std::optional<Index> split_rows) {
-  if (!node.bodies.empty()) return false;
+bool can_be_copied_in(const Node& node, const Enclosure& enclosure) {
+  const std::optional<Index>& split_rows = enclosure.split_rows;
+  if (!node.bodies.empty() || (node.op->has(is_random) && node.trace < enclosure.loop_trace)) return false;
   if (!split_rows || node.op->has(has_effect)) return true;
   const auto is_regrouped = [](const Type& type) {
     return type.shape.rank() > 0 && is_merged(type.shape[0]);
@@ -91,10 +92,10 @@ Tensors with_path_copied_in(const Tensors& inputs, const std::vector<const Node*
 
 }  // namespace
 
-Tensors enclose_gradient(const Tensors& inputs, std::optional<Index> split_rows) {
+Tensors enclose_gradient(const Tensors& inputs, const Enclosure& enclosure) {
   const std::vector<const Node*> path = path_of(inputs);
   const auto is_within_reach = [&](const Node* node) {
-    return TraceScope::holds(*node) || can_be_copied_in(*node, split_rows);
+    return TraceScope::holds(*node) || can_be_copied_in(*node, enclosure);
   };
   if (std::ranges::all_of(path, is_within_reach))
     return apply_multi(gradient_op, with_path_copied_in(inputs, path));
@@ -102,10 +103,10 @@ Tensors enclose_gradient(const Tensors& inputs, std::optional<Index> split_rows)
   const Node& last = innermost(inputs);
   require(!TraceScope::holds(last),
           "ops::gradients inside a branch cannot reach through a conditional outside it, nor "
-          "through work there that mixes the branch's rows with others; take the gradient "
-          "outside, or move that work into the branch");
+          "through work there that mixes the branch's rows with others, nor from a loop through a "
+          "random op outside it; take the gradient outside, or move that work inside");
   const TraceScope outside(last);
-  return enclose_gradient(inputs, split_rows);
+  return enclose_gradient(inputs, enclosure);
 }
 
 }  // namespace switchyard::detail

@@ -1,3 +1,4 @@
+#include "graph/bodies.hpp"
 #include "ops/dense.hpp"
 #include "passes/optimizing.hpp"
 
@@ -24,7 +25,7 @@ class FactorSearch {
       }
     }
     for (const Node* node : ordering.nodes()) {
-      if (node->bodies.empty()) continue;
+      if (node->bodies.empty() || node->op->bodies->repeats) continue;
       if (const auto outputs = outputs_of_bodies.find(node); outputs != outputs_of_bodies.end())
         search_bodies(*node, outputs->second);
     }

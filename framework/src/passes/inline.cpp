@@ -53,15 +53,15 @@ void separate_twins(const Node& call, Tensors& inputs) {
 struct Inliner {
   bool training;
   bool keeps_added_losses;
-  std::optional<Index> split_rows;  // Their symbol, inside a per-row branch.
+  Enclosure enclosure;
   Counters* counters;
 
   Tensors operator()(const Node& node, Tensors inputs) const {
     if (node.is(training_op)) return {make_constant(training)};
-    if (node.is(in_row_branch_op)) return {make_constant(split_rows.has_value())};
+    if (node.is(in_row_branch_op)) return {make_constant(enclosure.split_rows.has_value())};
     if (node.is(call_op)) return inline_call(node, std::move(inputs));
     if (node.op->bodies != nullptr) return inline_bodies(node, inputs);
-    if (node.is(gradient_op)) return enclose_gradient(inputs, split_rows);
+    if (node.is(gradient_op)) return enclose_gradient(inputs, enclosure);
     if (node.is(add_loss_op) && !keeps_added_losses) return {identity(inputs[0])};
     if (node.is(add_loss_op))
       return apply_multi(add_loss_op, std::move(inputs), AddedLoss{counters->added_losses++});
@@ -97,8 +97,9 @@ struct Inliner {
   Tensors inline_bodies(const Node& node, const Tensors& inputs) const {
     const BodyRules& rules = *node.op->bodies;
     Inliner inside = *this;
-    if (rules.splits_rows(node)) inside.split_rows = dims_of(inputs[0])[0];
+    if (rules.splits_rows(node)) inside.enclosure.split_rows = dims_of(inputs[0])[0];
     Tensors outputs = rules.remake(node, inputs, [&](const Body& body, const Tensors& arguments) {
+      if (rules.repeats) inside.enclosure.loop_trace = node_of(arguments[0]).trace;
       return inside.inline_body(body, arguments);
     });
     const bool may_have_folded = node_of(inputs[0]).known.has_value();
@@ -113,7 +114,7 @@ Function inline_calls(const Function& function, bool training, bool keeps_added_
   Counters counters;
   return {function.parameters,
           replay(function, function.parameters,
-                 Inliner{training, keeps_added_losses, std::nullopt, &counters})};
+                 Inliner{training, keeps_added_losses, {}, &counters})};
 }
 
 }  // namespace switchyard::detail

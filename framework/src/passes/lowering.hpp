@@ -16,13 +16,19 @@ Function inline_calls(const Function& function, bool training, bool keeps_added_
 // instead. A loss then finds the logits, as behind any other layer.
 Tensors activate_after_switch(const Node& node);
 // An ops::gradients on (y, xs...), placed together with all the work between xs and y: a closed
-// branch could not see that otherwise. `split_rows` are those of an enclosing per-row branch.
-Tensors enclose_gradient(const Tensors& inputs, std::optional<Index> split_rows);
+// branch could not see that otherwise.
+struct Enclosure {
+  std::optional<Index> split_rows;  // Their symbol, inside a body that has only some rows.
+  std::uint64_t loop_trace = 0;     // That of the innermost loop's body.
+};
+Tensors enclose_gradient(const Tensors& inputs, const Enclosure& enclosure);
 
 // Takes sizes from the earliest tensor that has them, so that asking for the shape of a tensor is
 // no reason to compute it.
 Function detach_sizes(const Function& function);
-// Closes every branch, with the work that only it uses inside it: see passes/homes.hpp.
+// Takes what does not depend on a loop's variables out of it, behind a choice that it has a turn.
+Function hoist_from_loops(const Function& function, bool keeps_tape);
+// Closes every body, and every branch with the work that only it uses inside it: see passes/homes.hpp.
 Function close_branches(const Function& function, Sinking sinking);
 // Copies what may be a view of a variable and is read while variables are written: the values of
 // updates and, if asked, the results of a graph with states.

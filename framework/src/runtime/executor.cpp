@@ -82,7 +82,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads)
       threads_(threads),
       values_(plan_->slots.size()),
       seen_versions_(plan_->step_count, never_seen),
-      usage_(*plan_, values_, runners_) {
+      usage_(*plan_, values_) {
   Index lanes = 1;
   for (const Nest& nest : plan_->nests) {
     runners_.push_back(nest.node->op->bodies->make_runner(*nest.node));
@@ -140,7 +140,7 @@ void Executor::rebind(const Tensor& variable, void* data) {
 }
 
 void Executor::clear_route_counts() {
-  for (const auto& runner : runners_) std::ranges::fill(runner->rows_taken(), 0);
+  for (const auto& runner : runners_) runner->start_counting();
 }
 
 Frame Executor::begin_run(const RunOptions& options) {
@@ -152,7 +152,7 @@ Frame Executor::begin_run(const RunOptions& options) {
            .seed = options.seed,
            .step = options.step,
            .row_share = options.row_share,
-           .counted_losses = usage_.counted_losses()},
+           .counted_losses = &usage_.counted_losses()},
           options.rows};
 }
 
@@ -163,9 +163,12 @@ void Executor::run(const RunOptions& options) {
 
 const Effects& Executor::run_with_effects(const RunOptions& options) {
   const FlushDenormals flush;
-  const Frame frame = begin_run(options);
+  Frame frame = begin_run(options);
   const std::span steps(plan_->main.steps);
+  usage_.begin_trail();
+  frame.leaves_trail = true;
   run_steps(steps.first(plan_->forward_steps), frame);
+  frame.leaves_trail = false;
   const Effects& effects = usage_.search();
   run_steps(steps.subspan(plan_->forward_steps), frame);
   return effects;
@@ -177,10 +180,12 @@ void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
     if (step.nest >= 0) {
       Host host(*this, plan_->nests[step.nest]);
       runners_[step.nest]->run(step.inputs.of(operands_), step.outputs.of(values_), frame, host);
+      if (frame.leaves_trail) usage_.note_bodies(step, runners_[step.nest]->last_run());
     } else if (!std::exchange(is_done, false)) {
       try {
         const StepTimer timer(*step.node);
         is_done = run_step(step, frame);
+        if (step.effect >= 0 && frame.leaves_trail) usage_.note_effect(step, frame.turn);
       } catch (const Error& error) {
         const auto& layer = step.node->origin;
         fail("{}{}: {}", layer ? fmt::format("layer \"{}\": ", *layer) : "", step.op->name,

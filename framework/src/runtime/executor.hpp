@@ -51,8 +51,8 @@ class Executor {
   // After run_with_effects.
   bool was_used(const Tensor& variable) const { return usage_.was_used(plan_->slot_of(variable)); }
 
-  // The rows that each body of a nest has taken since the counts were cleared; see BodyRunner.
-  std::span<const Index> rows_taken(std::size_t nest) const { return runners_[nest]->rows_taken(); }
+  // The rows that went each way through a nest since the counts were cleared.
+  std::span<const WayCount> counts(std::size_t nest) const { return runners_[nest]->counts(); }
   void clear_route_counts();
 
  private:

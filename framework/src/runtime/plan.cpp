@@ -102,11 +102,10 @@ class RoutinePlanner {
       slots_[ordering_.first_output(position) + i] = new_slot(node.types[i]);
       note_use(ordering_.first_output(position) + i, now);
     }
-    // An effect's value is read after the run.
-    if (node.is(add_loss_op) || node.is(update_op)) last_uses_[inputs.back()] = never;
-    if (node.is(add_loss_op))
-      plan_.added_loss_count =
-          std::max(plan_.added_loss_count, node.attributes.as<AddedLoss>().number + 1);
+    if (node.is(add_loss_op) || node.is(update_op)) {
+      step.effect = plan_.effect_count++;
+      last_uses_[inputs.back()] = never;  // It is read after the run.
+    }
     plan_.ops.insert(node.op);
     routine_.is_ordered |= node.op->has(is_pinned);
     if (node.op->bodies != nullptr) {
@@ -121,7 +120,7 @@ class RoutinePlanner {
     for (const Body& body : node.bodies)
       nest.bodies.push_back(RoutinePlanner(plan_, body).as_body(body));
     const bool is_ordered = std::ranges::any_of(nest.bodies, &Routine::is_ordered);
-    nest.may_use_lanes = node.op->bodies->splits_rows(node) && !is_ordered;
+    nest.may_use_lanes = node.op->bodies->splits_rows(node) && nest.bodies.size() > 1 && !is_ordered;
     routine_.is_ordered |= is_ordered;
     routine_.work_per_row += nest.bodies[0].work_per_row;
     plan_.nests.push_back(std::move(nest));

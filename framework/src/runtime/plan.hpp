@@ -32,6 +32,7 @@ struct Step {
   Range outputs;   // Slots.
   Range releases;  // In Plan::releases: the slots that no later step reads.
   int nest = -1;   // In Plan::nests, if the op has bodies.
+  int effect = -1;  // Among the plan's steps that have one.
   const void* prepared = nullptr;
   bool may_do_next = false;  // The next step is element-wise, and all that reads output 0.
 };
@@ -85,7 +86,7 @@ struct Plan {
   std::vector<std::shared_ptr<const void>> prepared;
   std::unordered_set<const OpDef*> ops;
   int step_count = 0;
-  int added_loss_count = 0;
+  int effect_count = 0;
 };
 
 }  // namespace switchyard::detail

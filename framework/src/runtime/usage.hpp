@@ -11,41 +11,66 @@ struct Effects {
   struct Update {
     const Node* node;
     const Value* variable;
-    const Value* value;
+    Value value;
   };
 
   double added_loss = 0;
-  std::vector<Update> updates;  // In the order of the steps.
+  std::vector<Update> updates;  // In the order that they ran.
 };
 
 // Applies the updates of states, and with `statistics` the others too.
 void apply_updates(const Effects& effects, bool statistics);
 
+// Slots hold only the last turn of a loop, so the forward steps leave a trail for the search.
 class UsageSearch {
  public:
-  // The lists are an Executor's: a value for each slot, and a runner for each nest.
-  UsageSearch(const Plan& plan, const std::vector<Value>& values,
-              const std::vector<std::unique_ptr<BodyRunner>>& runners);
+  // `values` are an Executor's, one for each slot.
+  UsageSearch(const Plan& plan, const std::vector<Value>& values);
+
+  void begin_trail();
+  // After each such step. Different steps may call from different threads.
+  void note_bodies(const Step& step, const BodyRun& run);
+  void note_effect(const Step& step, std::uint64_t turn);
 
   // Once the forward steps have run. The other members then describe that run.
   const Effects& search();
-  bool was_used(int slot) const { return slot >= 0 && found_in_[slot] == search_; }
+  bool was_used(int slot) const { return slot >= 0 && used_at_[slot] >= search_began_; }
   // See RunContext::counted_losses.
-  const std::uint8_t* counted_losses() const { return is_counted_.data(); }
+  const std::vector<LossInTurn>& counted_losses() const { return counted_; }
 
  private:
-  void use(int slot) { found_in_[slot] = search_; }
-  void mark(std::span<const Step> steps);
-  void mark_bodies(const Step& step);
-  void note_effect(const Step& step);
+  // It advances with each run of a body, which so forgets what the one before used.
+  using Clock = std::uint64_t;
+
+  struct NestRun {
+    std::size_t bodies;
+    Index turns;
+    bool passes_some_by;
+  };
+  struct NestTrail {
+    std::vector<NestRun> runs;
+    std::vector<int> bodies;
+  };
+  struct EffectRun {
+    Value value;
+    std::uint64_t turn;
+  };
+
+  void use(int slot) { used_at_[slot] = now_; }
+  void mark(std::span<const Step> steps, Clock since);
+  void mark_bodies(const Step& step, bool is_used, Clock since);
+  void mark_turns(const Step& step, int body, const NestRun& run, bool is_used, Clock since);
+  void take_effect(const Step& step, bool is_used);
 
   const Plan& plan_;
   const std::vector<Value>& values_;
-  const std::vector<std::unique_ptr<BodyRunner>>& runners_;
-  std::vector<std::uint64_t> found_in_;  // For each slot: the last search that found it used.
-  std::uint64_t search_ = 1;
-  std::vector<std::uint8_t> is_counted_;
-  std::vector<int> counted_;
+  std::vector<NestTrail> nest_trails_;
+  std::vector<std::vector<EffectRun>> effect_trails_;
+  bool has_trail_ = false;      // The search uses it up, unless the run throws first.
+  std::vector<Clock> used_at_;  // For each slot.
+  Clock now_ = 1, search_began_ = 1;
+  std::vector<int> used_results_;
+  std::vector<LossInTurn> counted_;
   Effects effects_;
 };
 

@@ -24,6 +24,7 @@ LayerList core_layers();
 LayerList embedding_layers();
 LayerList expert_layers();
 LayerList merging_layers();
+LayerList own_cell_layers();
 LayerList pooling_layers();
 LayerList preprocessing_layers();
 LayerList recurrent_layers();

@@ -33,6 +33,7 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              embedding_layers,
              expert_layers,
              merging_layers,
+             own_cell_layers,
              pooling_layers,
              preprocessing_layers,
              recurrent_layers,

@@ -6,9 +6,9 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-RecurrentLayer& as_recurrent(const Layer& layer) {
-  auto* recurrent = layer_as<RecurrentLayer>(layer);
-  if (recurrent == nullptr) fail("needs a SimpleRNN, LSTM or GRU, got {}", describe(layer));
+SteppingLayer& as_recurrent(const Layer& layer) {
+  auto* recurrent = layer_as<SteppingLayer>(layer);
+  if (recurrent == nullptr) fail("needs a SimpleRNN, LSTM, GRU or RNN, got {}", describe(layer));
   return *recurrent;
 }
 
@@ -35,13 +35,13 @@ class BidirectionalImpl : public BuiltinLayer {
   void configure() override {
     if (merge_mode_) position_among("merge_mode", *merge_mode_, {"concat", "sum", "mul", "ave"});
     const std::string name = without_prefix(forward_.name(), "forward_");
-    forward_ = as_recurrent(forward_).copy("forward_" + name);
-    layers::LSTMOptions& ahead = as_recurrent(forward_).options();
+    forward_ = as_recurrent(forward_).copy("forward_" + name, SteppingLayer::Weights::may_be_shared);
+    const StepFlags ahead = as_recurrent(forward_).flags();
     if (!backward_.defined()) {
-      backward_ = as_recurrent(forward_).copy("backward_" + name);
-      as_recurrent(backward_).options().go_backwards = !ahead.go_backwards;
+      backward_ = as_recurrent(forward_).copy("backward_" + name, SteppingLayer::Weights::own);
+      as_recurrent(backward_).flags().go_backwards = !ahead.go_backwards;
     }
-    layers::LSTMOptions& back = as_recurrent(backward_).options();
+    const StepFlags back = as_recurrent(backward_).flags();
     require(ahead.go_backwards != back.go_backwards, "the two layers must differ in go_backwards");
     require(ahead.stateful == back.stateful && ahead.return_state == back.return_state &&
                 ahead.return_sequences == back.return_sequences,
@@ -59,7 +59,7 @@ class BidirectionalImpl : public BuiltinLayer {
     const Tensors ahead =
         forward_.call(x, {.mask = mask, .initial_state = {states.begin(), middle}});
     const Tensors back = backward_.call(x, {.mask = mask, .initial_state = {middle, states.end()}});
-    const bool has_steps = as_recurrent(forward_).options().return_sequences;
+    const bool has_steps = as_recurrent(forward_).flags().return_sequences;
     Tensors outputs = merged(ahead[0], has_steps ? ops::flip(back[0], 1) : back[0]);
     for (Tensor& output : outputs)
       output = with_mask(output, has_steps ? mask_of(inputs[0]) : Tensor());

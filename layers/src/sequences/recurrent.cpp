@@ -49,7 +49,7 @@ layers::LSTMOptions as_lstm_options(const Options& given) {
 }  // namespace
 
 RecurrentLayer::RecurrentLayer(Cell cell, Index units, layers::LSTMOptions options)
-    : BuiltinLayer(options), cell_(cell), units_(units), options_(std::move(options)) {}
+    : SteppingLayer(options), cell_(cell), units_(units), options_(std::move(options)) {}
 
 std::string RecurrentLayer::class_name() const {
   return cell_ == Cell::simple ? "SimpleRNN" : cell_ == Cell::lstm ? "LSTM" : "GRU";
@@ -97,7 +97,7 @@ void RecurrentLayer::configure() {
   cell_activation(options_.recurrent_activation.name());
 }
 
-Layer RecurrentLayer::copy(std::string name) const {
+Layer RecurrentLayer::copy(std::string name, Weights /*weights*/) const {
   layers::LSTMOptions options = options_;
   options.activity_regularizer = state().activity_regularizer;
   options.trainable = state().trainable;
@@ -109,10 +109,7 @@ void RecurrentLayer::build(const std::vector<Shape>& shapes) {
   require(!shapes.empty(), "takes a sequence as its first input");
   const Shape& shape = shapes[0];
   require(shape.rank() == 3, "needs an input of shape (rows, steps, features), got {}", shape);
-  require(!options_.stateful || shape[0].known(),
-          "is stateful, so it needs a fixed number of rows, but got shape {}; give the Input a "
-          "batch_shape",
-          shape);
+  if (options_.stateful) check_fixed_rows(shape);
   const Index width = gate_count(cell_) * units_;
   const auto cell =
       std::make_shared<RecurrentCell>(LayerOptions{state().trainable, state().name + "/cell"});
@@ -201,6 +198,13 @@ Tensors RecurrentLayer::call_with(const Tensors& inputs, const CallOptions& opti
   }
   if (options_.return_sequences) outputs[0] = with_mask(outputs[0], mask_of(inputs[0]));
   return outputs;
+}
+
+void check_fixed_rows(const Shape& shape) {
+  require(shape.rank() > 0 && shape[0].known(),
+          "is stateful, so it needs a fixed number of rows, but got shape {}; give the Input a "
+          "batch_shape",
+          shape);
 }
 
 Tensors initial_states(const Tensors& inputs, const CallOptions& options) {

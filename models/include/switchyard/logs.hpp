@@ -15,11 +15,12 @@ using Logs = std::map<std::string, double, std::less<>>;
 using History = std::map<std::string, std::vector<double>, std::less<>>;
 
 struct BranchRows {
-  std::string branch;  ///< Its key, "default", "true" or "false".
+  std::string branch;  ///< Its key, "default", "true", "false", or a loop's number of turns.
   std::int64_t rows = 0;
 };
 
-/// For each conditional, by its name or its layer's: the rows that each branch took.
+/// For each conditional, by its name or its layer's: the rows that each branch took. For each
+/// loop: the rows for each number of turns that occurred, in ascending order.
 using RouteCounts = std::map<std::string, std::vector<BranchRows>, std::less<>>;
 
 }  // namespace switchyard

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "distributed/route_sums.hpp"
+
 namespace switchyard::detail {
 namespace {
 
@@ -55,13 +57,7 @@ RouteCounts sum_of_all(Cluster& cluster, const RouteCounts& own) {
         broadcast(cluster, branch.rows, rank);
       });
     });
-    for (const auto& [name, branches] : switches) {
-      std::vector<BranchRows>& sums = all[name];
-      for (std::size_t k = 0; k < branches.size(); ++k) {
-        if (k == sums.size()) sums.push_back({branches[k].branch, 0});
-        sums[k].rows += branches[k].rows;
-      }
-    }
+    for (const auto& [name, branches] : switches) add_rows(all[name], branches);
   }
   return all;
 }

@@ -4,6 +4,7 @@
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
+#include "ops/loop/loop.hpp"
 #include "ops/registry.hpp"
 #include "ops/switch/switch.hpp"
 
@@ -72,13 +73,14 @@ class FunctionReader {
     if (name == variable_op.name) return {reader_.read_variable(node.at("variable"))};
     Tensors inputs = tensors_at(node.at("inputs"));
     if (name == call_op.name) return read_call(node, inputs);
-    const OpDef* op = name == switch_op.name ? &switch_op : find_op(name);
+    const OpDef* op = name == switch_op.name ? &switch_op : name == loop_op.name ? &loop_op : find_op(name);
     require(op != nullptr && !op->has(is_internal), "the op {} is not supported", node.at("op"));
     // Only the pass that fuses gives a product a bias.
     require(op->epilogue == nullptr || inputs.size() == 2, "{} cannot take {} inputs", name,
             inputs.size());
     Attributes attributes = in_context(name, [&] { return read_attributes(*op, node); });
     if (op == &switch_op) return read_switch(node, inputs, attributes.as<SwitchSpec>());
+    if (op == &loop_op) return read_loop(node, inputs, attributes.as<LoopSpec>());
     if (op == &update_op) return {read_update(inputs, attributes.as<UpdateSpec>())};
     return apply_multi(*op, std::move(inputs), std::move(attributes));
   }
@@ -116,6 +118,20 @@ class FunctionReader {
       tensors_.resize(outer);
       return read_body(branches[k]);
     });
+    tensors_.resize(outer);
+    return outputs;
+  }
+
+  Tensors read_loop(const Config& node, const Tensors& inputs, const LoopSpec& spec) {
+    const LayerReader::Level level(reader_);
+    require(!inputs.empty(), "a loop needs a limit");
+    const std::size_t outer = tensors_.size();
+    Tensors outputs =
+        make_loop(spec, inputs[0], {inputs.begin() + 1, inputs.end()}, [&](const Tensors& own) {
+          tensors_.resize(outer);
+          tensors_.insert(tensors_.end(), own.begin(), own.end());
+          return read_body(node.at("body"));
+        });
     tensors_.resize(outer);
     return outputs;
   }

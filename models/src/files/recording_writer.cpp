@@ -1,9 +1,10 @@
 // Graphs as lists of ops. Tensors are numbered in the order that they are made: the parameters,
-// then the outputs of each node. The numbers of a branch's tensors are free again after it.
+// then the outputs of each node. The numbers of a body's tensors are free again after it.
 #include "core/traced.hpp"
 #include "files/values.hpp"
 #include "files/writer.hpp"
 #include "graph/leaves.hpp"
+#include "ops/loop/loop.hpp"
 #include "ops/registry.hpp"
 #include "ops/switch/switch.hpp"
 
@@ -51,9 +52,10 @@ class FunctionWriter {
   bool names_parameters = false;
 
  private:
-  Config write_body(const Function& body) {
+  // `made` are the parameters that are the body's own.
+  Config write_body(const Function& body, Tensors made = {}) {
     const Index first = count_;
-    Tensors made;
+    for (const Tensor& parameter : made) numbers_[parameter] = count_++;
     Config::List nodes;
     for (const Node* node : sorted_nodes(body)) {
       if (numbers_.contains(node->output()) && is_global(*node)) continue;
@@ -93,6 +95,8 @@ class FunctionWriter {
     } else if (node.is(switch_op)) {
       config["inputs"] = numbers_of({node.inputs[0]});
       config["branches"] = write_branches(node);
+    } else if (node.is(loop_op)) {
+      write_loop(node, config);
     } else {
       require(find_op(node.op->name) == node.op && !node.op->has(is_internal) && !node.payload,
               "the op {} cannot be saved", node.op->name);
@@ -126,6 +130,16 @@ class FunctionWriter {
       }
     }
     return branches;
+  }
+
+  // Its inputs are the limit, the variables and the sequences.
+  void write_loop(const Node& node, Config& config) {
+    const Body& body = node.bodies[0];
+    Tensors inputs = loop_operands(node, node.inputs);
+    Tensors own(body.parameters.begin(), body.parameters.begin() + std::ssize(inputs));
+    inputs.insert(inputs.begin(), node.inputs[1]);
+    config["inputs"] = numbers_of(inputs);
+    config["body"] = write_body(body, std::move(own));
   }
 
   const LayerNumbers& layers_;

@@ -6,7 +6,7 @@
 
 namespace switchyard::detail {
 
-// Adds the rows that each branch has taken in `executor` to `counts`.
+// Adds the rows that each branch and loop has taken in `executor` to `counts`.
 void add_route_counts(const Executor& executor, RouteCounts& counts);
 
 }  // namespace switchyard::detail

@@ -70,9 +70,9 @@ class Drawing {
         draw_inside(*node, boxes);
         continue;
       }
-      const int box = node->is(switch_op) ? draw_switch(*node, boxes)
-                                          : add_box(*node, node->is(call_op) ? "#d6e6f5" : "white");
-      for (const Tensor& input : node->is(switch_op) ? Tensors() : node->inputs)
+      const int box = is_control(*node) ? draw_bodies(*node, boxes)
+                                        : add_box(*node, node->is(call_op) ? "#d6e6f5" : "white");
+      for (const Tensor& input : is_control(*node) ? Tensors() : node->inputs)
         connect(boxes, input, box);
       for (const Tensor& output : node->outputs()) boxes[output] = box;
     }
@@ -92,28 +92,38 @@ class Drawing {
     }
   }
 
-  int draw_switch(const Node& node, const Boxes& boxes) {
-    const SwitchSpec& spec = switch_spec(node);
-    const int join = add_box(spec.per_row ? "one branch for each row" : "one branch for the batch",
+  // The box where the results of the bodies meet, and from which a loop's variables go round again.
+  int draw_bodies(const Node& node, const Boxes& boxes) {
+    const bool is_loop = node.is(loop_op);
+    const int join = add_box(fmt::format("{} for {}", is_loop ? "a loop" : "one branch",
+                                         node.op->bodies->splits_rows(node) ? "each row" : "the batch"),
                              output_shapes(node), "#fbe3b5");
     connect(boxes, node.inputs[0], join,
-            " [style=dashed, label=\" index\", fontname=Helvetica, fontsize=10]");
+            is_loop ? " [style=dashed, label=\" while\", fontname=Helvetica, fontsize=10]"
+                    : " [style=dashed, label=\" index\", fontname=Helvetica, fontsize=10]");
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
+      const Body& body = node.bodies[k];
       Boxes inner;
-      for (const Tensor& captured : node.bodies[k].parameters) {
-        if (boxes.contains(captured)) inner[captured] = boxes.at(captured);
+      for (std::size_t i = 0; i < body.parameters.size(); ++i) {
+        const Tensor& source = node.inputs[body.sources[i].place];
+        if (body.sources[i].turns == Link::Turns::carried) {
+          if (i > 0) connect(boxes, source, join);
+          inner[body.parameters[i]] = join;
+        } else if (boxes.contains(source)) {
+          inner[body.parameters[i]] = boxes.at(source);
+        }
       }
-      open_cluster(branch_title(node, spec, k),
+      open_cluster(body_title(node, k),
                    "style=\"rounded,filled\"\nfillcolor=\"#fdf6e7\"\ncolor=\"#d9a441\"");
       const int first = boxes_;
-      draw(node.bodies[k], inner);
+      draw(body, inner);
       // Graphviz leaves an empty cluster out.
       if (boxes_ == first) {
         const int box = add_box("result", "", "white");
-        for (const Tensor& result : node.bodies[k].results) connect(inner, result, box);
+        for (const Tensor& result : body.results) connect(inner, result, box);
         edges_.emplace(box, join, "");
       } else {
-        for (const Tensor& result : node.bodies[k].results) connect(inner, result, join);
+        for (const Tensor& result : body.results) connect(inner, result, join);
       }
       body_ += "}\n";
     }

@@ -50,20 +50,19 @@ class Table {
 
   void add_graph(const Function& graph, std::size_t depth, bool with_ops) {
     for (const Node* node : keras_order(graph)) {
-      if (node->is(switch_op) && !with_ops) {
+      if (is_control(*node) && !with_ops) {
         add_branches(*node, depth);
       } else if (with_ops || node->is(call_op)) {
         add(*node, depth);
-        if (node->is(switch_op)) add_branches(*node, depth + 1);
+        if (is_control(*node)) add_branches(*node, depth + 1);
         if (node->is(call_op) && has_branches(*node)) add_graph(node->bodies[0], depth + 1, false);
       }
     }
   }
 
   void add_branches(const Node& node, std::size_t depth) {
-    const SwitchSpec& spec = switch_spec(node);
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
-      rows_.push_back({std::string(2 * depth, ' ') + branch_title(node, spec, k), "", ""});
+      rows_.push_back({std::string(2 * depth, ' ') + body_title(node, k), "", ""});
       add_graph(node.bodies[k], depth + 1, false);
     }
   }

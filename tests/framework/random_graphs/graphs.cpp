@@ -48,6 +48,32 @@ class Builder {
                       const Scope& scope) const = 0;
   // `operand` is positive.
   virtual Tensor guard(const Expression& e, const Tensor& operand, const Scope& scope) const = 0;
+  // The variables after all turns.
+  virtual Tensors loop(const Expression& e, const Tensors& first, const Scope& scope) const = 0;
+
+  // The second variable is passed on, swapped in, overwritten or made from itself. A scan adds a
+  // slice of `b`, and stacks the first variable, which `loop` sums into a third.
+  Tensors turn(const Expression& e, const Tensors& now, const Tensor& slice,
+               const Scope& scope) const {
+    const Tensor fed = slice.defined() ? now[0] * 0.5 + mixed(e, slice, scope) : now[0];
+    const Tensor value = ops::tanh(value_of(e.blocks[0], scope.with(now[1]).with(fed)));
+    const std::array seconds{now[1], now[0], ops::sin(value), ops::cos(now[1])};
+    return {now[0] * 0.3 + value * 0.7, seconds[e.variant % 4]};
+  }
+
+  // As (rows, most_turns, width).
+  static Tensor scanned(const Expression& e, const Scope& scope) {
+    const Tensor& b = scope.values[e.b];
+    return ops::stack({b, ops::sin(b), ops::cos(b)}, 1);
+  }
+
+  // Turn `t` of a loop that is written out.
+  Tensors written_turn(const Expression& e, int t, const Tensors& now, const Scope& scope) const {
+    if (e.kind != Kind::scan) return turn(e, now, {}, scope);
+    Tensors next = turn(e, now, ops::take(scanned(e, scope), t, 1), scope);
+    next.push_back(now[2] + next[0] * (t + 1));
+    return next;
+  }
 
   Operands operands(const Expression& e, const Scope& scope) const {
     const std::string name = e.generator != nullptr ? e.generator->name : "conditional";
@@ -83,6 +109,11 @@ class Builder {
   Parts& parts_;
 
  private:
+  // A product that needs no variable.
+  Tensor mixed(const Expression& e, const Tensor& slice, const Scope& scope) const {
+    return ops::tanh(ops::matmul(slice, operands(e, scope).matrix(parts_.width))) * 0.5;
+  }
+
   Tensor value_of(const Block& block, Scope scope) const {
     Tensors anchored;
     for (const Expression& e : block) {
@@ -106,6 +137,13 @@ class Builder {
       if (e.kind == Kind::gradient) return ops::tanh(slope * 0.5);
       return with_added_loss(o.a, ops::mean(ops::square(slope)));
     }
+    if (e.is_loop()) {
+      Tensors first{o.a, o.b};
+      if (e.kind == Kind::scan) first.push_back(ops::zeros_like(o.a));
+      const Tensors last = loop(e, first, scope);
+      const Tensor value = e.kind == Kind::scan ? last[0] * 0.7 + last[2] * 0.1 : last[0];
+      return e.variant < 4 ? value : value * ops::cos(last[1]);
+    }
     const Tensors results = choose(e, scope);
     if (e.kind != Kind::masked_switch)
       return e.variant < 4 ? results[0] : results[0] * ops::cos(results[1]);
@@ -116,10 +154,10 @@ class Builder {
 
 class WithConditionals : public Builder {
  public:
-  WithConditionals(const Program& program, Parts& parts, Tensor row_routes, Tensor batch_routes)
+  WithConditionals(const Program& program, Parts& parts, Tensor row_routes, Tensor batch_routes, Loops loops)
       : Builder(program, parts),
         row_routes_(std::move(row_routes)),
-        batch_routes_(std::move(batch_routes)) {}
+        batch_routes_(std::move(batch_routes)), loops_(loops) {}
 
  private:
   Tensor route(const Expression& e, int which) const {
@@ -161,7 +199,49 @@ class WithConditionals : public Builder {
     return ops::cond(e.per_row ? ops::min(h, 1) > 0 : first, use, avoid);
   }
 
+  // A scan for the batch takes all its steps.
+  Tensor turns_of(const Expression& e) const {
+    return e.kind == Kind::scan && !e.per_row ? ops::constant(Array(most_turns))
+                                              : ops::minimum(route(e, e.route), most_turns);
+  }
+
+  Tensors unrolled(const Expression& e, int t, const Tensors& now, const Scope& scope) const {
+    if (t == most_turns) return now;
+    return ops::multi::cond(
+        turns_of(e) > t, [&] { return unrolled(e, t + 1, written_turn(e, t, now, scope), scope); },
+        [&] { return now; });
+  }
+
+  Tensors loop(const Expression& e, const Tensors& first, const Scope& scope) const override {
+    if (loops_ == Loops::unrolled) return unrolled(e, 0, first, scope);
+    if (e.kind == Kind::fori_loop) {
+      return ops::fori_loop(
+          0, turns_of(e), [&](Tensor, Tensor u, Tensor v) { return turn(e, {u, v}, {}, scope); },
+          first);
+    }
+    if (e.kind == Kind::while_loop) {
+      const auto body = [&](Tensor u, Tensor v, Tensor left) {
+        Tensors next = turn(e, {u, v}, {}, scope);
+        next.push_back(left - 1);
+        return next;
+      };
+      return ops::while_loop([](Tensor, Tensor, Tensor left) { return left > 0; }, body,
+                             {first[0], first[1], route(e, e.route)},
+                             {.maximum_iterations = most_turns});
+    }
+    const auto step = [&](Tensor u, Tensor v, Tensor slice) {
+      const Tensors next = turn(e, {u, v}, slice, scope);
+      return Tensors{next[0], next[1], next[0]};
+    };
+    const auto [last, stacked] =
+        ops::scan(step, {first[0], first[1]}, {scanned(e, scope)},
+                  {.axis = 1, .row_lengths = e.per_row ? turns_of(e) : Tensor()});
+    const Tensor factors = ops::cast(ops::arange(most_turns) + 1, parts_.dtype);
+    return {last[0], last[1], ops::sum(stacked[0] * ops::expand_dims(factors, 1), 1)};
+  }
+
   Tensor row_routes_, batch_routes_;
+  Loops loops_;
 };
 
 class WithoutConditionals : public Builder {
@@ -180,6 +260,13 @@ class WithoutConditionals : public Builder {
     return ops::take(x, ops::constant(ints(positions)), 0);
   }
 
+  static Scope part_of(const Scope& scope, const std::vector<int>& positions) {
+    Scope part{{}, rows_at(scope.data, positions), {}, true};
+    for (const int i : positions) part.rows.push_back(scope.rows[i]);
+    for (const Tensor& value : scope.values) part.values.push_back(rows_at(value, positions));
+    return part;
+  }
+
   // As (rows, 1).
   static Tensor rows_where(const Scope& scope, const std::function<bool(int row)>& holds) {
     std::vector<int> flags;
@@ -192,24 +279,44 @@ class WithoutConditionals : public Builder {
     std::array<Tensors, 2> pieces;
     std::vector<int> places(scope.rows.size());  // Of each row, among those of all the pieces.
     for (int k = 0, next = 0; k < std::ssize(e.blocks); ++k) {
-      Scope inner{{}, {}, {}, true};
       std::vector<int> positions;
       for (int i = 0; i < std::ssize(scope.rows); ++i) {
         if (branch_of(e, scope.rows[i]) != k) continue;
         positions.push_back(i);
-        inner.rows.push_back(scope.rows[i]);
         places[i] = next++;
       }
       if (positions.empty()) continue;
-      inner.data = rows_at(scope.data, positions);
-      for (const Tensor& value : scope.values) inner.values.push_back(rows_at(value, positions));
-      Tensors results = branch(e, k, inner);
+      Tensors results = branch(e, k, part_of(scope, positions));
       if (k == e.rowless_branch)
         results[0] = ops::broadcast_to(results[0], {positions.size(), parts_.width});
       for (int i = 0; i < 2; ++i) pieces[i].push_back(results[i]);
     }
     return {rows_at(ops::concatenate(pieces[0]), places),
             rows_at(ops::concatenate(pieces[1]), places)};
+  }
+
+  Tensors loop(const Expression& e, const Tensors& first, const Scope& scope) const override {
+    return turns_from(e, 0, first, scope);
+  }
+
+  Tensors turns_from(const Expression& e, int t, Tensors now, const Scope& scope) const {
+    std::vector<int> done, going;
+    for (int i = 0; i < std::ssize(scope.rows); ++i) {
+      const bool goes = route(e, e.route, scope.rows[i]) > t || (e.kind == Kind::scan && !e.per_row);
+      (goes && t < most_turns ? going : done).push_back(i);
+    }
+    if (going.empty()) return now;
+    const Scope inner = e.per_row ? part_of(scope, going) : scope;
+    Tensors next;
+    for (const Tensor& value : now) next.push_back(e.per_row ? rows_at(value, going) : value);
+    next = turns_from(e, t + 1, written_turn(e, t, next, inner), inner);
+    if (done.empty()) return next;
+    std::vector<int> places(scope.rows.size());
+    for (int i = 0; i < std::ssize(places); ++i)
+      places[i < std::ssize(done) ? done[i] : going[i - done.size()]] = i;
+    for (std::size_t i = 0; i < now.size(); ++i)
+      now[i] = rows_at(ops::concatenate({rows_at(now[i], done), next[i]}), places);
+    return now;
   }
 
   Tensor read(const Layer& reader, const Tensor& sequence, const Expression& e,
@@ -231,7 +338,7 @@ class WithoutConditionals : public Builder {
 
 }  // namespace
 
-Graph graph_with_conditionals(const Program& program, Parts& parts) {
+Graph graph_with_conditionals(const Program& program, Parts& parts, Loops loops) {
   const Tensors inputs{Input({.shape = {parts.width}, .dtype = program.dtype}),
                        Input({.shape = {route_count}, .dtype = int32}),
                        Input({.batch_shape = {route_count}, .dtype = int32})};
@@ -239,7 +346,7 @@ Graph graph_with_conditionals(const Program& program, Parts& parts) {
   for (const auto& routes : program.row_routes)
     row_routes.insert(row_routes.end(), routes.begin(), routes.end());
   return {inputs,
-          WithConditionals(program, parts, inputs[1], inputs[2]).output_for(inputs[0]),
+          WithConditionals(program, parts, inputs[1], inputs[2], loops).output_for(inputs[0]),
           {program.x, ints(row_routes, {program.rows, route_count}),
            ints({program.batch_routes.begin(), program.batch_routes.end()})}};
 }

@@ -11,8 +11,10 @@ struct Graph {
   std::vector<Array> feed;
 };
 
-// As a user would write it.
-Graph graph_with_conditionals(const Program& program, Parts& parts);
+enum class Loops : bool { kept, unrolled };
+
+// As a user would write it. An unrolled loop has a conditional for each turn.
+Graph graph_with_conditionals(const Program& program, Parts& parts, Loops loops = Loops::kept);
 // The oracle, for the program's own batch. Choices are made in C++: each branch that has rows is
 // built on just those, and a partial function gets an operand that is in range in every row.
 Graph graph_without_conditionals(const Program& program, Parts& parts);

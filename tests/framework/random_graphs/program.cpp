@@ -13,6 +13,7 @@ struct Place {
   int in_scope = 1;
   int depth = 0;
   int derivatives = 0;
+  int loops = 0;
   unsigned banned_traits = 0;
   bool is_guarded = false;
 };
@@ -108,6 +109,8 @@ class Drawer {
                !place.is_guarded) {
       e.kind = Kind::gradient;
       add_differentiated_block(e, place);
+    } else if ((choice == 11 || choice == 12) && place.loops < 2) {
+      add_loop(e, place);
     } else {
       e.generator = &pick(generators(), place);
       if ((e.generator->traits & has_effect) != 0) e.weights = unshared_weights_++;
@@ -130,6 +133,17 @@ class Drawer {
     if (place.is_guarded) place.banned_traits |= is_random;
     for (int k = 0; k < count; ++k)
       e.blocks.push_back(block(place, k == e.rowless_branch ? 0 : below(3)));
+  }
+
+  void add_loop(Expression& e, Place place) {
+    e.kind = std::array{Kind::while_loop, Kind::fori_loop, Kind::scan}[below(3)];
+    e.per_row = below(3) > 0;
+    ++place.depth;
+    ++place.loops;
+    place.in_scope += 2;
+    // Each turn has draws of its own, which no unrolled graph shares.
+    place.banned_traits |= is_random;
+    e.blocks.push_back(block(place, 1 + below(3)));
   }
 
   void add_guarded_block(Expression& e, Place place) {
@@ -171,7 +185,7 @@ class Drawer {
 
 void print(std::ostream& out, const Block& block, int in_scope, const std::string& indent) {
   constexpr std::array kinds{"",         "switch_case",     "SwitchCase", "cond",
-                             "case_of",  "masked switch",   "guard of ",  "double guard of ",
+                             "case_of",  "masked switch", "while_loop", "fori_loop", "scan", "guard of ",  "double guard of ",
                              "gradient", "gradient penalty"};
   for (const Expression& e : block) {
     out << indent << 'v' << in_scope << " = " << kinds[static_cast<int>(e.kind)]
@@ -182,7 +196,7 @@ void print(std::ostream& out, const Block& block, int in_scope, const std::strin
     out << (e.is_anchored ? ", anchored\n" : "\n");
     for (int k = 0; k < std::ssize(e.blocks); ++k) {
       out << indent << "  block " << k << (k == e.rowless_branch ? ": without rows\n" : ":\n");
-      print(out, e.blocks[k], in_scope + (e.kind >= Kind::guard ? 1 : 0), indent + "    ");
+      print(out, e.blocks[k], in_scope + (e.is_loop() ? 2 : e.kind >= Kind::guard ? 1 : 0), indent + "    ");
     }
     ++in_scope;
   }

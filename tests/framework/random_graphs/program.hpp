@@ -9,6 +9,7 @@
 namespace switchyard::tests::random_graphs {
 
 inline constexpr int route_count = 3;
+inline constexpr int most_turns = 3;
 
 struct Expression;
 // Its value is that of its last expression, or without any, of the last one in scope.
@@ -24,6 +25,10 @@ struct Expression {
     cond,
     case_of,
     masked_switch,  // Whose even branches return a mask, which a recurrent layer then reads.
+    // These repeat their block as often as a route says, with `b` and `a` as the two variables.
+    while_loop,
+    fori_loop,
+    scan,
     // A partial function and a block after it, both written outside the conditional that is their
     // only user. Its operand is out of range where the route, or either of two, is 0.
     guard,
@@ -44,6 +49,8 @@ struct Expression {
   bool is_anchored = false;
   int rowless_branch = -1;  // It returns a weight in place of its block's value.
   std::vector<Block> blocks{};
+
+  bool is_loop() const { return kind >= Kind::while_loop && kind <= Kind::scan; }
 };
 
 struct Program {

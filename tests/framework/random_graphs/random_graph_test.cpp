@@ -1,4 +1,4 @@
-// Random programs with nested conditionals, against the reference path, the same program without
+// Random programs with nested conditionals and loops, against the reference path, the same program with its loops unrolled, and without
 // conditionals, and finite differences. SWITCHYARD_GRAPHS sets how many, and SWITCHYARD_FIRST_GRAPH
 // the first seed.
 #include <cstdlib>
@@ -38,6 +38,8 @@ class Trial {
       traits_ |= traits;
       random_ops_ += (traits & is_random) != 0 ? 1 : 0;
       differentiates_ |= e.kind >= Expression::Kind::gradient;
+      has_loops_ |= e.is_loop();
+      if (e.is_loop()) ++tally_[e.per_row ? "looped for each row" : "looped for the batch"];
     });
   }
 
@@ -83,6 +85,13 @@ class Trial {
       const Observation oracle = observe(compiled(plain), plain);
       compare(got, oracle);
       check_presence(got, oracle);
+      if (!has_loops_) return;
+      stage_ = "unrolled";
+      const Graph written_out = graph_with_conditionals(program_, parts_, Loops::unrolled);
+      const Observation unrolled = observe(compiled(written_out), written_out);
+      compare(got, unrolled);
+      check_presence(got, unrolled);
+      check_presence(unrolled, got);
     });
     is_only_inexact_ = true;
   }
@@ -234,6 +243,7 @@ class Trial {
   unsigned traits_ = 0;
   int random_ops_ = 0;
   bool differentiates_ = false;
+  bool has_loops_ = false;
   std::vector<Variable> weights_;
   std::vector<Array> start_;
   const char* stage_ = "building";
@@ -274,7 +284,7 @@ TEST(RandomGraphs, AgreeWithTheirOracles) {
   for (const char* event :
        {"rounded as only tuned kernels do", "was worth factoring", "was worth running side by side",
         "moved a statistic", "left a gradient out", "checked a slope",
-        "checked the slope of a gradient"})
+        "checked the slope of a gradient", "looped for each row", "looped for the batch"})
     EXPECT_GT(tally[event], 0) << "no graph " << event;
   for (const auto* table : {&generators(), &partial_functions()}) {
     for (const Generator& generator : *table)

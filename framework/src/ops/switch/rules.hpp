@@ -10,9 +10,6 @@ namespace switchyard::detail {
 // body k there. It is the gradient of a switch, and of itself.
 extern const OpDef switch_gradient_op;
 
-TapedGradient differentiate_switch(const BodyBackward& backward);
 std::unique_ptr<BodyRunner> make_switch_runner(const Node& node);
-
-inline bool switch_splits_rows(const Node& node) { return switch_spec(node).per_row; }
 
 }  // namespace switchyard::detail

@@ -3,45 +3,12 @@
 #include <limits>
 
 #include "kernels/accumulate.hpp"
+#include "ops/linked_values.hpp"
 #include "ops/switch/rules.hpp"
 #include "ops/switch/tape.hpp"
 
 namespace switchyard::detail {
 namespace {
-
-Index row_bytes(const Value& value) {
-  return value.shape.product(1, value.shape.rank()) * bytes_of(value.dtype);
-}
-
-Dims with_row_count(Dims shape, Index rows) {
-  shape[0] = rows;
-  return shape;
-}
-
-void gather_rows(const Value& whole, const std::int32_t* positions, const Value& part) {
-  const Index bytes = row_bytes(whole);
-  for (Index row = 0; row < part.shape[0]; ++row) {
-    copy_bytes(as_bytes(part.data) + row * bytes, as_bytes(whole.data) + positions[row] * bytes,
-               bytes);
-  }
-}
-
-void scatter_rows(const Value& part, const std::int32_t* positions, const Value& whole) {
-  const Index bytes = row_bytes(whole);
-  for (Index row = 0; row < part.shape[0]; ++row) {
-    copy_bytes(as_bytes(whole.data) + positions[row] * bytes, as_bytes(part.data) + row * bytes,
-               bytes);
-  }
-}
-
-// The reference passes from the tape to the parameter, so that memory returns as early as it can.
-void take_entry(std::span<const Value> entries, int entry, Value& parameter) {
-  if (entry >= std::ssize(entries) || !entries[entry].present) return mark_absent(parameter);
-  parameter.set_shape(entries[entry].shape);
-  parameter.data = entries[entry].data;
-  parameter.block = entries[entry].block;
-  parameter.present = true;
-}
 
 void add_to(Value& sum, const Value& part, Arena& arena) {
   if (!sum.present) return alias_value(sum, part);
@@ -122,7 +89,7 @@ class SwitchRunner : public BodyRunner {
     taken_.reserve(node.bodies.size());
     if (node.is(switch_op)) {
       router_.emplace(node);
-      rows_taken_.resize(node.bodies.size());
+      for (Index k = 0; k < std::ssize(node.bodies); ++k) counts_.push_back({k, 0});
       merges_rows_ = spec_.per_row && is_merged(dims_of(node.inputs[0])[0]);
     }
     for (int output = 0; output < std::ssize(node.types); ++output) {
@@ -150,8 +117,11 @@ class SwitchRunner : public BodyRunner {
     }
   }
 
-  std::span<const int> bodies_run() const override { return taken_; }
-  std::span<Index> rows_taken() override { return rows_taken_; }
+  BodyRun last_run() const override { return {taken_}; }
+  void start_counting() override {
+    for (WayCount& count : counts_) count.rows = 0;
+  }
+  std::span<const WayCount> counts() const override { return counts_; }
 
  private:
   struct TapeLayout {
@@ -161,19 +131,14 @@ class SwitchRunner : public BodyRunner {
 
   std::vector<int> entry_counts(int output) const {
     std::vector<int> counts;
-    for (const Body& body : node_.bodies) {
-      int& count = counts.emplace_back();
-      for (const Link& target : body.targets) {
-        if (target.place == output) count = std::max(count, target.entry + 1);
-      }
-    }
+    for (const Body& body : node_.bodies) counts.push_back(entry_count(body, output));
     return counts;
   }
 
   const Routes& choose(const Value& index, const Frame& frame, BodyHost& host) {
     const Routes& routes = router_->route(index, taken_, frame, host);
     for (const Route& route : routes.taken)
-      rows_taken_[route.branch] += spec_.per_row ? route.count : frame.rows;
+      counts_[route.branch].rows += spec_.per_row ? route.count : frame.rows;
     return routes;
   }
 
@@ -269,9 +234,7 @@ class SwitchRunner : public BodyRunner {
       Value& output = outputs[link.place];
       if (!part.present) continue;
       if (link.entry != Link::whole) {
-        Value& entry = Tape::in(output).entries[position][link.entry] = part;
-        if (link.shape_only) entry.block = nullptr;
-        Arena::retain(entry.block);
+        save_entry(part, link, Tape::in(output).entries[position]);
       } else if (link.by_rows) {
         give_rows(part, routes, route, output, arena);
       } else {
@@ -304,7 +267,7 @@ class SwitchRunner : public BodyRunner {
   bool merges_rows_ = false;
   std::vector<TapeLayout> tapes_;
   std::vector<int> taken_;
-  std::vector<Index> rows_taken_;
+  std::vector<WayCount> counts_;
 };
 
 }  // namespace

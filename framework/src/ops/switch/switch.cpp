@@ -6,26 +6,13 @@
 #include "graph/leaves.hpp"
 #include "graph/rows.hpp"
 #include "ops/internal.hpp"
+#include "ops/reversal.hpp"
 #include "ops/switch/rules.hpp"
 
 namespace switchyard::detail {
 namespace {
 
 using BranchBuilder = std::function<Tensors(std::size_t)>;
-
-// Whether a per-row branch sees only its own rows of a tensor. Throws if that cannot be decided.
-bool is_gathered(const Dims& tensor, const Dims& index) {
-  if (tensor.rank() == 0) return false;
-  const bool rows_elsewhere =
-      tensor.ranked() && std::any_of(tensor.begin() + 1, tensor.end(), is_rows);
-  checking_shapes([&] {
-    require(tensor.ranked() && !rows_elsewhere && (tensor[0] >= 0 || tensor[0] == index[0]),
-            "cannot tell which entries of a tensor of shape {} belong to each row of the index; "
-            "give it the index's rows on its first axis only, or a fixed first dimension",
-            tensor);
-  });
-  return tensor[0] < 0;
-}
 
 void check_choice(const Tensor& index, const SwitchSpec& spec) {
   require(index.dtype() == int32, "the index must be int32, got {}; see ops::cast", index.dtype());
@@ -87,7 +74,7 @@ std::vector<Type> result_types(const std::vector<Body>& bodies, const SwitchSpec
 }
 
 Tensors assemble(const Tensor& index, const SwitchSpec& spec, std::vector<Body> bodies) {
-  SwitchInputs inputs(index);
+  BodyInputs inputs(index);
   for (Body& body : bodies) {
     for (std::size_t i = 0; i < body.parameters.size(); ++i)
       body.sources[i].place = inputs.place_of(body.parameters[i]);
@@ -167,6 +154,12 @@ Tensors remake_switch(const Node& node, const Tensors& inputs, const BodyBuilder
                  });
 }
 
+TapedGradient differentiate_switch(const BodyBackward& backward) {
+  return reverse_links(backward, switch_gradient_op, backward.node.attributes);
+}
+
+bool switch_splits_rows(const Node& node) { return switch_spec(node).per_row; }
+
 constexpr BodyRules rules{.remake = remake_switch,
                           .differentiate = differentiate_switch,
                           .make_runner = make_switch_runner,
@@ -182,13 +175,11 @@ constinit const OpDef switch_op{.name = "switch",
                                 .row_wise = always_row_wise,
                                 .bodies = &rules};
 
-int SwitchInputs::place_of(const Tensor& tensor) {
-  const int place = places_.find(&node_of(tensor), output_of(tensor));
-  if (place != TensorNumbers::none) return place;
-  places_.add(&node_of(tensor), output_of(tensor), static_cast<int>(list_.size()));
-  list_.push_back(tensor);
-  return static_cast<int>(list_.size()) - 1;
-}
+constinit const OpDef switch_gradient_op{.name = "switch_gradient",
+                                         .max_inputs = any_count,
+                                         .flags = is_internal,
+                                         .row_wise = never_row_wise,
+                                         .bodies = &rules};
 
 void SwitchSpec::fields(AttributeFields& f) {
   f(has_default);

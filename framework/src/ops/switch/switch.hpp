@@ -49,17 +49,4 @@ Tensors restore_switch(const Tensor& index, const SwitchSpec& spec,
                        const std::vector<std::string>& faults,
                        const std::function<Tensors(std::size_t)>& build);
 
-// Collects the inputs of a switch, each once.
-class SwitchInputs {
- public:
-  explicit SwitchInputs(const Tensor& first) { place_of(first); }
-
-  int place_of(const Tensor& tensor);
-  const Tensors& list() const { return list_; }
-
- private:
-  Tensors list_;
-  TensorNumbers places_;
-};
-
 }  // namespace switchyard::detail

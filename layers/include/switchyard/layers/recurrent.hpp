@@ -18,6 +18,7 @@
 #include <string>
 #include <switchyard/activation_function.hpp>
 #include <switchyard/layer.hpp>
+#include <vector>
 
 namespace switchyard::layers {
 
@@ -118,6 +119,25 @@ struct GRUOptions {
 class GRU : public Layer {
  public:
   explicit GRU(std::int64_t units, GRUOptions options = {});
+};
+
+struct RNNOptions {
+  /// The width of each state. States of other shapes can be given as initial ones.
+  std::vector<std::int64_t> state_size{};
+  bool return_sequences = false;
+  bool return_state = false;
+  bool go_backwards = false;
+  bool stateful = false;
+  bool zero_output_for_mask = false;
+  bool trainable = true;
+  std::string name{};
+};
+
+/// Runs `cell` on each step. It is any layer or model that takes a step and the states, and returns
+/// its output and the new states.
+class RNN : public Layer {
+ public:
+  explicit RNN(Layer cell, RNNOptions options = {});
 };
 
 struct BidirectionalOptions {

@@ -1,20 +1,14 @@
-// The gradient of a switch is a switch with every link reversed: rows that were gathered are
-// scattered, what was passed whole is summed, and what was read from a tape is written to one.
+#include "ops/reversal.hpp"
+
 #include "graph/edit.hpp"
-#include "graph/rows.hpp"
-#include "ops/switch/rules.hpp"
+#include "ops/presence.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-constexpr BodyRules rules{.differentiate = differentiate_switch,
-                          .make_runner = make_switch_runner,
-                          .splits_rows = switch_splits_rows,
-                          .own_inputs = 1};
-
-class SwitchGradient {
+class Reversal {
  public:
-  explicit SwitchGradient(const BodyBackward& given)
+  Reversal(const BodyBackward& given, const OpDef& op, Attributes attributes)
       : given_(given),
         taped_(copy_node(given.node, given.node.inputs)),
         tape_(static_cast<int>(given.node.types.size())),
@@ -27,8 +21,8 @@ class SwitchGradient {
       input_for_output_[i] = static_cast<int>(inputs.size());
       inputs.push_back(given.gradients[i]);
     }
-    backward_ = new_node(switch_gradient_op, std::move(inputs));
-    backward_->attributes = given.node.attributes;
+    backward_ = new_node(op, std::move(inputs));
+    backward_->attributes = std::move(attributes);
     for (Body& body : taped_->bodies) backward_->bodies.push_back(reverse(body));
   }
 
@@ -38,18 +32,18 @@ class SwitchGradient {
   // Also makes `forward` save what the result reads.
   Body reverse(Body& forward) {
     if (!forward.fault.empty()) return {};
-    Body body;
-    std::vector<std::size_t> seeded;
+    std::vector<bool> has_gradient;
     for (std::size_t i = 0; i < forward.results.size(); ++i) {
       const Link& target = forward.targets[i];
-      if (!given_.gradients[target.place].defined() || target.shape_only ||
-          !is_differentiable(type_of(forward.results[i]))) {
-        continue;
-      }
-      seeded.push_back(i);
-      body.sources.push_back({input_for_output_[target.place], target.by_rows, target.entry});
+      has_gradient.push_back(given_.gradients[target.place].defined() && !target.shape_only &&
+                             is_differentiable(type_of(forward.results[i])));
     }
-    BodyGradient gradient = given_.of_body(forward, seeded);
+    BodyGradient gradient = given_.of_body(forward, std::move(has_gradient));
+    Body body;
+    for (const std::size_t result : gradient.seeded) {
+      Link& source = body.sources.emplace_back(forward.targets[result]);
+      source.place = input_for(source.place);
+    }
     static_cast<Function&>(body) = std::move(gradient.backward);
     forward.results = std::move(gradient.forward.results);
     for (int entry = 0; entry < std::ssize(gradient.saves_shape_only); ++entry) {
@@ -57,10 +51,8 @@ class SwitchGradient {
       body.sources.push_back({0, false, entry});
     }
     for (const std::size_t parameter : gradient.parameters) {
-      const Link& source = forward.sources[parameter];
-      int& output = output_for_input_[source.place];
-      if (output == TensorNumbers::none) output = add_output(given_.node.inputs[source.place]);
-      body.targets.push_back({output, source.by_rows, source.entry});
+      Link& target = body.targets.emplace_back(forward.sources[parameter]);
+      target.place = output_for(target);
     }
     for (const Tensor& global : gradient.globals) {
       if (output_for_global_.find(&node_of(global)) == TensorNumbers::none)
@@ -68,6 +60,21 @@ class SwitchGradient {
       body.targets.push_back({output_for_global_.find(&node_of(global))});
     }
     return body;
+  }
+
+  int input_for(int output) {
+    if (given_.gradients[output].defined()) return input_for_output_[output];
+    backward_->inputs.push_back(never_present(given_.node.types[output]));
+    return static_cast<int>(backward_->inputs.size()) - 1;
+  }
+
+  // One input of a loop may start several variables, and be captured too.
+  int output_for(const Link& source) {
+    const Tensor& input = given_.node.inputs[source.place];
+    if (source.turns != Link::Turns::alike) return add_output(input);
+    int& output = output_for_input_[source.place];
+    if (output == TensorNumbers::none) output = add_output(input);
+    return output;
   }
 
   int add_output(const Tensor& gradient_of) {
@@ -87,14 +94,8 @@ class SwitchGradient {
 
 }  // namespace
 
-constinit const OpDef switch_gradient_op{.name = "switch_gradient",
-                                         .max_inputs = any_count,
-                                         .flags = is_internal,
-                                         .row_wise = never_row_wise,
-                                         .bodies = &rules};
-
-TapedGradient differentiate_switch(const BodyBackward& backward) {
-  return SwitchGradient(backward).result();
+TapedGradient reverse_links(const BodyBackward& backward, const OpDef& op, Attributes attributes) {
+  return Reversal(backward, op, std::move(attributes)).result();
 }
 
 }  // namespace switchyard::detail

@@ -1,0 +1,160 @@
+// RNN: a scan over the steps, with any layer as its cell.
+#include <switchyard/ops.hpp>
+
+#include "graph/leaves.hpp"
+#include "graph/rows.hpp"
+#include "ops/internal.hpp"
+#include "ops/switch/switch.hpp"
+#include "sequences/recurrent.hpp"
+
+namespace switchyard {
+namespace detail {
+namespace {
+
+Tensor zeros_for_rows(const Tensor& x, const Dims& row, DType dtype) {
+  ops::Extents shape{dim(x, 0)};
+  shape.insert(shape.end(), row.begin(), row.end());
+  return ops::zeros(shape, dtype);
+}
+
+// `taken` for the rows where `valid` is true, and `kept` for the others.
+Tensors where_valid(const Tensor& valid, const std::function<Tensors()>& taken,
+                    const Tensors& kept) {
+  if (has_rows(valid))
+    return ops::multi::cond(valid, taken, [&] { return kept; }, {std::string(hidden_switch)});
+  Tensors results = taken();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    Tensor flags = valid;
+    while (flags.rank() < results[i].rank()) flags = ops::expand_dims(flags, -1);
+    results[i] = ops::where(flags, results[i], kept[i]);
+  }
+  return results;
+}
+
+class OwnCellLayer : public SteppingLayer {
+ public:
+  explicit OwnCellLayer(Layer cell = {}, layers::RNNOptions options = {})
+      : SteppingLayer(options), cell_(std::move(cell)), options_(std::move(options)) {}
+
+  std::string class_name() const override { return "RNN"; }
+  std::string module() const override { return "switchyard"; }
+  StepFlags flags() override { return StepFlags::of(options_); }
+
+  void fields(Fields& f) override {
+    f.required("cell", cell_);
+    f("state_size", options_.state_size);
+    f("return_sequences", options_.return_sequences);
+    f("return_state", options_.return_state);
+    f("go_backwards", options_.go_backwards);
+    f("stateful", options_.stateful);
+    f("zero_output_for_mask", options_.zero_output_for_mask);
+  }
+
+  void configure() override {
+    require(cell_.defined(), "needs a cell");
+    for (const Index size : options_.state_size)
+      require(size > 0 && std::in_range<int>(size), "a state's size cannot be {}", size);
+    state().add_child(cell_, "cell");
+  }
+
+  Layer copy(std::string name, Weights weights) const override {
+    layers::RNNOptions options = options_;
+    options.trainable = state().trainable;
+    options.name = std::move(name);
+    require(weights == Weights::may_be_shared, "an RNN needs a backward_layer");
+    return Layer(configured<OwnCellLayer>(cell_, std::move(options)));
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    if (!options_.stateful || shapes.empty()) return;
+    check_fixed_rows(shapes[0]);
+    for (const Index size : options_.state_size) {
+      states_.emplace_back(Array::zeros({shapes[0][0], size}),
+                           VariableOptions{false, state().name + "/state"});
+    }
+  }
+
+  Tensors call_with(const Tensors& inputs, const CallOptions& options) override {
+    Tensors carried = initial_states(inputs, options);
+    const Tensor& x = inputs[0];
+    require(dims_of(x).rank() >= 2, "needs an input of shape (rows, steps, ...), got {}", dims_of(x));
+    if (carried.empty()) carried = default_states(x);
+    require(carried.size() == options_.state_size.size() || options_.state_size.empty(),
+            "has {} states, but got {}", options_.state_size.size(), carried.size());
+    carried.insert(carried.begin(), first_output(x, carried));
+
+    Tensors sequences{with_mask(x, {})};
+    if (const Tensor mask = obeyed_mask(inputs, options); mask.defined()) sequences.push_back(mask);
+    const auto [last, stacked] =
+        ops::scan([&](const Tensors& now) { return step(now, std::ssize(carried)); }, carried,
+                  sequences, {.axis = 1, .reverse = options_.go_backwards});
+    Tensors outputs = last;
+    if (options_.return_sequences)
+      outputs[0] = options_.go_backwards ? ops::flip(stacked[0], 1) : stacked[0];
+    if (!options_.return_state) outputs.resize(1);
+    for (Tensor& output : outputs) {
+      for (std::size_t i = 0; i < states_.size(); ++i)
+        output = with_state(output, states_[i], last[i + 1]);
+    }
+    if (options_.return_sequences) outputs[0] = with_mask(outputs[0], mask_of(x));
+    return outputs;
+  }
+
+ private:
+  Tensors default_states(const Tensor& x) const {
+    if (options_.stateful) return {states_.begin(), states_.end()};
+    Tensors zeros;
+    for (const Index size : options_.state_size)
+      zeros.push_back(zeros_for_rows(x, {size}, x.dtype() == float64 ? float64 : float32));
+    return zeros;
+  }
+
+  Tensors run_cell(const Tensor& slice, Tensors states) const {
+    states.insert(states.begin(), slice);
+    Tensors results = cell_.call(states);
+    require(results.size() == states.size(),
+            "the cell must return its output and {} states, but returns {} tensors; see state_size",
+            states.size() - 1, results.size());
+    for (std::size_t i = 1; i < results.size(); ++i) {
+      require(compatible(dims_of(results[i]), dims_of(states[i])),
+              "state {} has shape {}, but the cell returns shape {}", i - 1, dims_of(states[i]),
+              dims_of(results[i]));
+    }
+    return results;
+  }
+
+  // What stands for the output before any step. Only a call of the cell tells its shape.
+  Tensor first_output(const Tensor& x, const Tensors& states) const {
+    const Tensor output = run_cell(make_placeholder({x.dtype(), dims_of(x).without(1)}), states)[0];
+    const Dims& shape = dims_of(output);
+    require(shape.rank() > 0 && shape.without(0).known(),
+            "the cell's output needs rows and fixed sizes, but has shape {}", shape);
+    return zeros_for_rows(x, shape.without(0), output.dtype());
+  }
+
+  // `now` is the last output and the states, then the step and any mask.
+  Tensors step(const Tensors& now, Index carried) const {
+    Tensors kept(now.begin(), now.begin() + carried);
+    const auto take = [&] { return run_cell(now[carried], {kept.begin() + 1, kept.end()}); };
+    const bool is_masked = std::ssize(now) > carried + 1;
+    if (is_masked && options_.zero_output_for_mask) kept[0] = ops::zeros_like(kept[0]);
+    Tensors results = is_masked ? where_valid(now.back(), take, kept) : take();
+    if (options_.return_sequences) results.push_back(results[0]);
+    return results;
+  }
+
+  Layer cell_;
+  layers::RNNOptions options_;
+  std::vector<Variable> states_;  // If stateful.
+};
+
+}  // namespace
+
+LayerList own_cell_layers() { return {blank<OwnCellLayer>}; }
+
+}  // namespace detail
+
+layers::RNN::RNN(Layer cell, RNNOptions options)
+    : Layer(detail::configured<detail::OwnCellLayer>(std::move(cell), std::move(options))) {}
+
+}  // namespace switchyard
