@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_library(workloads STATIC workloads.cpp)
+add_library(workloads STATIC workloads.cpp dynamic_workloads.cpp)
 target_link_libraries(workloads PUBLIC switchyard::switchyard)
 switchyard_options(workloads)
 

@@ -56,10 +56,10 @@ def status_mib(key: str) -> float:
     return int(re.findall(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def ort_runner() -> Path:
-    """Compiles ort_runner.cpp into the ONNX Runtime environment, unless it is up to date."""
-    prefix, source = (PEERS_DIR / "ort").resolve(), ROOT / "peers/ort_runner.cpp"
-    binary = prefix / "bin/switchyard-ort-runner"
+def ort_runner(folder: str = "peers") -> Path:
+    """Compiles a folder's ort_runner.cpp into ONNX Runtime's environment, if it has changed."""
+    prefix, source = (PEERS_DIR / "ort").resolve(), ROOT / folder / "ort_runner.cpp"
+    binary = prefix / f"bin/switchyard-{Path(folder).name}-runner"
     if not binary.exists() or binary.stat().st_mtime < source.stat().st_mtime:
         flags = ["-std=c++17", "-O2", f"-isystem{prefix}/include/onnxruntime/core/session"]
         link = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lonnxruntime"]

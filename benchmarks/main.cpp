@@ -1,6 +1,7 @@
 // Times each workload. `versus` sets these times against the peers'.
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "workloads.hpp"
@@ -9,10 +10,9 @@ namespace {
 
 // `step` persists, since Google Benchmark calls this once for each repetition.
 void time_workload(benchmark::State& state, const benchmarks::Workload& workload,
-                   std::function<void()>& step) {
+                   benchmarks::Step& step) {
   if (!step) {
-    step = benchmarks::make_step(workload.build(), workload.batch, workload.trains,
-                                 workload.threads());
+    step = workload.make();
     const auto warm = std::chrono::steady_clock::now() + std::chrono::milliseconds(300);
     while (std::chrono::steady_clock::now() < warm) step();
   }
@@ -22,9 +22,11 @@ void time_workload(benchmark::State& state, const benchmarks::Workload& workload
 }  // namespace
 
 int main(int argc, char** argv) {
-  std::vector<std::function<void()>> steps(benchmarks::workloads().size());
+  std::vector<benchmarks::Workload> workloads = benchmarks::small_workloads();
+  std::ranges::move(benchmarks::dynamic_workloads(), std::back_inserter(workloads));
+  std::vector<benchmarks::Step> steps(workloads.size());
   std::size_t next = 0;
-  for (const benchmarks::Workload& workload : benchmarks::workloads()) {
+  for (const benchmarks::Workload& workload : workloads) {
     const auto run = [&workload, &step = steps[next++]](benchmark::State& state) {
       time_workload(state, workload, step);
     };

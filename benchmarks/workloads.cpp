@@ -63,34 +63,37 @@ sy::Array integers(std::int64_t count, int bound) {
   return array;
 }
 
-const std::vector<Workload>& workloads() {
+std::vector<Workload> small_workloads() {
+  const auto workload = [](const char* name, const std::function<Net()>& build,
+                           std::int64_t batch = 1, bool trains = false) {
+    return Workload{name, [=] { return make_step(build(), batch, trains, batch == 1 ? 1 : 2); }};
+  };
   const auto wide = [] { return mlp(784, 256, 128, 10); };
   const auto switched = [] { return routed(Routing::per_batch, 8); };
   const auto routed8 = [] { return routed(Routing::per_row, 8); };
   const auto routed64 = [] { return routed(Routing::per_row, 64); };
   const auto plain_cnn = [] { return cnn(); };
-  static const std::vector<Workload> list{
-      {"mlp_predict_1", [] { return mlp(64, 128, 128, 10); }},
-      {"mlp_predict_256", wide, 256},
-      {"mlp_train", wide, 128, true},
-      {"tiny_train", [] { return mlp(16, 32, 32, 3); }, 32, true},
-      {"switch_predict_1", switched},
-      {"switch_train", switched, 128, true},
-      {"routed8_predict", routed8, 256},
-      {"routed8_train", routed8, 256, true},
-      {"routed64_predict", routed64, 256},
-      {"routed64_train", routed64, 256, true},
-      {"cnn_predict_1", plain_cnn},
-      {"cnn_predict_256", plain_cnn, 256},
-      {"cnn_train", plain_cnn, 128, true},
-      {"bilstm_predict_1", bilstm},
-      {"bilstm_train", bilstm, 32, true},
+  return {
+      workload("mlp_predict_1", [] { return mlp(64, 128, 128, 10); }),
+      workload("mlp_predict_256", wide, 256),
+      workload("mlp_train", wide, 128, true),
+      workload(
+          "tiny_train", [] { return mlp(16, 32, 32, 3); }, 32, true),
+      workload("switch_predict_1", switched),
+      workload("switch_train", switched, 128, true),
+      workload("routed8_predict", routed8, 256),
+      workload("routed8_train", routed8, 256, true),
+      workload("routed64_predict", routed64, 256),
+      workload("routed64_train", routed64, 256, true),
+      workload("cnn_predict_1", plain_cnn),
+      workload("cnn_predict_256", plain_cnn, 256),
+      workload("cnn_train", plain_cnn, 128, true),
+      workload("bilstm_predict_1", bilstm),
+      workload("bilstm_train", bilstm, 32, true),
   };
-  return list;
 }
 
-std::function<void()> make_step(const Net& net, std::int64_t batch, bool trains, int threads,
-                                int branches_used) {
+Step make_step(const Net& net, std::int64_t batch, bool trains, int threads, int branches_used) {
   const sy::Array x = net.features(batch);
   std::vector<sy::Array> routes;
   for (int i = 0; i < 64 && net.routing != Routing::none; ++i) {

@@ -32,20 +32,18 @@ Net bilstm();
 // Uniform int32 values in [0, bound).
 sy::Array integers(std::int64_t count, int bound);
 
+using Step = std::function<void()>;
+
 struct Workload {
   std::string name;
-  std::function<Net()> build;
-  std::int64_t batch = 1;
-  bool trains = false;
-
-  int threads() const { return batch == 1 ? 1 : 2; }
+  std::function<Step()> make;
 };
 
-const std::vector<Workload>& workloads();
+std::vector<Workload> small_workloads();
+std::vector<Workload> dynamic_workloads();
 
 // One training step or prediction for each call. Calls cycle through 64 random routes over the
 // first `branches_used` branches, or over all.
-std::function<void()> make_step(const Net& net, std::int64_t batch, bool trains, int threads,
-                                int branches_used = 0);
+Step make_step(const Net& net, std::int64_t batch, bool trains, int threads, int branches_used = 0);
 
 }  // namespace benchmarks

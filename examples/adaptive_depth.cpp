@@ -45,7 +45,8 @@ int main(int argc, char** argv) try {
   sy::RouteCounts routes;
   const auto score = [&, &test = test](const char* name, const sy::Model& model) {
     model.compile({.loss = "sparse_categorical_crossentropy", .metrics = {"accuracy"}});
-    const sy::Logs logs = model.evaluate(test.pixels, test.labels, {.verbose = 0, .routes = &routes});
+    const sy::Logs logs =
+        model.evaluate(test.pixels, test.labels, {.verbose = 0, .routes = &routes});
     std::cout << name << ": accuracy " << logs.at("accuracy") << ", "
               << example::milliseconds_to_predict(model, test.pixels) << " ms\n";
     return logs.at("accuracy");

@@ -43,7 +43,8 @@ int main(int argc, char** argv) try {
   std::cout << "predicting with one expert for each row: "
             << example::milliseconds_to_predict(model, test.pixels) << " ms\n"
             << "predicting with every expert: "
-            << example::milliseconds_to_predict({image, classifier(all(features))}, test.pixels) << " ms\n";
+            << example::milliseconds_to_predict({image, classifier(all(features))}, test.pixels)
+            << " ms\n";
   const int status = example::report_accuracy(logs.at("accuracy"), 0.86);
   return is_balanced ? status : 1;
 } catch (const sy::Error& error) {

@@ -5,7 +5,8 @@
 
 namespace example {
 
-inline double milliseconds_to_predict(const switchyard::Model& model, const switchyard::Array& images) {
+inline double milliseconds_to_predict(const switchyard::Model& model,
+                                      const switchyard::Array& images) {
   (void)model.predict(images, {.batch_size = 256});
   const auto start = std::chrono::steady_clock::now();
   (void)model.predict(images, {.batch_size = 256});

@@ -26,7 +26,8 @@ Tensor many_products(In in) {
   const auto turn = [&](Tensor, Tensor h) {
     return ops::tanh(matmul(h, in[1])) + matmul(h, transpose(in[1])) * 0.1;
   };
-  return fori_loop(0, 60, [&](Tensor i, Tensor h) { return h * 0.9 + turn(i, h) * 0.1; }, {in[0]})[0];
+  return fori_loop(0, 60, [&](Tensor i, Tensor h) { return h * 0.9 + turn(i, h) * 0.1; },
+                   {in[0]})[0];
 }
 
 const AddOpCases cases([] {
@@ -41,9 +42,7 @@ const AddOpCases cases([] {
        {},
        2},
       {"a variable that is overwritten",
-       [](In in) {
-         return fori_loop(0, in[1], [&](Tensor, Tensor) { return in[2]; }, {in[0]})[0];
-       },
+       [](In in) { return fori_loop(0, in[1], [&](Tensor, Tensor) { return in[2]; }, {in[0]})[0]; },
        power_inputs(), column({0.5, 2, 0.5}), 2},
       {"a variable without rows comes out with them",
        [](In in) {
@@ -61,16 +60,12 @@ const AddOpCases cases([] {
        floats({1, 3, 6, 6, 4, 9, 15, 15}, {2, 4}),
        1},
       {"scan in reverse",
-       [](In in) {
-         return running_sums(in, {.axis = 1, .reverse = true});
-       },
+       [](In in) { return running_sums(in, {.axis = 1, .reverse = true}); },
        {two_sequences()},
        floats({6, 5, 3, 6, 15, 11, 6, 15}, {2, 4}),
        1},
       {"scan to each row's length, in reverse",
-       [](In in) {
-         return running_sums(in, {.axis = 1, .reverse = true, .row_lengths = in[1]});
-       },
+       [](In in) { return running_sums(in, {.axis = 1, .reverse = true, .row_lengths = in[1]}); },
        {two_sequences(), ints({2, 0})},
        floats({3, 2, 0, 3, 0, 0, 0, 0}, {2, 4}),
        2},
@@ -83,9 +78,7 @@ const AddOpCases cases([] {
        floats({1, 1, 1, 1, 2, 3}, {2, 3}),
        1},
       {"second order through a scan",
-       [](In in) {
-         return gradients(ops::sin(running_sums({square(in[0])}, {.axis = 1})), in)[0];
-       },
+       [](In in) { return gradients(ops::sin(running_sums({square(in[0])}, {.axis = 1})), in)[0]; },
        {noise({2, 3})},
        {},
        1},

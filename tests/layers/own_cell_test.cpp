@@ -49,14 +49,16 @@ Layer like(const LSTMOptions& options) {
 // With steps of zeros at a row's start, middle and end.
 Array gapped() {
   Array x = noise({3, 5, 2});
-  for (const int step : {0, 7, 13, 14}) std::ranges::fill(x.mutable_values<float>().subspan(2 * step, 2), 0.F);
+  for (const int step : {0, 7, 13, 14})
+    std::ranges::fill(x.mutable_values<float>().subspan(2 * step, 2), 0.F);
   return x;
 }
 
 void expect_alike(const Tensor& x, bool masks, const Layer& own, const Layer& built_in) {
   const auto model_of = [&](const Layer& layer) {
     Tensors parts;
-    for (const Tensor& y : layer.call({masks ? Masking()(x) : x})) parts.push_back(ops::reshape(y, {3, -1}));
+    for (const Tensor& y : layer.call({masks ? Masking()(x) : x}))
+      parts.push_back(ops::reshape(y, {3, -1}));
     const Model model(x, ops::concatenate(parts, 1));
     model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.5}), .loss = "mse"});
     return model;
@@ -104,8 +106,12 @@ TEST(RNN, TakesStatesOfAnyShapeAndIsSaved) {
 TEST(RNN, ACellThatDoesNotFitItsStatesIsRefused) {
   const Tensor x = Input({None, 2});
   const auto cell = [](const Callable& function) { return Lambda(function); };
-  EXPECT_TRUE(refuses([&] { RNN(cell([](Tensor a, Tensor) { return a; }), {.state_size = {2}})(x); },
-                      {"output and 1 states"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        RNN(cell([](Tensor a, Tensor) { return a; }), {.state_size = {2}})
+        (x);
+      },
+      {"output and 1 states"}));
   EXPECT_TRUE(refuses(
       [&] {
         RNN(cell([](Tensor a, Tensor) { return Tensors{a, a}; }), {.state_size = {5}})(x);

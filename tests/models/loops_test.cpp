@@ -55,10 +55,16 @@ TEST(Loops, AChangedVariableIsNamed) {
   EXPECT_TRUE(refuses(loop_with([](Tensor u, Tensor) { return u; }), {"1 tensors", "2 variables"}));
 
   const Tensor free = Input({None});
-  const Tensors end = ops::fori_loop(
-      0, 2, [](Tensor, Tensor v) { return ops::concatenate({v, v}, 1); }, {free});
-  EXPECT_TRUE(refuses([&] { (void)Model(free, end[0]).predict(noise({1, 3})); },
-                      {"variable 0", "(1, 3)", "(1, 6)"}));
+  const Tensors end = ops::fori_loop(0, 2,
+                                     [](Tensor, Tensor v) {
+                                       return ops::concatenate({v, v}, 1);
+                                     },
+                                     {free});
+  EXPECT_TRUE(refuses(
+      [&] {
+        (void)Model(free, end[0]).predict(noise({1, 3}));
+      },
+      {"variable 0", "(1, 3)", "(1, 6)"}));
 }
 
 TEST(Loops, BadSettingsAreRefused) {
@@ -144,8 +150,8 @@ TEST(Loops, StatisticsAndAddedLossesCountOnceForEachTurn) {
   doubling.set_weights({column({2})});
   model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.125}), .loss = "mae"});
   // With x = 1, 3, 5 and 7, the penalties are (9 w + 8 w^2) / 4. The error is zero.
-  const Logs logs = model.train_on_batch({column({1, 3, 5, 7}), ints({1, 2, 2, 0})},
-                                         column({2, 12, 20, 7}));
+  const Logs logs =
+      model.train_on_batch({column({1, 3, 5, 7}), ints({1, 2, 2, 0})}, column({2, 12, 20, 7}));
   EXPECT_NEAR(logs.at("loss"), 12.5, 1e-5);
   EXPECT_NEAR(snapshot(doubling)[0], 2 - 0.125 * (9 + 16 * 2) / 4, 1e-5);
   // The means of the two turns are 3 and 8.
@@ -166,7 +172,8 @@ TEST(Loops, ALossInABranchCountsOnlyInTheTurnsThatTakeIt) {
   model.compile({.loss = "mae"});
   // The turns get 1, 2 and 5.
   EXPECT_NEAR(model.test_on_batch(column({1}), column({6})).at("loss"), 3 * (1 + 5), 1e-5);
-  EXPECT_TRUE(near(model.gradients(column({1}), column({6})).at(penalized.weights()[0]), column({6})));
+  EXPECT_TRUE(
+      near(model.gradients(column({1}), column({6})).at(penalized.weights()[0]), column({6})));
 }
 
 TEST(Loops, ABodyThatNeverRanKeepsItsWeightsAndOwesNoPenalty) {
@@ -182,9 +189,7 @@ TEST(Loops, ABodyThatNeverRanKeepsItsWeightsAndOwesNoPenalty) {
 
 TEST(Loops, EachTurnHasDrawsOfItsOwnWhichItsGradientRepeats) {
   const Tensor x = Input({64});
-  const auto step = [&](Tensor) {
-    return Tensors{x, ops::dropout(x, 0.5)};
-  };
+  const auto step = [&](Tensor) { return Tensors{x, ops::dropout(x, 0.5)}; };
   const Tensor dropped = ops::scan(step, {x}, {}, {.axis = 1, .length = 20}).stacked[0];
   const Model model(x, {dropped, ops::sum(dropped, 1), ops::gradients(dropped, {x})[0]});
   const Outputs got = model.predict(floats(std::vector<float>(64, 1), {1, 64}));
@@ -201,8 +206,9 @@ TEST(Loops, AVariableKeepsItsMask) {
     return v + ops::expand_dims(GlobalAveragePooling1D()(v), 1);
   };
   const Tensors end = ops::fori_loop(0, 2, turn, {Masking()(x)});
-  EXPECT_TRUE(near(Model(x, GlobalAveragePooling1D()(end[0])).predict(floats({1, 0, 3}, {1, 3, 1}))[0],
-                   column({8})));
+  EXPECT_TRUE(
+      near(Model(x, GlobalAveragePooling1D()(end[0])).predict(floats({1, 0, 3}, {1, 3, 1}))[0],
+           column({8})));
 }
 
 TEST(Loops, AnErrorInATurnNamesTheCallersRowAndTheNextRunWorks) {
@@ -212,8 +218,11 @@ TEST(Loops, AnErrorInATurnNamesTheCallersRowAndTheNextRunWorks) {
     return ops::switch_case(key * i, {[&] { return sum + 1; }, [&] { return sum + 10; }});
   };
   const Model model({key, turns}, ops::fori_loop(0, turns, turn, {key})[0]);
-  EXPECT_TRUE(refuses([&] { (void)model.predict({ints({5, 1, 2}), ints({1, 2, 2})}); },
-                      {"index 2 in row 2"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        (void)model.predict({ints({5, 1, 2}), ints({1, 2, 2})});
+      },
+      {"index 2 in row 2"}));
   EXPECT_TRUE(near(model.predict({ints({5, 1, 2}), ints({1, 2, 0})})[0], ints({6, 12, 2})));
 }
 

@@ -99,12 +99,13 @@ TEST_F(Distributed, RanksMayTakeDifferentNumbersOfTurns) {
     const Tensor x = Input({3});
     const Tensor turns = row_index();
     const Dense block(3, {.activation = "tanh", .activity_regularizer = "l2"});
-    const Tensors end = ops::fori_loop(0, 5 * turns, [&](Tensor, Tensor h) { return block(h); }, {x});
+    const Tensors end =
+        ops::fori_loop(0, 5 * turns, [&](Tensor, Tensor h) { return block(h); }, {x});
     const Model model({x, turns}, Dense(2)(end[0]));
     model.compile({.optimizer = "adam", .loss = "mse"});
-    const History history =
-        model.fit({rows.x, rows.route}, rows.y,
-                  {.batch_size = 5, .epochs = 2, .verbose = 0, .shuffle = false, .routes = &counts});
+    const History history = model.fit(
+        {rows.x, rows.route}, rows.y,
+        {.batch_size = 5, .epochs = 2, .verbose = 0, .shuffle = false, .routes = &counts});
     weights = snapshot(model);
     return history;
   };

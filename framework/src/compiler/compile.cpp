@@ -1,6 +1,7 @@
 #include "compiler/compile.hpp"
 
 #include "autodiff/autodiff.hpp"
+#include "graph/bodies.hpp"
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
 #include "ops/gradients.hpp"

@@ -1,5 +1,6 @@
 #pragma once
-// A tuned float32 product whose weights are laid out by a step of their own, for many uses in a run.
+// A tuned float32 product whose weights are laid out by a step of their own, for many uses in a
+// run.
 
 #include "graph/node.hpp"
 #include "kernels/vector_math.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 // The gradient of an op with bodies is such an op with every link reversed: rows that were gathered
-// are scattered, what was passed whole is summed, what was sliced is stacked, and what was read from
-// a tape is written to one.
+// are scattered, what was passed whole is summed, what was sliced is stacked, and what was read
+// from a tape is written to one.
 
 #include "graph/bodies.hpp"
 

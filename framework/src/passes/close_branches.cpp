@@ -216,7 +216,7 @@ Function closed_at(int depth, const Function& function, Sinking sinking) {
   const Ordering ordering(function);
   const auto has_bodies = [](const Node* node) { return !node->bodies.empty(); };
   return std::ranges::any_of(ordering.nodes(), has_bodies) ? Closer(ordering, sinking, depth).run()
-                                                          : function;
+                                                           : function;
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ std::vector<const Node*> path_of(const Tensors& inputs) {
 // Whether a copy of `node` in a branch gives what the branch would capture of it.
 bool can_be_copied_in(const Node& node, const Enclosure& enclosure) {
   const std::optional<Index>& split_rows = enclosure.split_rows;
-  if (!node.bodies.empty() || (node.op->has(is_random) && node.trace < enclosure.loop_trace)) return false;
+  if (!node.bodies.empty() || (node.op->has(is_random) && node.trace < enclosure.loop_trace))
+    return false;
   if (!split_rows || node.op->has(has_effect)) return true;
   const auto is_regrouped = [](const Type& type) {
     return type.shape.rank() > 0 && is_merged(type.shape[0]);

@@ -34,10 +34,9 @@ class Hoister {
         spec_(loop_spec(loop)),
         body_(loop.bodies[0]),
         operands_(loop_operands(loop, loop.inputs)),
-        can_idle_(std::all_of(loop.types.begin() + spec_.variables, loop.types.end(),
-                              [&](const Type& stacked) {
-                                return spec_.per_row && row_of_turn(stacked).known();
-                              })),
+        can_idle_(std::all_of(
+            loop.types.begin() + spec_.variables, loop.types.end(),
+            [&](const Type& stacked) { return spec_.per_row && row_of_turn(stacked).known(); })),
         places_(body_.tensor_count(), Place::inside) {
     const std::size_t parameters = body_.function().parameters.size();
     std::fill_n(places_.begin() + std::ssize(operands_), parameters - operands_.size(),
@@ -80,7 +79,8 @@ class Hoister {
         first_sequence_ = operands_[i];
         step_rows_ = rows;
       }
-      if (is_step_of_rows(type_of(body_.function().parameters[i]))) places_[i] = Place::on_all_steps;
+      if (is_step_of_rows(type_of(body_.function().parameters[i])))
+        places_[i] = Place::on_all_steps;
     }
   }
 
@@ -89,12 +89,16 @@ class Hoister {
     const std::vector<Home> homes = find_homes(body_, Sinking::all);
     for (std::size_t i = 0; i < body_.size(); ++i) {
       const Node& node = *body_.nodes()[i];
-      const bool may_move = homes[i].owner == Home::function &&
-                            !has_op_with(is_random | is_pinned | has_effect | speaks_for_all_rows, node);
-      const Place place = is_global(node) ? Place::before : may_move ? best_place(i) : Place::inside;
+      const bool may_move =
+          homes[i].owner == Home::function &&
+          !has_op_with(is_random | is_pinned | has_effect | speaks_for_all_rows, node);
+      const Place place = is_global(node) ? Place::before
+                          : may_move      ? best_place(i)
+                                          : Place::inside;
       std::fill_n(places_.begin() + body_.first_output(i), node.types.size(), place);
       const auto is_weights = [](const Tensor& x) { return !has_rows(x) && dims_of(x).rank() > 1; };
-      multiplies_steps_ |= place == Place::on_all_steps && std::ranges::any_of(node.inputs, is_weights);
+      multiplies_steps_ |=
+          place == Place::on_all_steps && std::ranges::any_of(node.inputs, is_weights);
       saves_work_ |= place == Place::before && !is_global(node) && !node.known &&
                      !node.op->has(is_view) && !node.is(dim_op);
     }
@@ -160,7 +164,8 @@ class Hoister {
   }
 
   static Tensor with_leading(ops::Extents leading, const Tensor& x, int replaced) {
-    for (const Index size : dims_of(x).slice(replaced, dims_of(x).rank())) leading.emplace_back(size);
+    for (const Index size : dims_of(x).slice(replaced, dims_of(x).rank()))
+      leading.emplace_back(size);
     return ops::reshape(x, leading);
   }
 
@@ -179,8 +184,7 @@ class Hoister {
   }
 
   Tensors hoisted() const {
-    if (!saves_work_ && !multiplies_steps_)
-      return clone_node(loop_, loop_.inputs);
+    if (!saves_work_ && !multiplies_steps_) return clone_node(loop_, loop_.inputs);
     Tensors tensors = body_.function().parameters;
     tensors.resize(body_.tensor_count());
     for (std::size_t i = spec_.variables; i < operands_.size(); ++i) {
@@ -208,7 +212,7 @@ class Hoister {
   const LoopSpec& spec_;
   Ordering body_;
   Tensors operands_;
-  bool can_idle_;  // Not if the shapes of what is stacked come from the turns.
+  bool can_idle_;              // Not if the shapes of what is stacked come from the turns.
   std::vector<Place> places_;  // For each tensor of the body.
   Tensor first_sequence_;
   Index step_rows_ = unknown_size;

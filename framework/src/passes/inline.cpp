@@ -112,9 +112,8 @@ struct Inliner {
 
 Function inline_calls(const Function& function, bool training, bool keeps_added_losses) {
   Counters counters;
-  return {function.parameters,
-          replay(function, function.parameters,
-                 Inliner{training, keeps_added_losses, {}, &counters})};
+  return {function.parameters, replay(function, function.parameters,
+                                      Inliner{training, keeps_added_losses, {}, &counters})};
 }
 
 }  // namespace switchyard::detail

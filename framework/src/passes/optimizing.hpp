@@ -21,8 +21,8 @@ Function fuse_expansions(const Ordering& ordering);
 // The reverse of these: replaces fused ops by their primitives.
 Function decompose_fused_ops(const Ordering& ordering);
 
-// After autodiff: packs the weights of a loop's products once, before it, and leaves their gradients
-// in factors, which the loop multiplies many turns at a time.
+// After autodiff: packs the weights of a loop's products once, before it, and leaves their
+// gradients in factors, which the loop multiplies many turns at a time.
 Function share_loop_products(const Ordering& ordering);
 
 // Lets each result that `eligible` marks stay in factors, if it is the gradient of one product's

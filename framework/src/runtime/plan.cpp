@@ -120,7 +120,8 @@ class RoutinePlanner {
     for (const Body& body : node.bodies)
       nest.bodies.push_back(RoutinePlanner(plan_, body).as_body(body));
     const bool is_ordered = std::ranges::any_of(nest.bodies, &Routine::is_ordered);
-    nest.may_use_lanes = node.op->bodies->splits_rows(node) && nest.bodies.size() > 1 && !is_ordered;
+    nest.may_use_lanes =
+        node.op->bodies->splits_rows(node) && nest.bodies.size() > 1 && !is_ordered;
     routine_.is_ordered |= is_ordered;
     routine_.work_per_row += nest.bodies[0].work_per_row;
     plan_.nests.push_back(std::move(nest));

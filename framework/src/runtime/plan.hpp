@@ -27,11 +27,11 @@ struct Range {
 struct Step {
   const Node* node = nullptr;
   const OpDef* op = nullptr;
-  int index = 0;   // Among all steps of the plan.
-  Range inputs;    // In Plan::operands.
-  Range outputs;   // Slots.
-  Range releases;  // In Plan::releases: the slots that no later step reads.
-  int nest = -1;   // In Plan::nests, if the op has bodies.
+  int index = 0;    // Among all steps of the plan.
+  Range inputs;     // In Plan::operands.
+  Range outputs;    // Slots.
+  Range releases;   // In Plan::releases: the slots that no later step reads.
+  int nest = -1;    // In Plan::nests, if the op has bodies.
   int effect = -1;  // Among the plan's steps that have one.
   const void* prepared = nullptr;
   bool may_do_next = false;  // The next step is element-wise, and all that reads output 0.

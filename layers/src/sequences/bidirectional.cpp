@@ -35,7 +35,8 @@ class BidirectionalImpl : public BuiltinLayer {
   void configure() override {
     if (merge_mode_) position_among("merge_mode", *merge_mode_, {"concat", "sum", "mul", "ave"});
     const std::string name = without_prefix(forward_.name(), "forward_");
-    forward_ = as_recurrent(forward_).copy("forward_" + name, SteppingLayer::Weights::may_be_shared);
+    forward_ =
+        as_recurrent(forward_).copy("forward_" + name, SteppingLayer::Weights::may_be_shared);
     const StepFlags ahead = as_recurrent(forward_).flags();
     if (!backward_.defined()) {
       backward_ = as_recurrent(forward_).copy("backward_" + name, SteppingLayer::Weights::own);

@@ -77,7 +77,8 @@ class OwnCellLayer : public SteppingLayer {
   Tensors call_with(const Tensors& inputs, const CallOptions& options) override {
     Tensors carried = initial_states(inputs, options);
     const Tensor& x = inputs[0];
-    require(dims_of(x).rank() >= 2, "needs an input of shape (rows, steps, ...), got {}", dims_of(x));
+    require(dims_of(x).rank() >= 2, "needs an input of shape (rows, steps, ...), got {}",
+            dims_of(x));
     if (carried.empty()) carried = default_states(x);
     require(carried.size() == options_.state_size.size() || options_.state_size.empty(),
             "has {} states, but got {}", options_.state_size.size(), carried.size());

@@ -9,7 +9,9 @@ void add_rows(std::vector<BranchRows>& sums, const std::vector<BranchRows>& more
     sums = more;
     return;
   }
-  const auto as_number = [](const BranchRows& way) { return std::pair(way.branch.size(), way.branch); };
+  const auto as_number = [](const BranchRows& way) {
+    return std::pair(way.branch.size(), way.branch);
+  };
   auto place = sums.begin();
   for (const BranchRows& way : more) {
     while (place != sums.end() && as_number(*place) < as_number(way)) ++place;

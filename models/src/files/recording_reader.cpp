@@ -73,7 +73,9 @@ class FunctionReader {
     if (name == variable_op.name) return {reader_.read_variable(node.at("variable"))};
     Tensors inputs = tensors_at(node.at("inputs"));
     if (name == call_op.name) return read_call(node, inputs);
-    const OpDef* op = name == switch_op.name ? &switch_op : name == loop_op.name ? &loop_op : find_op(name);
+    const OpDef* op = name == switch_op.name ? &switch_op
+                      : name == loop_op.name ? &loop_op
+                                             : find_op(name);
     require(op != nullptr && !op->has(is_internal), "the op {} is not supported", node.at("op"));
     // Only the pass that fuses gives a product a bias.
     require(op->epilogue == nullptr || inputs.size() == 2, "{} cannot take {} inputs", name,

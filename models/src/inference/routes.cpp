@@ -39,7 +39,8 @@ void add_route_counts(const Executor& executor, RouteCounts& counts) {
     std::string name = loop_name(*nests[i].node);
     while (switches.contains(name)) name += "_turns";
     std::vector<BranchRows> own;
-    for (const auto& [turns, rows] : executor.counts(i)) own.push_back({std::to_string(turns), rows});
+    for (const auto& [turns, rows] : executor.counts(i))
+      own.push_back({std::to_string(turns), rows});
     add_rows(counts[name], own);
   }
 }

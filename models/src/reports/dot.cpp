@@ -95,9 +95,10 @@ class Drawing {
   // The box where the results of the bodies meet, and from which a loop's variables go round again.
   int draw_bodies(const Node& node, const Boxes& boxes) {
     const bool is_loop = node.is(loop_op);
-    const int join = add_box(fmt::format("{} for {}", is_loop ? "a loop" : "one branch",
-                                         node.op->bodies->splits_rows(node) ? "each row" : "the batch"),
-                             output_shapes(node), "#fbe3b5");
+    const int join =
+        add_box(fmt::format("{} for {}", is_loop ? "a loop" : "one branch",
+                            node.op->bodies->splits_rows(node) ? "each row" : "the batch"),
+                output_shapes(node), "#fbe3b5");
     connect(boxes, node.inputs[0], join,
             is_loop ? " [style=dashed, label=\" while\", fontname=Helvetica, fontsize=10]"
                     : " [style=dashed, label=\" index\", fontname=Helvetica, fontsize=10]");

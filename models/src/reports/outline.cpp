@@ -33,7 +33,8 @@ std::string output_shapes(const Node& node) {
   const LayerCall* call = layer_call(node);
   std::vector<std::string> shapes;
   // A loop's first output is its predicate.
-  for (std::size_t i = node.is(loop_op) ? 1 : 0; i < (call != nullptr ? call->outputs.values() : node.types.size()); ++i)
+  for (std::size_t i = node.is(loop_op) ? 1 : 0;
+       i < (call != nullptr ? call->outputs.values() : node.types.size()); ++i)
     shapes.push_back(to_string(node.types[i].shape));
   return join(shapes);
 }

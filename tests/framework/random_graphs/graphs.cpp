@@ -154,10 +154,12 @@ class Builder {
 
 class WithConditionals : public Builder {
  public:
-  WithConditionals(const Program& program, Parts& parts, Tensor row_routes, Tensor batch_routes, Loops loops)
+  WithConditionals(const Program& program, Parts& parts, Tensor row_routes, Tensor batch_routes,
+                   Loops loops)
       : Builder(program, parts),
         row_routes_(std::move(row_routes)),
-        batch_routes_(std::move(batch_routes)), loops_(loops) {}
+        batch_routes_(std::move(batch_routes)),
+        loops_(loops) {}
 
  private:
   Tensor route(const Expression& e, int which) const {
@@ -216,7 +218,10 @@ class WithConditionals : public Builder {
     if (loops_ == Loops::unrolled) return unrolled(e, 0, first, scope);
     if (e.kind == Kind::fori_loop) {
       return ops::fori_loop(
-          0, turns_of(e), [&](Tensor, Tensor u, Tensor v) { return turn(e, {u, v}, {}, scope); },
+          0, turns_of(e),
+          [&](Tensor, Tensor u, Tensor v) {
+            return turn(e, {u, v}, {}, scope);
+          },
           first);
     }
     if (e.kind == Kind::while_loop) {
@@ -302,7 +307,8 @@ class WithoutConditionals : public Builder {
   Tensors turns_from(const Expression& e, int t, Tensors now, const Scope& scope) const {
     std::vector<int> done, going;
     for (int i = 0; i < std::ssize(scope.rows); ++i) {
-      const bool goes = route(e, e.route, scope.rows[i]) > t || (e.kind == Kind::scan && !e.per_row);
+      const bool goes =
+          route(e, e.route, scope.rows[i]) > t || (e.kind == Kind::scan && !e.per_row);
       (goes && t < most_turns ? going : done).push_back(i);
     }
     if (going.empty()) return now;

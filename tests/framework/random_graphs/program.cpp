@@ -184,9 +184,19 @@ class Drawer {
 };
 
 void print(std::ostream& out, const Block& block, int in_scope, const std::string& indent) {
-  constexpr std::array kinds{"",         "switch_case",     "SwitchCase", "cond",
-                             "case_of",  "masked switch", "while_loop", "fori_loop", "scan", "guard of ",  "double guard of ",
-                             "gradient", "gradient penalty"};
+  constexpr std::array kinds{"",
+                             "switch_case",
+                             "SwitchCase",
+                             "cond",
+                             "case_of",
+                             "masked switch",
+                             "while_loop",
+                             "fori_loop",
+                             "scan",
+                             "guard of ",
+                             "double guard of ",
+                             "gradient",
+                             "gradient penalty"};
   for (const Expression& e : block) {
     out << indent << 'v' << in_scope << " = " << kinds[static_cast<int>(e.kind)]
         << (e.generator != nullptr ? e.generator->name : "") << "(v" << e.a << ", v" << e.b
@@ -196,7 +206,11 @@ void print(std::ostream& out, const Block& block, int in_scope, const std::strin
     out << (e.is_anchored ? ", anchored\n" : "\n");
     for (int k = 0; k < std::ssize(e.blocks); ++k) {
       out << indent << "  block " << k << (k == e.rowless_branch ? ": without rows\n" : ":\n");
-      print(out, e.blocks[k], in_scope + (e.is_loop() ? 2 : e.kind >= Kind::guard ? 1 : 0), indent + "    ");
+      print(out, e.blocks[k],
+            in_scope + (e.is_loop()             ? 2
+                        : e.kind >= Kind::guard ? 1
+                                                : 0),
+            indent + "    ");
     }
     ++in_scope;
   }

@@ -1,6 +1,6 @@
-// Random programs with nested conditionals and loops, against the reference path, the same program with its loops unrolled, and without
-// conditionals, and finite differences. SWITCHYARD_GRAPHS sets how many, and SWITCHYARD_FIRST_GRAPH
-// the first seed.
+// Random programs with nested conditionals and loops, against the reference path, the same program
+// with its loops unrolled, and without conditionals, and finite differences. SWITCHYARD_GRAPHS sets
+// how many, and SWITCHYARD_FIRST_GRAPH the first seed.
 #include <cstdlib>
 #include <set>
 #include <sstream>

@@ -29,7 +29,9 @@ class Variables {
 
   const Tensors& operands() const { return operands_; }
   bool per_row() const { return per_row_; }
-  Tensor counter_in(const Tensors& flat) const { return has_counter_ ? flat[1 + count_] : Tensor(); }
+  Tensor counter_in(const Tensors& flat) const {
+    return has_counter_ ? flat[1 + count_] : Tensor();
+  }
 
   Tensors in_turn(const Tensors& flat) const {
     Tensors values(flat.begin() + 1, flat.begin() + 1 + static_cast<Index>(count_));
@@ -81,6 +83,12 @@ class Variables {
 
 // What the front ends have in common.
 struct Loop {
+  Loop(LoopSpec::Style style, const std::string& name, Tensors first)
+      : variables(std::move(first)) {
+    spec.style = style;
+    spec.name = name;
+  }
+
   LoopSpec spec;
   Tensor limit = make_constant(no_limit);
   Tensors variables;
@@ -102,7 +110,8 @@ struct Loop {
       arguments.insert(arguments.end(), flat.begin() + own, flat.end());
       const Tensor now = layout.counter_in(flat);
       const Tensors given = body(arguments, now);
-      const bool has_outputs = spec.style == LoopSpec::Style::scan && given.size() > variables.size();
+      const bool has_outputs =
+          spec.style == LoopSpec::Style::scan && given.size() > variables.size();
       const auto first_output = has_outputs ? given.begin() + std::ssize(variables) : given.end();
       const Tensors next = layout.completed({given.begin(), first_output}, arguments);
       const Tensor later = now.defined() ? now + 1 : now;
@@ -152,7 +161,8 @@ class TracedPredicate {
       parameters.push_back(make_placeholder({variable.dtype(), dims_of(variable)}));
     Tensors arguments(parameters.begin(), parameters.begin() + std::ssize(variables));
     for (std::size_t i = 0, next = variables.size(); i < variables.size(); ++i) {
-      if (mask_of(variables[i]).defined()) arguments[i] = with_mask(arguments[i], parameters[next++]);
+      if (mask_of(variables[i]).defined())
+        arguments[i] = with_mask(arguments[i], parameters[next++]);
     }
     function_ = trace(parameters, [&] { return predicate(arguments); });
     require(function_.results.size() == 1, "the predicate returns {} tensors",
@@ -199,7 +209,7 @@ using namespace detail;
 
 Tensors ops::while_loop(const Callable& predicate, const Callable& body, const Tensors& variables,
                         const WhileOptions& options) {
-  Loop loop{.spec = {.name = options.name}, .variables = variables};
+  Loop loop(LoopSpec::Style::while_loop, options.name, variables);
   return loop.described([&] {
     require(!variables.empty(), "needs at least one variable");
     const Index most = options.maximum_iterations.value_or(no_limit);
@@ -213,8 +223,7 @@ Tensors ops::while_loop(const Callable& predicate, const Callable& body, const T
 
 Tensors ops::fori_loop(const Extent& lower, const Extent& upper, const Callable& body,
                        const Tensors& variables, const ForiOptions& options) {
-  Loop loop{.spec = {.style = LoopSpec::Style::fori_loop, .name = options.name},
-            .variables = variables};
+  Loop loop(LoopSpec::Style::fori_loop, options.name, variables);
   return loop.described([&] {
     require(!variables.empty(), "needs at least one variable");
     const Tensor end = as_int32(upper);
@@ -230,15 +239,17 @@ Tensors ops::fori_loop(const Extent& lower, const Extent& upper, const Callable&
 
 ops::Scanned ops::scan(const Callable& step, const Tensors& carried, const Tensors& sequences,
                        const ScanOptions& options) {
-  Loop loop{.spec = {.axis = options.axis, .style = LoopSpec::Style::scan, .name = options.name},
-            .variables = carried,
-            .sequences = sequences};
+  Loop loop(LoopSpec::Style::scan, options.name, carried);
+  loop.spec.axis = options.axis;
+  loop.sequences = sequences;
   return loop.described([&] {
     loop.limit = steps_of(sequences, options);
     loop.body = [&](const Tensors& now, const Tensor& /*counter*/) { return step(now); };
     if (!options.row_lengths.defined()) {
       loop.spec.reverses = options.reverse;
-      loop.predicate = [](const Tensors& /*now*/, const Tensor& /*i*/) { return make_constant(true); };
+      loop.predicate = [](const Tensors& /*now*/, const Tensor& /*i*/) {
+        return make_constant(true);
+      };
       return loop.make();
     }
     const Tensor lengths = clip(as_int32(options.row_lengths), 0, loop.limit);

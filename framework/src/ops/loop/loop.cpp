@@ -137,7 +137,8 @@ Tensors remake_loop(const Node& node, const Tensors& inputs, const BodyBuilder& 
   const Body& body = node.bodies[0];
   return in_context(fmt::format("\"{}\"", loop_name(node)), [&] {
     return make_loop(loop_spec(node), inputs[1], loop_operands(node, inputs), [&](Tensors own) {
-      while (own.size() < body.sources.size()) own.push_back(inputs[body.sources[own.size()].place]);
+      while (own.size() < body.sources.size())
+        own.push_back(inputs[body.sources[own.size()].place]);
       return build(body, own);
     });
   });

@@ -42,7 +42,8 @@ bool keeps_shape(const Dims& before, const Dims& after);
 bool adds_rows(const Tensor& without, const Tensor& with);
 
 // `operands` are the variables, then the sequences. `build` makes the results of one turn from what
-// those are in it. It is called again if it gives rows to a variable of a per-row loop that had none.
+// those are in it. It is called again if it gives rows to a variable of a per-row loop that had
+// none.
 Tensors make_loop(const LoopSpec& spec, const Tensor& limit, Tensors operands,
                   const std::function<Tensors(const Tensors&)>& build);
 // Those of a loop node that is on `inputs`.

@@ -78,7 +78,8 @@ void let_rows_join(const TurnRows& rows, const TurnRows& next, Value& packed, co
     const bool was_in = earlier < rows.count && rows[earlier] == next[i];
     const Value& source = was_in ? before : whole;
     if (source.present) {
-      copy_bytes(row_of(packed, i, bytes), row_of(source, was_in ? earlier : next[i], bytes), bytes);
+      copy_bytes(row_of(packed, i, bytes), row_of(source, was_in ? earlier : next[i], bytes),
+                 bytes);
     } else {
       zero_bytes(row_of(packed, i, bytes), bytes);
     }

@@ -11,7 +11,8 @@ void allocate_zeros(Value& value, const Dims& shape, Arena& arena);
 // Those of `rows` for which the packed `predicate` is true, with a reference of their own.
 TurnRows rows_that_go_on(const TurnRows& rows, const bool* predicate, Arena& arena);
 
-// `packed` goes from `rows` to the fewer `next`, and those that leave go to their places in `whole`.
+// `packed` goes from `rows` to the fewer `next`, and those that leave go to their places in
+// `whole`.
 void let_rows_leave(const TurnRows& rows, const TurnRows& next, Value& packed, const Value& whole,
                     Arena& arena);
 // The reverse. What is absent counts as zeros, unless both are.

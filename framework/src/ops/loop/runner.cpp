@@ -85,7 +85,8 @@ class LoopRunner : public BodyRunner {
   void begin() {
     if (decides_) {
       total_ = inputs_[0]->size;
-      length_ = std::max<Index>(0, std::llround(element_at(inputs_[1]->data, inputs_[1]->dtype, 0)));
+      length_ =
+          std::max<Index>(0, std::llround(element_at(inputs_[1]->data, inputs_[1]->dtype, 0)));
       check_inputs();
     } else {
       total_ = LoopTape::in(*inputs_[0]).rows;
@@ -118,7 +119,8 @@ class LoopRunner : public BodyRunner {
     for (std::size_t i = 0; i < carried_; ++i) refer(held_[i], input_for(i));
     for (Index turn = 0;; ++turn) {
       const TurnRows next = next_rows(turn);
-      if (next.count < rows_.count) count(turn, spec_.per_row ? rows_.count - next.count : outer_->rows);
+      if (next.count < rows_.count)
+        count(turn, spec_.per_row ? rows_.count - next.count : outer_->rows);
       for (std::size_t i = 0; i < carried_; ++i) let_leave(i, next);
       go_on_with(next);
       if (next.count == 0) return;
@@ -207,7 +209,8 @@ class LoopRunner : public BodyRunner {
     if (!source.present) return mark_absent(parameter);
     if (link.entry != Link::whole)
       return take_entry(LoopTape::in(source).top->entries, link.entry, parameter);
-    if (link.turns == Turns::sliced) return read_slice(slice_place(link), source, parameter, arena());
+    if (link.turns == Turns::sliced)
+      return read_slice(slice_place(link), source, parameter, arena());
     if (!link.by_rows || rows_.count == total_) return alias_value(parameter, source);
     if (!held_[i].present) {
       held_[i].set_shape(with_row_count(source.shape, rows_.count));
