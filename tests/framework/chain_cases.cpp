@@ -30,6 +30,14 @@ const AddOpCases chains([] {
        {noise({4, 21})},
        {},
        1},
+      {"every part of a surround, and parts in another order",
+       [](In in) {
+         const Tensor whole = (clip(ops::erf(in[0] * 0.7 - 0.2), -0.5, 0.6) * 3 + 1) * in[1];
+         return whole + 2 * ops::exp(1 - relu(in[0] + 0.5) * in[0]) +
+                maximum(0.25, -0.5 * (in[0] - 1));
+       },
+       {floats({-3, 0, 3, 0.25}), floats({2})},
+       floats({6.436564F, 6.600348F, 5.850150F, 6.712848F})},
       {"more terms and inputs than one chain holds",
        long_chain,
        {noise({3, 70}, 1), noise({70}, 2), noise({3, 1}, 3), noise({}, 4), noise({3, 70}, 5),

@@ -50,7 +50,7 @@ std::optional<Bounds> Formula::as_bounds() const {
   Bounds bounds;
   int last = 0;
   for (int i = 0; i < std::ssize(instructions); last = first_result + i++) {
-    const auto [math, operands, buffer] = instructions[i];
+    const auto [math, operands] = instructions[i];
     const bool has_limit = math == Math::maximum || math == Math::minimum;
     if (inputs != 1 || operands[0] != last || (math != Math::relu && !has_limit)) return {};
     if (has_limit && (operands[1] < inputs || operands[1] >= first_result)) return {};
@@ -96,15 +96,21 @@ class BoundFormula::Tiles {
     const Value& y = bound_.output_;
     for (int i = 0; i < formula_.inputs; ++i) terms_[i] = read(i, first, count);
     const bool writes_in_place = count >= widest_vector && y.dtype == float32;
-    Stream* term = terms_.data() + formula_.inputs + formula_.literals.size();
+    Stream* results = terms_.data() + formula_.inputs + formula_.literals.size();
+    const Index whole = std::max(count, widest_vector);
     float* result = nullptr;
-    for (const Formula::Instruction& step : formula_.instructions) {
-      const bool is_last = &step == &formula_.instructions.back();
+    for (const Formula::Sweep& sweep : formula_.sweeps) {
+      const bool is_last = &sweep == &formula_.sweeps.back();
       result = is_last && writes_in_place ? y.as<float>() + first
-                                          : buffer(formula_.inputs + step.buffer);
-      map_streams(step.math, terms_[step.operands[0]], terms_[step.operands[1]],
-                  terms_[step.operands[2]], result, std::max(count, widest_vector));
-      *term++ = {result, false};
+                                          : buffer(formula_.inputs + sweep.buffer);
+      const Math math = sweep.instruction.math;
+      const auto [a, b, c] = sweep.instruction.operands;
+      if (sweep.surround) {
+        map_surrounded(math, *sweep.surround, terms_[a], terms_[b], result, whole);
+      } else {
+        map_streams(math, terms_[a], terms_[b], terms_[c], result, whole);
+      }
+      results[sweep.result] = {result, false};
     }
     if (y.dtype != float32) {
       HWY_DYNAMIC_DISPATCH(narrow_truths)(result, y.as<std::uint8_t>() + first, count);

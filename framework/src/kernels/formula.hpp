@@ -4,10 +4,11 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "kernels/finisher.hpp"
-#include "kernels/maps.hpp"
 #include "kernels/strided.hpp"
+#include "kernels/surround.hpp"
 #include "kernels/threads.hpp"
 #include "kernels/value.hpp"
 
@@ -24,14 +25,23 @@ struct Formula {
   struct Instruction {
     Math math;
     std::array<std::uint8_t, 3> operands;
-    std::uint8_t buffer = 0;  // For its result. Terms that are never alive together share one.
+  };
+  // One pass over a tile: an instruction, or several as a function with its surround.
+  struct Sweep {
+    Instruction instruction;
+    std::optional<Surround> surround{};
+    int result = 0;  // The last instruction that it stands for.
+    int buffer = 0;  // For its result. Terms that are never alive together share one.
   };
 
   int inputs;
   std::span<const Literal> literals;
   std::span<const Instruction> instructions;
+  std::span<const Sweep> sweeps{};
   int buffers = 1;
 
+  // What the last two fields should be, given the others.
+  std::pair<std::vector<Sweep>, int> planned_sweeps() const;
   // The same as limits on its only input, if it does no more than that.
   std::optional<Bounds> as_bounds() const;
 };

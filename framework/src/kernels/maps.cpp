@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "kernels/surround.hpp"
+
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/maps.cpp"
@@ -83,12 +85,13 @@ HWY_INLINE Floats of_two(Floats a, Floats b) {
   }
 }
 
+HWY_INLINE Floats next(Stream& stream) {
+  return load(std::exchange(stream.data, stream.data + (stream.is_repeated ? 0 : lanes)));
+}
+
 template <Math math>
 void map(Stream a, Stream b, const Stream& third, float* y, Index count) {
   Stream c = math == Math::where ? third : a;
-  const auto next = [](Stream& stream) HWY_ATTR {
-    return load(std::exchange(stream.data, stream.data + (stream.is_repeated ? 0 : lanes)));
-  };
   for (const float* end = y + count; y != end; y += lanes) {
     const Floats first = next(a);
     if constexpr (math < Math::add) {
@@ -101,6 +104,28 @@ void map(Stream a, Stream b, const Stream& third, float* y, Index count) {
   }
 }
 
+template <Math math>
+void map_with(const Surround& given, Stream x, Stream factor, float* y, Index count) {
+  // A copy, since the compiler must assume that vector stores change the original.
+  const Surround s = given;
+  const auto sweep = [&](auto scales, auto clamps) HWY_ATTR {
+    for (const float* end = y + count; y != end; y += lanes) {
+      Floats value = next(x);
+      if (scales) value = hn::MulAdd(value, splat(s.inner_scale), splat(s.inner_shift));
+      value = of_one<math>(value);
+      if (clamps) value = clamp(value, s.low, s.high);
+      if (scales) value = hn::MulAdd(value, splat(s.outer_scale), splat(s.outer_shift));
+      store(s.has_factor ? value * next(factor) : value, y);
+    }
+  };
+  // Even a part that changes nothing costs a tenth of a sigmoid.
+  if (s.low != -infinity || s.high != infinity) return sweep(std::true_type(), std::true_type());
+  const bool has_scale = s.inner_scale != 1 || s.outer_scale != 1;
+  const bool has_shift = s.inner_shift != 0 || s.outer_shift != 0;
+  has_scale || has_shift ? sweep(std::true_type(), std::false_type())
+                         : sweep(std::false_type(), std::false_type());
+}
+
 template <int... codes>
 constexpr auto map_table(std::integer_sequence<int, codes...> /*codes*/) {
   return std::array{&map<static_cast<Math>(codes)>...};
@@ -108,11 +133,26 @@ constexpr auto map_table(std::integer_sequence<int, codes...> /*codes*/) {
 constexpr auto maps =
     map_table(std::make_integer_sequence<int, static_cast<int>(Math::where) + 1>());
 
+constexpr Math surrounded(int code) {
+  return can_be_surrounded(static_cast<Math>(code)) ? static_cast<Math>(code) : Math::copy;
+}
+template <int... codes>
+constexpr auto surrounded_table(std::integer_sequence<int, codes...> /*codes*/) {
+  return std::array{&map_with<surrounded(codes)>...};
+}
+constexpr auto surrounded_maps =
+    surrounded_table(std::make_integer_sequence<int, static_cast<int>(Math::add)>());
+
 }  // namespace
 
 void map_streams(Math math, const Stream& a, const Stream& b, const Stream& c, float* y,
                  Index count) {
   maps[static_cast<int>(math)](a, b, c, y, count);
+}
+
+void map_surrounded(Math math, const Surround& surround, const Stream& x, const Stream& factor,
+                    float* y, Index count) {
+  surrounded_maps[static_cast<int>(math)](surround, x, factor, y, count);
 }
 
 void map_binary(Math math, const float* a, const float* b, float* y, Index count) {
@@ -135,11 +175,17 @@ HWY_AFTER_NAMESPACE();
 namespace switchyard::detail {
 
 HWY_EXPORT(map_streams);
+HWY_EXPORT(map_surrounded);
 HWY_EXPORT(map_binary);
 
 void map_streams(Math math, const Stream& a, const Stream& b, const Stream& c, float* y,
                  Index count) {
   HWY_DYNAMIC_DISPATCH(map_streams)(math, a, b, c, y, count);
+}
+
+void map_surrounded(Math math, const Surround& surround, const Stream& x, const Stream& factor,
+                    float* y, Index count) {
+  HWY_DYNAMIC_DISPATCH(map_surrounded)(math, surround, x, factor, y, count);
 }
 
 void map_binary(Math math, const float* a, const float* b, float* y, Index count) {

@@ -88,7 +88,42 @@ void reduce_axis(Math math, const float* x, float* y, AxisSplit split) {
   }
 }
 
+// Rows that would leave most of a vector empty get a lane each.
+constexpr Index most_narrow_columns = 7;
+
+void softmax_narrow_rows(const float* x, Index rows, Index columns, float* y, float* log_sums) {
+  constexpr Index block = 64;
+  std::array<std::array<float, block>, most_narrow_columns> by_column;
+  std::array<float, block> peaks, sums;
+  for (Index first = 0; first < rows; first += block) {
+    const Index count = std::min(block, rows - first);
+    for (Index j = 0; j < columns; ++j) {
+      store(splat(0), by_column[j].data() + (count - 1) / lanes * lanes);
+      for (Index i = 0; i < count; ++i) by_column[j][i] = x[(first + i) * columns + j];
+    }
+    for (Index i = 0; i < count; i += lanes) {
+      Floats peak = splat(-infinity), sum = splat(0);
+      for (Index j = 0; j < columns; ++j) peak = maximum(peak, load(&by_column[j][i]));
+      for (Index j = 0; j < columns; ++j) {
+        const Floats term = exp(load(&by_column[j][i]) - peak);
+        store(term, &by_column[j][i]);
+        sum = sum + term;
+      }
+      const Floats scale = splat(1) / sum;
+      for (Index j = 0; j < columns; ++j) store(load(&by_column[j][i]) * scale, &by_column[j][i]);
+      store(peak, &peaks[i]);
+      store(sum, &sums[i]);
+    }
+    for (Index i = 0; i < count && log_sums != nullptr; ++i)
+      log_sums[first + i] = peaks[i] + std::log(sums[i]);
+    for (Index j = 0; j < columns && y != nullptr; ++j) {
+      for (Index i = 0; i < count; ++i) y[(first + i) * columns + j] = by_column[j][i];
+    }
+  }
+}
+
 void softmax_rows(const float* x, Index rows, Index columns, float* y, float* log_sums) {
+  if (columns <= most_narrow_columns) return softmax_narrow_rows(x, rows, columns, y, log_sums);
   for (Index row = 0; row < rows; ++row, x += columns) {
     const float peak =
         fold_row(x, columns, -infinity, [](Floats a, Floats b) HWY_ATTR { return maximum(a, b); });

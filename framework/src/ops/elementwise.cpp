@@ -15,6 +15,7 @@ struct ChainSpec {
   std::vector<Formula::Literal> literals{};
   std::vector<Formula::Instruction> instructions{};
   std::vector<std::pair<const OpDef*, Attributes>> ops{};  // What each instruction stands for.
+  std::vector<Formula::Sweep> sweeps{};
   int buffers = 0;
   DType dtype = float32;
 
@@ -29,21 +30,6 @@ bool suits_formula(Math math, const auto& input_dtypes, DType output) {
   // A cast to bool is no copy.
   return math != Math::none && std::ranges::all_of(input_dtypes, is_read) &&
          (output == float32 || (output == boolean && math != Math::copy));
-}
-
-void share_buffers(ChainSpec& spec) {
-  std::array<std::size_t, Formula::most_terms> last_reads{};
-  for (std::size_t i = 0; i < spec.instructions.size(); ++i) {
-    for (const int term : spec.operands(i)) last_reads[term] = i;
-  }
-  std::vector<std::size_t> busy_until;
-  for (std::size_t i = 0; i < spec.instructions.size(); ++i) {
-    auto buffer = std::ranges::find_if(busy_until, [&](std::size_t last) { return last <= i; });
-    if (buffer == busy_until.end()) buffer = busy_until.insert(buffer, 0);
-    *buffer = last_reads[spec.first_result() + i];
-    spec.instructions[i].buffer = static_cast<std::uint8_t>(buffer - busy_until.begin());
-  }
-  spec.buffers = static_cast<int>(busy_until.size());
 }
 
 Tensors operands_of(const ChainSpec& spec, std::size_t i, const Tensors& terms) {
@@ -121,13 +107,13 @@ constinit const OpDef chain_op{
         }};
 
 // For each Math, the instruction that applies it to the inputs in their order.
-constexpr auto lone_instructions = [] {
-  std::array<Formula::Instruction, static_cast<int>(Math::where) + 1> table{};
+constexpr auto lone_sweeps = [] {
+  std::array<Formula::Sweep, static_cast<int>(Math::where) + 1> table{};
   for (std::size_t i = 0; i < table.size(); ++i) {
-    table[i].math = static_cast<Math>(i);
-    if (table[i].math >= Math::add) table[i].operands[1] = 1;
+    table[i].instruction.math = static_cast<Math>(i);
+    if (table[i].instruction.math >= Math::add) table[i].instruction.operands[1] = 1;
   }
-  table.back().operands[2] = 2;
+  table.back().instruction.operands[2] = 2;
   return table;
 }();
 
@@ -141,10 +127,12 @@ bool runs_as_formula(const Node& node) {
 }
 
 Formula formula_of(const OpDef& op, const Attributes& attributes) {
-  if (&op != &chain_op)
-    return {op.min_inputs, {}, {&lone_instructions[static_cast<int>(op.math)], 1}};
+  if (&op != &chain_op) {
+    const Formula::Sweep& sweep = lone_sweeps[static_cast<int>(op.math)];
+    return {op.min_inputs, {}, {&sweep.instruction, 1}, {&sweep, 1}};
+  }
   const auto& spec = attributes.as<ChainSpec>();
-  return {spec.inputs, spec.literals, spec.instructions, spec.buffers};
+  return {spec.inputs, spec.literals, spec.instructions, spec.sweeps, spec.buffers};
 }
 
 bool run_as_formula(Kernel& k) {
@@ -192,7 +180,8 @@ Tensor Chain::applied_to(Tensors inputs) const {
     spec.instructions.push_back(instruction);
     spec.ops.emplace_back(link.op, link.attributes);
   }
-  share_buffers(spec);
+  std::tie(spec.sweeps, spec.buffers) =
+      Formula{inputs_, spec.literals, spec.instructions}.planned_sweeps();
   return apply(chain_op, std::move(inputs), std::move(spec));
 }
 
