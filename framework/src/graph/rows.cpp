@@ -1,6 +1,5 @@
 #include "graph/rows.hpp"
 
-#include "graph/bodies.hpp"
 #include "graph/function.hpp"
 #include "graph/leaves.hpp"
 
@@ -93,11 +92,10 @@ bool runs_on_some_rows(const Node& node, Index rows) {
   }
   // Sizes are all that an op can tell of some rows without giving rows back.
   const Rows wanted = takes_rows && op.first_shape_only > 0 ? Rows::first : Rows::none;
-  // A loop's counter comes from ops that were asked above, and so from no row.
-  const bool repeats = op.bodies != nullptr && op.bodies->repeats;
+  // What a body gives without rows, such as a counter, comes from no row: its ops were asked above.
   const auto fits = [&](const Type& type) {
     const Rows place = rows_in(type, rows);
-    return type.is_left_out() || place == wanted || (repeats && place == Rows::none);
+    return type.is_left_out() || place == wanted || (op.bodies != nullptr && place == Rows::none);
   };
   if (!std::ranges::all_of(node.types, fits)) return false;
   if (!takes_rows) return true;
