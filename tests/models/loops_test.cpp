@@ -226,6 +226,30 @@ TEST(Loops, AnErrorInATurnNamesTheCallersRowAndTheNextRunWorks) {
   EXPECT_TRUE(near(model.predict({ints({5, 1, 2}), ints({1, 2, 0})})[0], ints({6, 12, 2})));
 }
 
+TEST(Loops, ThreadsThatShareTheRowsGiveWhatOneDoes) {
+  const Tensor x = Input({None, 64});
+  const auto step = [](Tensor h, Tensor slice) {
+    const Tensor next = Dense(64, "tanh")(h + slice);
+    return Tensors{next, next};
+  };
+  const Tensor first = ops::zeros({ops::shape(x)[0], 64});
+  const Model model(x, ops::scan(step, {first}, {x}, {.axis = 1}).stacked[0]);
+  model.compile({.loss = "mse"});
+  const Array data = noise({33, 9, 64});
+  const int usual = num_threads();
+  std::vector<Array> gradients;
+  for (const int threads : {3, 1}) {
+    set_num_threads(threads);
+    const Profile profile;
+    gradients.push_back(model.gradients(data, data).at(model.weights()[0]));
+    EXPECT_EQ(std::ranges::count(profile.entries(), "row_groups", &Profile::Entry::op),
+              threads / 3);
+    EXPECT_EQ(model.predict(data.rows(0, 0))[0].shape(), (Shape{0, 9, 64}));
+  }
+  set_num_threads(usual);
+  EXPECT_TRUE(near_gradient(gradients[0], gradients[1]));
+}
+
 TEST(Loops, AScanOfNoStepsGivesItsStart) {
   const Tensor x = Input({None, 2});
   const auto step = [](Tensor sum, Tensor slice) { return Tensors{sum + slice, sum}; };

@@ -58,6 +58,8 @@ struct Contents {
 void lower(Graph& graph, const Contents& has, const Compilation& options) {
   if (has.bodies && has.sizes) graph.become(detach_sizes(graph.function()));
   if (has.loops) graph.become(hoist_from_loops(graph.function(), !options.gradients.empty()));
+  if (has.loops && options.engine.optimizes && options.threads > 1)
+    graph.become(split_loops(graph.function(), options.threads));
   if (has.bodies) graph.become(close_branches(graph.function(), options.sinking));
   if (has.gradients) graph.become(expand_gradients(graph.function()));
   // A Predictor's caller reads the results in place, after the states have moved on.

@@ -25,6 +25,7 @@ struct Compilation {
   Sinking sinking = Sinking::all;
   // Of the first result, together with the losses that were added behind any.
   std::vector<GradientRequest> gradients{};
+  int threads = 1;  // The most that will run the plan to advantage.
   EngineOptions engine = engine_options();
 };
 

@@ -28,6 +28,8 @@ Tensors enclose_gradient(const Tensors& inputs, const Enclosure& enclosure);
 Function detach_sizes(const Function& function);
 // Takes what does not depend on a loop's variables out of it, behind a choice that it has a turn.
 Function hoist_from_loops(const Function& function, bool keeps_tape);
+// Gives each thread some of a loop's rows. It changes only rounding, but needs open bodies.
+Function split_loops(const Function& function, int threads);
 // Closes every body, and every branch with the work that only it uses inside it: see
 // passes/homes.hpp.
 Function close_branches(const Function& function, Sinking sinking);

@@ -123,7 +123,9 @@ class RoutinePlanner {
     nest.may_use_lanes =
         node.op->bodies->splits_rows(node) && nest.bodies.size() > 1 && !is_ordered;
     routine_.is_ordered |= is_ordered;
-    routine_.work_per_row += nest.bodies[0].work_per_row;
+    constexpr Index usual_turns = 16;
+    const Index work = nest.bodies[0].work_per_row * (node.op->bodies->repeats ? usual_turns : 1);
+    routine_.work_per_row += std::min<Index>(work, Index{1} << 30);
     plan_.nests.push_back(std::move(nest));
     return static_cast<int>(plan_.nests.size()) - 1;
   }

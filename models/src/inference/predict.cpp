@@ -47,7 +47,8 @@ class Lease {
       const std::scoped_lock lock(plans_->mutex);
       if (!program_.plan) {
         program_.plan =
-            compile(graph.without_masks(), {.training = training, .keeps_added_losses = false});
+            compile(graph.without_masks(),
+                    {.training = training, .keeps_added_losses = false, .threads = num_threads()});
         program_.is_stateful = !state_variables(program_.plan->graph).empty();
       }
       if (!program_.idle.empty()) {

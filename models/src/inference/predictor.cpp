@@ -114,12 +114,13 @@ Predictor Model::predictor(const PredictorOptions& options) const {
   const ModelGraph& graph = model.graph();
 
   auto snapshot = std::make_shared<Snapshot>();
-  snapshot->plan = detail::compile(graph.without_masks(),
-                                   {.freezes_variables = true, .keeps_added_losses = false});
+  snapshot->threads = options.threads > 0 ? options.threads : num_threads();
+  snapshot->plan = detail::compile(
+      graph.without_masks(),
+      {.freezes_variables = true, .keeps_added_losses = false, .threads = snapshot->threads});
   snapshot->state_variables = state_variables(snapshot->plan->graph);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;
-  snapshot->threads = options.threads > 0 ? options.threads : num_threads();
 
   std::vector<Predictor::Impl::Input> inputs;
   for (const Tensor& parameter : graph.function.parameters) {

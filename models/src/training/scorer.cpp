@@ -31,7 +31,7 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   const std::vector<Variable> weights = model.trainable_weights();
   const bool allows_factors =
       !gradients_go_to_user && cluster == nullptr && !optimizer.settings.needs_whole_gradients();
-  Compilation compilation{.training = training, .is_inlined = true};
+  Compilation compilation{.training = training, .is_inlined = true, .threads = signature_.threads};
   if (impl_of(model).training.draws.began_in_format_1)
     compilation.sinking = Sinking::keeping_every_draw;
   for (const Variable& weight : weights) {

@@ -40,6 +40,7 @@ class Router {
       if (branch < 0) refuse(keys[row], row, frame, host);
       if (counts_[branch]++ == 0) taken.push_back(branch);
     }
+    if (index.size == 0 && spec_.runs_without_rows) taken.push_back(0);
     std::ranges::sort(taken);
 
     // A counting sort, which keeps the caller's order within each branch.

@@ -20,6 +20,7 @@ struct SwitchSpec {
   bool per_row = false;
   Style style = Style::keyed;
   std::string name{};
+  bool runs_without_rows = false;  // An empty batch takes the first branch. Only passes set this.
 
   void fields(AttributeFields& f);
   std::size_t branch_count() const { return keys.size() + (has_default ? 1 : 0); }
