@@ -74,12 +74,13 @@ class Kernel {
   void offer_finish(const Finish& finish) { finish_ = finish; }
   Finish take_finish() { return std::exchange(finish_, {}); }
 
-  // For ops with the flag manages_outputs. An output that gets neither call is absent.
+  // For ops with the flag manages_outputs. An output that is given no value is absent.
   void allocate(int output, const Dims& shape) {
     outputs_[output].set_shape(shape);
     allocate_value(outputs_[output], *context_.arena);
   }
   void alias(int output, int input) { alias_value(outputs_[output], in(input)); }
+  Value& managed(int output) { return outputs_[output]; }
 
  private:
   const OpDef& op_;

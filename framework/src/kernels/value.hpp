@@ -11,6 +11,7 @@ namespace switchyard::detail {
 enum class Form : std::uint8_t {
   dense,
   factors,   // A weight's gradient; see kernels/factored.hpp.
+  rows,      // A table's gradient; see kernels/row_list.hpp.
   tape,      // What one op with bodies keeps for another; see graph/bodies.hpp.
   left_out,  // Nothing: an optional input that was not given, or an output that nobody wants.
 };

@@ -1,37 +1,15 @@
 #include "ops/presence.hpp"
 
-#include "kernels/accumulate.hpp"
+#include "kernels/gradient_sum.hpp"
 #include "kernels/kernel.hpp"
 #include "ops/registry.hpp"
 
 namespace switchyard::detail {
 namespace {
 
-void add_on_threads(const Value& a, const Value& b, const Value& sum, Threads& threads) {
-  const auto add = [&](Index begin, Index end) {
-    const Index offset = begin * bytes_of(sum.dtype);
-    add_arrays(sum.dtype, as_bytes(a.data) + offset, as_bytes(b.data) + offset,
-               as_bytes(sum.data) + offset, end - begin);
-  };
-  threads.for_ranges(sum.size, 24, add, cache_line);
-}
-
 void add_present_kernel(Kernel& k) {
-  int first = -1;
-  bool allocated = false;
-  for (int i = 0; i < k.count(); ++i) {
-    if (!k.in(i).present) continue;
-    if (first < 0) {
-      first = i;
-      continue;
-    }
-    require(k.in(i).shape == k.in(first).shape, "gradients of shapes {} and {} meet",
-            k.in(first).shape, k.in(i).shape);
-    if (!allocated) k.allocate(0, k.in(first).shape);
-    add_on_threads(allocated ? k.out(0) : k.in(first), k.in(i), k.out(0), k.threads());
-    allocated = true;
-  }
-  if (first >= 0 && !allocated) k.alias(0, first);
+  for (const Value* term : k.inputs())
+    add_gradient(k.managed(0), *term, *k.context().arena, k.threads());
 }
 
 void or_zeros_kernel(Kernel& k) {
@@ -84,6 +62,10 @@ constinit const OpDef or_zeros_op{
     .row_wise = row_wise_if_broadcast};
 
 }  // namespace
+
+Tensors terms_of(const Tensor& sum) {
+  return node_of(sum).is(add_present_op) ? node_of(sum).inputs : Tensors{sum};
+}
 
 Tensor add_present(Tensors gradients) {
   return gradients.size() == 1 ? gradients[0] : apply(add_present_op, std::move(gradients));

@@ -8,6 +8,8 @@ namespace switchyard::detail {
 
 // The sum of those that are present; absent if none is.
 Tensor add_present(Tensors gradients);
+// What add_present was given, or else `sum` itself.
+Tensors terms_of(const Tensor& sum);
 // `gradient`, or zeros shaped as `like` if it is absent. With `siblings`, it stays absent unless
 // one of them is present.
 Tensor or_zeros(const Tensor& gradient, const Tensor& like, const Tensors& siblings = {});

@@ -2,7 +2,7 @@
 // taken, never the branches that exist.
 #include <limits>
 
-#include "kernels/accumulate.hpp"
+#include "kernels/gradient_sum.hpp"
 #include "ops/switch/rules.hpp"
 #include "ops/switch/tape.hpp"
 
@@ -41,14 +41,6 @@ void take_entry(std::span<const Value> entries, int entry, Value& parameter) {
   parameter.data = entries[entry].data;
   parameter.block = entries[entry].block;
   parameter.present = true;
-}
-
-void add_to(Value& sum, const Value& part, Arena& arena) {
-  if (!sum.present) return alias_value(sum, part);
-  Value earlier = sum;
-  allocate_value(sum, arena);
-  add_arrays(sum.dtype, earlier.data, part.data, sum.data, sum.size);
-  release_value(earlier);
 }
 
 // Turns an index into routes.
@@ -275,7 +267,7 @@ class SwitchRunner : public BodyRunner {
       } else if (link.by_rows) {
         give_rows(part, routes, route, output, arena);
       } else {
-        add_to(output, part, arena);
+        add_gradient(output, part, arena);
       }
     }
   }
