@@ -161,6 +161,11 @@ void write_all(const fs::path& out, const fs::path& cases) {
                  .use_ema = true,
                  .ema_momentum = 0.5,
                  .ema_overwrite_frequency = 3}));
+  // Each step looks the same rows up, so Keras's dense table learns alike.
+  write_own(out / "own_sparse",
+            Sequential({Input({.shape = {3}, .dtype = int32}), Embedding(9, 4, {.sparse = true}),
+                        Flatten(), Dense(2)}),
+            Adam({.learning_rate = 0.05, .epsilon = 1e-3, .gradient_accumulation_steps = 3}));
   const Tensor wide = Input({100});
   const Tensor rescaled = Rescaling(noise({100}))(wide) + ops::constant(noise({100}, 2));
   write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");

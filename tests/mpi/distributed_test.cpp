@@ -2,6 +2,7 @@
 
 #include <locale>
 #include <switchyard/callbacks.hpp>
+#include <switchyard/layers/embedding.hpp>
 #include <switchyard/mpi.hpp>
 #include <switchyard/saving.hpp>
 #include <thread>
@@ -199,6 +200,64 @@ TEST_F(Distributed, SendsOnlyTheBranchesThatWereUsed) {
   });
   const auto needed =
       static_cast<double>((trunk.count_params() + branches[0].count_params()) * 4 * 4);
+  EXPECT_NEAR(static_cast<double>(detail::Cluster::current.load()->bytes_summed - before) / needed,
+              1.05, 0.05);
+}
+
+// Route 1 looks up a second table, and route 2 reads the first one whole.
+Model with_tables(int seed) {
+  set_random_seed(seed);
+  const Tensor id = row_index("id");
+  const Tensor route = row_index();
+  const Embedding first(9, 3, {.embeddings_regularizer = "l2", .sparse = true});
+  const Embedding second(9, 3, {.sparse = true});
+  const Tensor row = first(id);
+  const Model model(
+      {id, route},
+      ops::switch_case(route, {[&] { return row; }, [&] { return row + second(id); },
+                               [&] { return row + ops::sum(first.weights()[0], 0); }}));
+  model.compile(
+      {.optimizer = optimizers::AdamW(
+           {.learning_rate = 0.01, .global_clipnorm = 1, .gradient_accumulation_steps = 2}),
+       .loss = "mse"});
+  return model;
+}
+
+TEST_F(Distributed, SparseTablesMatchOneProcess) {
+  const Feed x{ints({1, 2, 2, 7, 1, 0, 3, 3, 4, 0, 5, 6, 2, 2, 1, 4}),
+               ints({1, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 1, 0, 2, 0})};
+  const Array y = noise({16, 3});
+  const auto fit = [&](const Model& model, int rows, int epochs) {
+    History history;
+    const Feed part{x.entries()[0].values.rows(0, rows), x.entries()[1].values.rows(0, rows)};
+    logged([&] {
+      history = model.fit(part, y.rows(0, rows),
+                          {.batch_size = 5,
+                           .epochs = epochs,
+                           .verbose = 0,
+                           .validation_data = {x, y},
+                           .shuffle = false});
+    });
+    return history;
+  };
+  const Model single = with_tables(1);
+  const Model shared = with_tables(1 + session->rank());
+  // Rank 0 then has step counts and pending sums that the others must take over.
+  alone([&] { return fit(single, 15, 1); });
+  if (session->rank() == 0) alone([&] { return fit(shared, 15, 1); });
+  const History want = alone([&] { return fit(single, 16, 2); });
+  const History got = fit(shared, 16, 2);
+  EXPECT_TRUE(close(snapshot(shared), snapshot(single)));
+  for (const auto& [name, values] : want) EXPECT_TRUE(close(got.at(name), values)) << name;
+}
+
+TEST_F(Distributed, SendsOnlyTheRowsThatWereLookedUp) {
+  constexpr int width = 64;
+  const Sequential model({row_index(), Embedding(10'000, width, {.sparse = true})});
+  model.compile({.loss = "mse"});
+  const std::int64_t before = detail::Cluster::current.load()->bytes_summed;
+  model.fit(labels({240}, 10'000), noise({240, width}), {.batch_size = 60, .verbose = 0});
+  const double needed = 240.0 / session->size() * width * 4;
   EXPECT_NEAR(static_cast<double>(detail::Cluster::current.load()->bytes_summed - before) / needed,
               1.05, 0.05);
 }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <switchyard/layers/embedding.hpp>
 
 #include "support/support.hpp"
 
@@ -143,6 +144,25 @@ TEST(Scale, FitNeitherCopiesItsDataNorAllocatesForEachStep) {
   model.fit(x, y, options);
   EXPECT_LT(allocations - count, 100);           // For 2,500 steps.
   EXPECT_LT(allocated_bytes - bytes, rows * 9);  // The shuffled order takes 8 for each row.
+}
+
+TEST(Scale, StepsOnASparseTableTakeNoMemoryOfItsSizeAndNoneOnceWarm) {
+  constexpr int ids = 1'000'000;
+  constexpr int rows = 40'000;
+  const Embedding table(ids, 4, {.embeddings_regularizer = "l2", .sparse = true});
+  const Tensor id = row_index();
+  const Model model(id, Dense(1)(table(id) * table(id / 2)));
+  model.compile({.optimizer = optimizers::AdamW(
+                     {.global_clipnorm = 1, .use_ema = true, .gradient_accumulation_steps = 2}),
+                 .loss = "mse"});
+  const Array x = labels({rows}, ids), y = noise({rows, 1});
+  const FitOptions options{.batch_size = most_rows, .verbose = 0, .shuffle = false};
+  const std::int64_t bytes = allocated_bytes;
+  model.fit(x, y, options);
+  EXPECT_LT(allocated_bytes - bytes, ids * 4);  // A quarter of the table. Slots are mapped.
+  const std::int64_t count = allocations;
+  model.fit(x, y, options);
+  EXPECT_LT(allocations - count, 100);  // For 2,500 steps.
 }
 
 }  // namespace

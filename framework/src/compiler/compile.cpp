@@ -72,6 +72,12 @@ std::vector<PlannedGradient> add_gradients(Graph& graph, const Compilation& opti
   for (const GradientRequest& request : options.gradients) weights.push_back(request.weight);
   auto [function, places] = differentiate(graph.ordering(), weights);
   graph.become(std::move(function));
+  Tensors listed;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (places[i] && options.gradients[i].lists_rows)
+      listed.push_back(graph.function().results[*places[i]]);
+  }
+  if (!listed.empty()) graph.become(list_gradient_rows(graph.function(), listed));
 
   std::vector<bool> factored(graph.function().results.size());
   if (options.engine.optimizes) {
@@ -84,8 +90,11 @@ std::vector<PlannedGradient> add_gradients(Graph& graph, const Compilation& opti
     graph.become(factor_gradients(graph.function(), factored));
   }
   std::vector<PlannedGradient> gradients;
-  for (const std::optional<std::size_t>& place : places)
-    gradients.push_back({place, place && factored[*place] ? Form::factors : Form::dense});
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const Form unfactored = options.gradients[i].lists_rows ? Form::rows : Form::dense;
+    gradients.push_back(
+        {places[i], places[i] && factored[*places[i]] ? Form::factors : unfactored});
+  }
   return gradients;
 }
 

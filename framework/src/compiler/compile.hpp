@@ -11,6 +11,7 @@ namespace switchyard::detail {
 struct GradientRequest {
   Tensor weight;
   bool may_be_factors = false;  // Whether its reader takes Form::factors.
+  bool lists_rows = false;      // Whether it must be Form::rows in a run that only looks rows up.
 };
 
 struct Compilation {

@@ -23,6 +23,8 @@ struct Weight : Payload {
   double l2 = 0;
   // Applied to the values after each update.
   std::function<void(Array&)> constraint;
+  // A matrix whose rows learn only in the steps that look them up. Its constraint takes any rows.
+  bool is_sparse = false;
 };
 
 Tensor make_placeholder(const Type& type, std::string name = {});

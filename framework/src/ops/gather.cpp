@@ -1,8 +1,11 @@
 // Ops that read entries by position.
+#include "ops/gather.hpp"
+
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
 #include "kernels/accumulate.hpp"
+#include "kernels/row_list.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/registry.hpp"
@@ -127,6 +130,27 @@ constinit const OpDef Take<along_axis>::backward{
     .row_wise =
         [](const Node& node) { return has_rows(node.inputs[0]) && treats_rows_apart<2>(node); }};
 
+void list_rows_kernel(Kernel& k) {
+  const Value& ids = k.in(1);
+  if (!k.in(0).present || !ids.present) return;
+  const Dims& table = k.in(2).shape;
+  require(k.in(0).size == ids.size * table.product(1, table.rank()),
+          "shape {} is not that of the entries", k.in(0).shape);
+  k.managed(0).set_shape(table);
+  RowList::make(k.managed(0), ids.size, *k.context().arena)
+      .append(positions(k, table[0]), k.in(0).data, ids.size);
+}
+
+// Take<false>::backward along the first axis, in Form::rows. It is made after autodiff.
+constinit const OpDef list_rows_op{
+    .name = "take_gradient_rows",
+    .min_inputs = 3,
+    .flags = manages_outputs | is_unfoldable | is_internal,
+    .first_shape_only = 2,
+    .infer = [](Inference& in) { in.outputs[0].shape = in.shape(2); },
+    .kernel = list_rows_kernel,
+    .row_wise = never_row_wise};
+
 void infer_reverse_sequence(Inference& in) {
   need_integers(in, 1);
   const Dims& shape = in.outputs[0].shape = in.shape_of_rank_at_least(0, 2);
@@ -162,6 +186,15 @@ constinit const OpDef reverse_sequence_op{
 
 Tensor look_up(const Tensor& table, const Tensor& ids) {
   return apply(Take<false>::forward, {table, ids}, TakeSpec{0, false});
+}
+
+bool is_gradient_of_rows(const Node& node) {
+  return node.is(Take<false>::backward) && node_of(node.inputs[2]).is(variable_op) &&
+         dims_of(node.inputs[2]).axis(node.attributes.as<TakeSpec>().axis) == 0;
+}
+
+Tensor as_row_list(const Node& node, Tensors inputs) {
+  return apply(list_rows_op, std::move(inputs), node.attributes);
 }
 
 OpList gather_ops() {

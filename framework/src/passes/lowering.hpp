@@ -28,4 +28,8 @@ Function close_branches(const Function& function, Sinking sinking);
 // updates and, if asked, the results of a graph with states.
 Function copy_updated_values(const Function& function, bool results_too);
 
+// After autodiff: gives these results, which are gradients of tables, Form::rows in each run that
+// only looks rows up. That decides which rows learn, so it is no mere optimisation.
+Function list_gradient_rows(const Function& function, const Tensors& gradients);
+
 }  // namespace switchyard::detail

@@ -41,6 +41,7 @@ class Executor::Host final : public BodyHost {
     return nest_.bodies[body].parameters.of(executor_.values_);
   }
   void run(int body, const Frame& frame) override {
+    executor_.body_log_.note(nest_.bodies[body].index);
     executor_.run_steps(nest_.bodies[body].steps, frame);
   }
   const Value& result(int body, std::size_t i) override {
@@ -146,6 +147,7 @@ void Executor::clear_route_counts() {
 Frame Executor::begin_run(const RunOptions& options) {
   for (Arena& arena : arenas_) arena.reset();
   options_ = options;
+  body_log_.clear();
   return {{.arena = &arenas_.front(),
            .threads = &threads_,
            .tuned = plan_->options.tuned,

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/body_log.hpp"
 #include "runtime/usage.hpp"
 
 namespace switchyard::detail {
@@ -44,6 +45,8 @@ class Executor {
   void run(const RunOptions& options);
   // Valid until the next run.
   const Value& result(std::size_t i) const { return values_[plan_->main.results[i]]; }
+  // The bodies that the last run entered, but for those in stretches; see BodyLog.
+  std::span<const int> bodies_entered() const { return body_log_.bodies(); }
 
   // As `run`, and works out which values the forward results used. That is known before the other
   // steps run, so gradients can depend on it.
@@ -85,6 +88,7 @@ class Executor {
   std::vector<std::unique_ptr<Executor>> group_executors_;  // For each lane, once a batch is cut.
   UsageSearch usage_;
   RunOptions options_;
+  BodyLog body_log_{plan_->body_count};
 };
 
 }  // namespace switchyard::detail

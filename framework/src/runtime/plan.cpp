@@ -36,6 +36,7 @@ class RoutinePlanner {
   }
 
   Routine as_body(const Body& body) {
+    routine_.index = plan_.body_count++;
     for (std::size_t i = 0; i < body.results.size(); ++i) {
       if (!body.targets[i].shape_only) note_use(ordering_.results()[i], at_end);
     }

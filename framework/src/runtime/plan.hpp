@@ -38,6 +38,7 @@ struct Step {
 
 // The whole graph, or one body.
 struct Routine {
+  int index = -1;    // Among all bodies of the plan.
   Range parameters;  // Slots.
   std::vector<Step> steps;
   std::vector<int> results;
@@ -55,7 +56,7 @@ struct Nest {
 
 struct PlannedGradient {
   std::optional<std::size_t> result;  // None if no route leads to the weight.
-  // With Form::factors, a run that has many rows still gives a dense value.
+  // A run still gives a dense value if it has too many rows for factors, or reads a table whole.
   Form form = Form::dense;
 };
 
@@ -84,6 +85,7 @@ struct Plan {
   TensorNumbers global_slots;
   std::vector<std::shared_ptr<const void>> prepared;
   std::unordered_set<const OpDef*> ops;
+  int body_count = 0;
   int step_count = 0;
   int added_loss_count = 0;
 };

@@ -2,6 +2,7 @@
 
 #include "base/families.hpp"
 #include "ops/internal.hpp"
+#include "weights/sparse_table.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -40,6 +41,8 @@ class EmbeddingImpl : public BuiltinLayer {
                          .regularizer = options_.embeddings_regularizer,
                          .constraint = options_.embeddings_constraint,
                          .name = "embeddings"});
+    // Keras has no such setting, so a file keeps it with the weight and not among the fields.
+    if (options_.sparse) make_sparse(table_);
   }
 
   Tensor forward(const Tensor& ids) override {

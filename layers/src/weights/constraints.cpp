@@ -51,6 +51,12 @@ Constraint make(const char* name, const Bounds& bounds) {
   return Codec<Constraint>::read(keras_object("keras.constraints", name, config));
 }
 
+bool spans_rows(const Bounds& bounds, const Dims& shape) {
+  return bounds.axis.empty() ||
+         std::ranges::any_of(bounds.axis, [&](int axis) { return shape.axis(axis) == 0; });
+}
+
+// Projects each block of the given shape by itself.
 class NormProjection {
  public:
   NormProjection(Bounds bounds, const Dims& shape)
@@ -69,20 +75,26 @@ class NormProjection {
   void operator()(Array& weight) {
     visit_real(weight.dtype(), [&]<class T>(T) {
       const std::span<T> values = weight.mutable_values<T>();
-      std::ranges::fill(factors_, 0);
-      for (std::size_t i = 0; i < values.size(); ++i)
-        factors_[group_of_[i]] += static_cast<double>(values[i]) * values[i];
-      for (double& factor : factors_) {
-        const double norm = std::sqrt(factor);
-        const double clipped = std::clamp(norm, bounds_.min_value, bounds_.max_value);
-        factor = (bounds_.rate * clipped + (1 - bounds_.rate) * norm) / (norm + 1e-7);
-      }
-      for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = static_cast<T>(values[i] * factors_[group_of_[i]]);
+      for (std::size_t first = 0; first < values.size(); first += group_of_.size())
+        project(values.subspan(first, group_of_.size()));
     });
   }
 
  private:
+  template <class T>
+  void project(std::span<T> values) {
+    std::ranges::fill(factors_, 0);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      factors_[group_of_[i]] += static_cast<double>(values[i]) * values[i];
+    for (double& factor : factors_) {
+      const double norm = std::sqrt(factor);
+      const double clipped = std::clamp(norm, bounds_.min_value, bounds_.max_value);
+      factor = (bounds_.rate * clipped + (1 - bounds_.rate) * norm) / (norm + 1e-7);
+    }
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = static_cast<T>(values[i] * factors_[group_of_[i]]);
+  }
+
   Bounds bounds_;
   std::vector<Index> group_of_;
   std::vector<double> factors_;
@@ -97,6 +109,7 @@ void zero_negatives(Array& weight) {
 struct Projection {
   Constraint constraint;
   std::function<void(Array&)> project;
+  bool takes_rows_apart;
 
   void operator()(Array& weight) const { project(weight); }
 };
@@ -120,14 +133,22 @@ std::function<void(Array&)> projection_for(const Constraint& constraint, const S
   const Config config = Codec<Constraint>::write(constraint);
   if (config.is_null()) return {};
   const Kind& kind = find_by_name(kinds, "constraint", config.at("class_name").text());
-  if (&kind == &kinds.front()) return Projection{constraint, zero_negatives};
+  if (&kind == &kinds.front()) return Projection{constraint, zero_negatives, true};
   const Bounds bounds = read_fields(config.at("config"), kind.fields, kind.defaults());
-  return Projection{constraint, NormProjection(bounds, Dims(shape))};
+  Dims block(shape);
+  const bool takes_rows_apart = !spans_rows(bounds, block);
+  if (takes_rows_apart) block[0] = 1;
+  return Projection{constraint, NormProjection(bounds, block), takes_rows_apart};
 }
 
 Constraint constraint_of(const std::function<void(Array&)>& projection) {
   const auto* made = projection.target<Projection>();
   return made != nullptr ? made->constraint : Constraint();
+}
+
+bool projects_rows_apart(const std::function<void(Array&)>& projection) {
+  const auto* made = projection.target<Projection>();
+  return made == nullptr || made->takes_rows_apart;
 }
 
 }  // namespace detail

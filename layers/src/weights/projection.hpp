@@ -10,5 +10,7 @@ namespace switchyard::detail {
 std::function<void(Array&)> projection_for(const Constraint& constraint, const Shape& shape);
 // The constraint that such a function came from.
 Constraint constraint_of(const std::function<void(Array&)>& projection);
+// Whether it treats each entry of the first axis apart. It then also takes any number of those.
+bool projects_rows_apart(const std::function<void(Array&)>& projection);
 
 }  // namespace switchyard::detail

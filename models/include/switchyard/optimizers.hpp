@@ -21,8 +21,14 @@ class Gradients {
   bool contains(const Variable& weight) const;
   /// Throws if the weight has no gradient.
   const Array& at(const Variable& weight) const;
-  /// Adds or replaces one. Throws unless it has the weight's shape.
+  /// Adds or replaces one. Throws unless it has the shape of the weight, or of the one it replaces.
   void set(const Variable& weight, const Array& gradient);
+
+  /// The gradient of a sparse table holds only some rows. These are their ids, as ascending int64.
+  /// Nothing for a gradient that has the weight's shape because all of it was read.
+  std::optional<Array> row_ids(const Variable& weight) const;
+  /// Adds or replaces such a gradient: (n,) ids and (n, width) rows. Rows of one id are summed.
+  void set_rows(const Variable& table, const Array& ids, const Array& rows);
 
   std::size_t size() const { return entries_.size(); }
   /// Pairs of a Variable and an Array.
@@ -31,7 +37,8 @@ class Gradients {
 
  private:
   friend class Model;
-  std::vector<std::pair<Variable, Array>> entries_;
+  friend class Optimizer;
+  std::vector<std::pair<Variable, Array>> entries_, row_ids_;
 };
 
 /// A shared handle to an update rule and its state. Weights without a gradient are left alone, with

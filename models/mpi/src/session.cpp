@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <exception>
 #include <iostream>
+#include <limits>
 #include <switchyard/mpi.hpp>
+#include <vector>
 
 #include "distributed/cluster.hpp"
 
@@ -54,6 +56,22 @@ class MpiSession::Transport : public Cluster {
     }
   }
 
+  void gather(const Index* own, std::span<const Index> counts, Index* all) override {
+    bytes_summed += counts[rank_] * bytes_of(int64);
+    counts_.clear();
+    starts_.clear();
+    Index total = 0;
+    for (const Index count : counts) {
+      starts_.push_back(static_cast<int>(total));
+      counts_.push_back(static_cast<int>(count));
+      total += count;
+    }
+    require(total <= std::numeric_limits<int>::max(), "{} bytes are too many for one MPI message",
+            total * bytes_of(int64));
+    MPI_Allgatherv(own, counts_[rank_], MPI_INT64_T, all, counts_.data(), starts_.data(),
+                   MPI_INT64_T, world_);
+  }
+
   [[noreturn]] void abort(const std::string& message) override {
     std::cerr << fmt::format("error on rank {}: {}\n", rank_, message) << std::flush;
     MPI_Abort(world_, 1);
@@ -67,6 +85,7 @@ class MpiSession::Transport : public Cluster {
   int rank_ = 0;
   int size_ = 1;
   bool owns_mpi_ = false;
+  std::vector<int> counts_, starts_;  // Of the last gather.
   int exceptions_ = std::uncaught_exceptions();
 };
 

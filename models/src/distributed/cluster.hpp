@@ -33,6 +33,8 @@ class Cluster {
   // Replaces float32 or float64 values by their sums over the processes.
   virtual void sum(void* values, DType dtype, Index count) = 0;
   virtual void broadcast(void* bytes, Index count, int root) = 0;
+  // Fills `all` with the words of each process in turn, of which `counts` gives the numbers.
+  virtual void gather(const Index* own, std::span<const Index> counts, Index* all) = 0;
   // Prints `message` and ends every process.
   [[noreturn]] virtual void abort(const std::string& message) = 0;
 
@@ -49,7 +51,7 @@ class Cluster {
     return {values[0], values[1], values[2]};
   }
 
-  // All that this process has given to sums: gradients, flags and logs.
+  // All that this process has given to sums and gathers: gradients, flags and logs.
   Index bytes_summed = 0;
 };
 

@@ -5,6 +5,8 @@
 #include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/values.hpp"
+#include "graph/leaves.hpp"
+#include "weights/sparse_table.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -41,6 +43,13 @@ Metadata read_metadata(const Config& entries) {
   return metadata;
 }
 
+std::vector<Variable> variables_in(const std::vector<Place>& places) {
+  std::vector<Variable> variables;
+  for (const Place& place : places)
+    variables.insert(variables.end(), place.variables.begin(), place.variables.end());
+  return variables;
+}
+
 void bookmark_fields(Fields& f, Bookmark& bookmark) {
   f("epoch", bookmark.epoch);
   f("batch", bookmark.batch);
@@ -52,9 +61,10 @@ void bookmark_fields(Fields& f, Bookmark& bookmark) {
 }  // namespace
 
 Config write_extra_state(const ModelImpl& model, const std::vector<Place>& places) {
-  Config::List trainable;
-  for (const Place& place : places) {
-    for (const Variable& variable : place.variables) trainable.emplace_back(variable.trainable());
+  Config::List trainable, sparse;
+  for (const Variable& variable : variables_in(places)) {
+    if (weight_of(variable).is_sparse) sparse.emplace_back(std::ssize(trainable));
+    trainable.emplace_back(variable.trainable());
   }
   Config extra;
   extra["format_version"] = format_version;
@@ -65,6 +75,7 @@ Config write_extra_state(const ModelImpl& model, const std::vector<Place>& place
   extra["bookmark"] = write_fields(model.training.bookmark, bookmark_fields);
   extra["metadata"] = write_metadata(model.metadata);
   extra["trainable"] = std::move(trainable);
+  if (!sparse.empty()) extra["sparse"] = std::move(sparse);
   return extra;
 }
 
@@ -76,12 +87,14 @@ void read_extra_state(ModelImpl& model, const std::vector<Place>& places, const 
       extra.at("format_version") == 1 || read_as(extra.get("began_in_format_1"), false);
   model.training.bookmark = read_fields<Bookmark>(extra.get("bookmark"), bookmark_fields);
   if (!extra.get("metadata").is_null()) model.metadata = read_metadata(extra.at("metadata"));
-  std::size_t position = 0;
-  for (const Place& place : places) {
-    for (const Variable& variable : place.variables) {
-      const bool trainable = extra.at("trainable").at(position++).flag();
-      if (trainable != variable.trainable()) variable.set_trainable(trainable);
-    }
+  const std::vector<Variable> variables = variables_in(places);
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    const bool trainable = extra.at("trainable").at(i).flag();
+    if (trainable != variables[i].trainable()) variables[i].set_trainable(trainable);
+  }
+  for (const std::size_t position : read_as<std::vector<std::size_t>>(extra.get("sparse"))) {
+    require(position < variables.size(), "there is no weight {} to be sparse", position);
+    make_sparse(variables[position]);
   }
 }
 

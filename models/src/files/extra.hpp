@@ -1,6 +1,6 @@
 #pragma once
 // The state of a model that Keras has no place for: its random draws, where `fit` stopped, each
-// weight's flag and the metadata.
+// weight's flags and the metadata.
 
 #include "files/layout.hpp"
 

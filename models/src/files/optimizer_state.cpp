@@ -41,6 +41,29 @@ std::vector<Array*> slot_arrays(const OptimizerSettings& settings,
   return arrays;
 }
 
+// What the entry at `position` keeps for each row of a sparse table, by its path. Keras would not
+// take these among the optimizer's variables.
+std::vector<std::pair<std::string, Array*>> row_arrays(WeightSlots& entry, std::size_t position) {
+  std::vector<std::pair<std::string, Array*>> arrays;
+  const auto add = [&](const char* name, Array& array) {
+    if (array.size() > 0)
+      arrays.emplace_back(fmt::format("switchyard/{}/{}", name, position), &array);
+  };
+  add("row_steps", entry.rows.steps);
+  add("row_accumulated", entry.rows.has_accumulated);
+  return arrays;
+}
+
+Index step_count(Index count) {
+  require(count >= 0 && count < Index{1} << 53, "a step count cannot be {}", count);
+  return count;
+}
+
+void read_rows(WeightSlots& entry, std::size_t position, const Hdf5Reader& file) {
+  for (const auto& [path, array] : row_arrays(entry, position)) file.read(path, *array);
+  if (entry.weight->is_sparse) std::ranges::for_each(entry.rows.steps.values<Index>(), step_count);
+}
+
 void read_variables(const Optimizer& optimizer, const std::vector<Variable>& variables,
                     const OptimizerSource& source) {
   OptimizerState& state = OptimizerState::of(optimizer);
@@ -67,10 +90,6 @@ void read_variables(const Optimizer& optimizer, const std::vector<Variable>& var
     source.file.read(path, number);
     return number;
   };
-  const auto step_count = [](Index count) {
-    require(count >= 0 && count < Index{1} << 53, "a step count cannot be {}", count);
-    return count;
-  };
   state.calls = step_count(number_at(paths[0]).item<Index>());
   // Our own configuration has the rate to more digits.
   if (has_rate && source.extra.is_null())
@@ -86,9 +105,11 @@ void read_variables(const Optimizer& optimizer, const std::vector<Variable>& var
     } else if (exact.at("used").at(i).flag()) {
       entry.steps = step_count(exact.at("steps").at(i).integer());
       entry.has_accumulated = exact.at("accumulated").at(i).flag();
+      read_rows(entry, i, source.file);
     } else {
-      entry = {entry.variable, entry.weight};
+      entry.reset();
     }
+    state.note_restored(entry);
   }
 }
 
@@ -113,6 +134,7 @@ void write_optimizer_state(const Model& model, const std::vector<Place>& places,
     steps.emplace_back(copy.steps);
     used.emplace_back(copy.is_allocated);
     accumulated.emplace_back(copy.has_accumulated);
+    for (const auto& [path, array] : row_arrays(copy, entries.size())) file.write(path, *array);
     state.allocate_slots(copy);
     entries.push_back(&copy);
   }

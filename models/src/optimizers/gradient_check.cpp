@@ -14,15 +14,14 @@ namespace {
 constexpr double ordinary_size = 1e18;
 
 Index values_in(const WeightGradient& gradient) {
-  return gradient.factor_rows > 0 ? gradient.factors().size()
-                                  : gradient.slots->weight->value.size();
+  return gradient.factor_rows > 0 ? gradient.factors().size() : gradient.count();
 }
 
 // No element of the gradient is larger. NaN if one may be NaN.
 double bound_of(const WeightGradient& gradient) {
   if (gradient.factor_rows > 0) return gradient.factors().bound();
-  const Array& weight = gradient.slots->weight->value;
-  return largest_magnitude(gradient.values, weight.dtype(), weight.size());
+  return largest_magnitude(gradient.values, gradient.slots->weight->value.dtype(),
+                           gradient.count());
 }
 
 // Each thread reads what it is likely to have written, which is still in its cache: its rows of a
@@ -73,8 +72,10 @@ double exact_size_of(const WeightGradient& gradient, Threads& lane) {
   visit_real(weight.dtype(), [&]<class T>(T) {
     const auto* values = static_cast<const T*>(gradient.values);
     const auto* sums = static_cast<const T*>(entry.accumulated.data());
-    for (Index i = 0; i < weight.size(); ++i)
-      meet(values[i] + (entry.has_accumulated ? sums[i] : 0));
+    gradient.for_each_run([&](Index in_weight, Index in_values, Index count) {
+      for (Index i = 0; i < count; ++i)
+        meet(values[in_values + i] + (entry.has_accumulated ? sums[in_weight + i] : 0));
+    });
   });
   return largest;
 }

@@ -6,6 +6,7 @@
 #include "core/weight_memory.hpp"
 #include "kernels/accumulate.hpp"
 #include "kernels/denormals.hpp"
+#include "optimizers/table_rows.hpp"
 #include "runtime/engine_options.hpp"
 #include "runtime/profile.hpp"
 
@@ -34,9 +35,20 @@ Index bytes_in(const Array& array) { return array.size() * bytes_of(array.dtype(
 
 WeightSlots& OptimizerState::slots_for(const Variable& variable) {
   Weight& weight = weight_of(variable);
-  const auto [place, is_new] = slots_.try_emplace(&weight, WeightSlots{variable, &weight});
+  const auto [place, is_new] =
+      slots_.try_emplace(&weight, WeightSlots{variable, &weight, entries_.size()});
   if (is_new) entries_.push_back(&place->second);
   return place->second;
+}
+
+void OptimizerState::mark_accumulated(WeightSlots& entry) {
+  entry.has_accumulated = true;
+  accumulated_.push_back(entry.position);
+}
+
+void OptimizerState::note_restored(WeightSlots& entry) {
+  if (entry.has_accumulated) mark_accumulated(entry);
+  list_accumulated_rows(entry.rows);
 }
 
 void OptimizerState::allocate_slots(WeightSlots& entry) const {
@@ -53,14 +65,24 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
   if (settings.use_ema) entry.average = weight_copy(value);
   if (settings.gradient_accumulation_steps)
     entry.accumulated = weight_zeros(value.shape(), value.dtype());
+  if (entry.weight->is_sparse) {
+    entry.rows.steps = weight_zeros({value.shape()[0]}, int64);
+    if (settings.gradient_accumulation_steps)
+      entry.rows.has_accumulated = weight_zeros({value.shape()[0]}, boolean);
+  }
   entry.is_allocated = true;
 }
 
 bool OptimizerState::accumulate(std::span<const WeightGradient> gradients) {
-  for (const auto& [entry, values, factor_rows] : gradients) {
-    Array& sum = entry->accumulated;
-    add_arrays(sum.dtype(), sum.data(), values, sum.mutable_data(), sum.size());
-    entry->has_accumulated = true;
+  for (const WeightGradient& gradient : gradients) {
+    WeightSlots& entry = *gradient.slots;
+    const DType dtype = entry.accumulated.dtype();
+    gradient.for_each_run([&](Index in_weight, Index in_values, Index count) {
+      std::byte* sum = as_bytes(entry.accumulated.mutable_data()) + in_weight * bytes_of(dtype);
+      add_arrays(dtype, sum, as_bytes(gradient.values) + in_values * bytes_of(dtype), sum, count);
+    });
+    if (entry.weight->is_sparse) note_accumulated_rows(gradient);
+    if (!entry.has_accumulated) mark_accumulated(entry);
   }
   return (calls + 1) % *settings.gradient_accumulation_steps == 0;
 }
@@ -100,12 +122,11 @@ std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients,
   for (const WeightGradient& gradient : gradients) allocate_slots(*gradient.slots);
   jobs_.clear();
   jobs_.reserve(entries_.size());
+  accumulated_.reserve(entries_.size());
   if (!settings.gradient_accumulation_steps) {
     for (const WeightGradient& gradient : gradients) add_job(gradient, rate);
   } else if (accumulate(gradients)) {
-    for (WeightSlots* entry : entries_) {
-      if (entry->has_accumulated) add_job({entry, entry->accumulated.data()}, rate);
-    }
+    add_accumulated_jobs(rate);
   }
   clip_by_norm();
 
@@ -118,9 +139,24 @@ std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients,
   threads.for_each(parts, [&](Index part, int lane) {
     update_range(part * part_size, (part + 1) * part_size, tuned, threads.lane(lane));
   });
-  for (const Job& job : jobs_) finish_update(*job.gradient.slots);
+  for (const Job& job : jobs_) finish_update(job.gradient);
   ++calls;
   return {};
+}
+
+void OptimizerState::add_accumulated_jobs(double rate) {
+  // A global norm must not depend on the order in which they came.
+  std::ranges::sort(accumulated_);
+  accumulated_.erase(std::unique(accumulated_.begin(), accumulated_.end()), accumulated_.end());
+  for (const std::size_t position : accumulated_) {
+    WeightSlots& entry = *entries_[position];
+    if (!entry.has_accumulated) continue;
+    const WeightGradient sum = entry.weight->is_sparse
+                                   ? take_accumulated_rows(entry)
+                                   : WeightGradient{&entry, entry.accumulated.data()};
+    if (sum.values != nullptr) add_job(sum, rate);
+  }
+  accumulated_.clear();
 }
 
 void OptimizerState::add_job(const WeightGradient& gradient, double rate) {
@@ -128,16 +164,18 @@ void OptimizerState::add_job(const WeightGradient& gradient, double rate) {
   Array& value = entry.weight->value;
   ++entry.steps;
   const Job* last = jobs_.empty() ? nullptr : &jobs_.back();
-  const bool has_same_rate = last != nullptr && last->gradient.slots->steps == entry.steps;
+  const bool has_same_rate = last != nullptr && last->gradient.slots->steps == entry.steps &&
+                             !last->gradient.slots->weight->is_sparse;
   Update update{
       .dtype = value.dtype(),
-      .count = value.size(),
+      .count = gradient.count(),
       .weights = value.mutable_data(),
       .gradients = gradient.factor_rows > 0 ? nullptr : gradient.values,
       .rate = has_same_rate ? last->update.rate : settings.rule->rate_at(rate, entry.steps),
       .gradient_scale = 1 / static_cast<double>(settings.gradient_accumulation_steps.value_or(1)),
       .clip_value = settings.clipvalue.value_or(0),
       .decay = rate * settings.weight_decay.value_or(0)};
+  if (entry.weight->is_sparse) update.rate = rate;  // Each row has its own step count.
   for (int i = 0; i < most_slots; ++i)
     update.slots[i] = entry.slots[i].size() > 0 ? entry.slots[i].mutable_data() : nullptr;
   jobs_.push_back({gradient, update, last != nullptr ? last->end() : 0});
@@ -150,14 +188,18 @@ void OptimizerState::update_range(Index begin, Index end, bool tuned, Threads& l
     const Index from = std::max<Index>(begin - job.first, 0);
     const Index to = std::min(end - job.first, job.update.count);
     if (from >= to) continue;
-    if (job.gradient.factor_rows > 0) {
+    const bool in_vectors = tuned && job.update.dtype == float32;
+    if (const WeightSlots& entry = *job.gradient.slots; entry.weight->is_sparse) {
+      update_rows(job.gradient, job.update, ceil_div(from, entry.width()),
+                  ceil_div(to, entry.width()), rule, in_vectors);
+    } else if (job.gradient.factor_rows > 0) {
       for_gradient_tiles(job.gradient.factors(), from, to, lane,
                          [&](const float* tile, Index tile_begin, Index tile_end) {
                            Update part = job.update.part(tile_begin, tile_end);
                            part.gradients = tile;
                            rule.update_vectors(part);
                          });
-    } else if (tuned && job.update.dtype == float32) {
+    } else if (in_vectors) {
       rule.update_vectors(job.update.part(from, to));
     } else {
       rule.update_scalars(job.update.part(from, to));
@@ -165,28 +207,46 @@ void OptimizerState::update_range(Index begin, Index end, bool tuned, Threads& l
   }
 }
 
-void OptimizerState::finish_update(WeightSlots& entry) const {
-  Array& value = entry.weight->value;
+void OptimizerState::finish_update(const WeightGradient& gradient) const {
+  WeightSlots& entry = *gradient.slots;
+  Weight& weight = *entry.weight;
   if (std::exchange(entry.has_accumulated, false))
-    zero_bytes(entry.accumulated.mutable_data(), bytes_in(value));
+    zero_bytes(entry.accumulated.mutable_data(), bytes_in(weight.value));
+  if (!settings.use_ema && !weight.constraint) return;
+  if (!weight.is_sparse)
+    return average_and_constrain(weight, weight.value, entry.average, entry.steps);
+  for (Index i = 0, count = gradient.row_count(); i < count; ++i) {
+    const Index id = gradient.id_of(i);
+    Array row = weight.value.rows(id, id + 1);
+    Array average = settings.use_ema ? entry.average.rows(id, id + 1) : Array();
+    average_and_constrain(weight, row, average, entry.rows.steps.values<Index>()[id]);
+  }
+}
+
+void OptimizerState::average_and_constrain(const Weight& weight, Array& value, Array& average,
+                                           Index steps) const {
   if (settings.use_ema) {
     visit_real(value.dtype(), [&]<class T>(T) {
-      const auto kept = static_cast<T>(entry.steps > 1 ? settings.ema_momentum : 0);
+      const auto kept = static_cast<T>(steps > 1 ? settings.ema_momentum : 0);
       const T* now = value.values<T>().data();
-      for (T& average : entry.average.mutable_values<T>())
-        average = kept * average + (1 - kept) * *now++;
+      for (T& mean : average.mutable_values<T>()) mean = kept * mean + (1 - kept) * *now++;
     });
     const Index period = settings.ema_overwrite_frequency.value_or(0);
     if (period > 0 && (iterations() + 1) % period == 0)
-      copy_bytes(value.mutable_data(), entry.average.data(), bytes_in(value));
+      copy_bytes(value.mutable_data(), average.data(), bytes_in(value));
   }
-  if (entry.weight->constraint) entry.weight->constraint(value);
+  if (weight.constraint) weight.constraint(value);
 }
 
 void OptimizerState::adopt_averages() {
   if (!settings.use_ema) return;
   for (WeightSlots* entry : entries_) {
-    if (entry->steps > 0 && entry->weight->trainable) entry->variable.assign(entry->average);
+    if (entry->steps == 0 || !entry->weight->trainable) continue;
+    if (entry->weight->is_sparse) {
+      adopt_row_averages(*entry);
+    } else {
+      entry->variable.assign(entry->average);
+    }
   }
 }
 
@@ -196,8 +256,16 @@ using namespace detail;
 
 void Optimizer::apply(const Gradients& gradients) const {
   std::vector<WeightGradient> list;
-  for (const auto& [weight, values] : gradients)
-    list.push_back({&state_->slots_for(weight), values.data()});
+  for (const auto& [weight, values] : gradients) {
+    WeightGradient gradient{&state_->slots_for(weight), values.data()};
+    if (weight_of(weight).is_sparse) {
+      if (values.size() == 0) continue;
+      for (const auto& [table, ids] : gradients.row_ids_) {
+        if (table.is(weight)) gradient.ids = ids.values<Index>();
+      }
+    }
+    list.push_back(gradient);
+  }
   const std::string fault = state_->try_apply(list, Threads::serial());
   require(fault.empty(), "{}, so the step was not applied", fault);
 }

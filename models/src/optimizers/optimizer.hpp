@@ -20,6 +20,8 @@ class OptimizerState {
   // The entry stays where it is. Its arrays are made by allocate_slots, or by the first update.
   WeightSlots& slots_for(const Variable& variable);
   void allocate_slots(WeightSlots& entry) const;
+  // Once an entry has been filled from a file or another process.
+  void note_restored(WeightSlots& entry);
 
   // Updates every weight, or changes nothing and returns which gradient it cannot apply.
   [[nodiscard]] std::string try_apply(std::span<const WeightGradient> gradients, Threads& threads);
@@ -41,13 +43,18 @@ class OptimizerState {
 
   GradientLimit limit_at(double rate) const;
   bool accumulate(std::span<const WeightGradient> gradients);
+  void mark_accumulated(WeightSlots& entry);
+  void add_accumulated_jobs(double rate);
   void add_job(const WeightGradient& gradient, double rate);
   void clip_by_norm();
   void update_range(Index begin, Index end, bool tuned, Threads& lane) const;
-  void finish_update(WeightSlots& entry) const;
+  void finish_update(const WeightGradient& gradient) const;
+  // For a whole weight, or one row of a table, that has had `steps` updates.
+  void average_and_constrain(const Weight& weight, Array& value, Array& average, Index steps) const;
 
   std::unordered_map<const Weight*, WeightSlots> slots_;
-  std::vector<WeightSlots*> entries_;  // In the order of first use.
+  std::vector<WeightSlots*> entries_;     // In the order of first use.
+  std::vector<std::size_t> accumulated_;  // The entries that may hold a sum, by position.
   std::vector<Job> jobs_;
 };
 

@@ -3,6 +3,7 @@
 #include "ops/effects.hpp"
 #include "training/exchange.hpp"
 #include "training/loss.hpp"
+#include "training/row_exchange.hpp"
 #include "training/trainer.hpp"
 
 namespace switchyard::detail {
@@ -26,7 +27,8 @@ class ClusterExchange : public Exchange {
  private:
   // For each weight, summed over the processes.
   struct Use {
-    float gradients = 0;
+    float gradients = 0;  // Whole ones.
+    float row_lists = 0;
     float penalties = 0;
     float statistic_rows = 0;
   };
@@ -36,12 +38,15 @@ class ClusterExchange : public Exchange {
     const void* values;
     double factor = 1;
     const void* sum = nullptr;
+    std::span<const Index> ids{};  // Not empty if the values are just these rows.
   };
 
   void share_optimizer(OptimizerState& optimizer);
   void answer_for_no_rows();
   void agree_on_uses(const Outcome& outcome, Index own_rows);
   void agree_on_loss_and_fault(Outcome& outcome);
+  template <class T>
+  void write_part(const Part& part, std::span<T> message) const;
   void sum_parts();
   std::size_t number_of(const Weight& weight) const { return numbers_.at(&weight); }
 
@@ -50,7 +55,9 @@ class ClusterExchange : public Exchange {
   std::vector<Variable> weights_;
   std::unordered_map<const Weight*, std::size_t> numbers_;
   std::vector<Use> own_uses_, uses_;
-  std::vector<const void*> own_gradients_;
+  std::vector<WeightGradient> own_gradients_;
+  std::vector<WeightGradient*> tables_;  // Those that no process read whole.
+  RowExchange row_exchange_;
   std::vector<Part> parts_;
   std::array<std::vector<double>, 2> messages_;  // For float32 and for float64.
 };
@@ -66,6 +73,12 @@ void ClusterExchange::share_state(const Model& model) {
   require(own == first,
           "this process's model has {} weights of {} values, but rank 0's has {} of {}", own[0],
           own[1], first[0], first[1]);
+  for (const Variable& weight : weights_) {
+    bool is_sparse = weight_of(weight).is_sparse;
+    broadcast(cluster_, is_sparse);
+    require(is_sparse == weight_of(weight).is_sparse,
+            "\"{}\" must be a sparse table in every process, or in none", weight.name());
+  }
   broadcast(cluster_, model_->training.draws.seed);
   broadcast(cluster_, model_->training.draws.steps);
   broadcast(cluster_, model_->training.bookmark);
@@ -83,7 +96,7 @@ void ClusterExchange::share_optimizer(OptimizerState& optimizer) {
     bool is_allocated = entry.is_allocated;
     broadcast(cluster_, is_allocated);
     if (!is_allocated) {
-      entry = {entry.variable, entry.weight};
+      entry.reset();
       continue;
     }
     optimizer.allocate_slots(entry);
@@ -92,6 +105,9 @@ void ClusterExchange::share_optimizer(OptimizerState& optimizer) {
     for (Array& slot : entry.slots) broadcast(cluster_, slot);
     broadcast(cluster_, entry.average);
     broadcast(cluster_, entry.accumulated);
+    broadcast(cluster_, entry.rows.steps);
+    broadcast(cluster_, entry.rows.has_accumulated);
+    optimizer.note_restored(entry);
   }
 }
 
@@ -100,25 +116,36 @@ void ClusterExchange::merge(Outcome& outcome, Index own_rows, bool training) {
   agree_on_uses(outcome, own_rows);
   agree_on_loss_and_fault(outcome);
 
-  own_gradients_.assign(weights_.size(), nullptr);
+  own_gradients_.assign(weights_.size(), {});
   for (const WeightGradient& gradient : outcome.gradients)
-    own_gradients_[number_of(*gradient.slots->weight)] = gradient.values;
+    own_gradients_[number_of(*gradient.slots->weight)] = gradient;
   parts_.clear();
   for (std::size_t i = 0; i < weights_.size(); ++i) {
-    if (uses_[i].gradients > 0) parts_.push_back({i, own_gradients_[i]});
+    if (uses_[i].gradients > 0)
+      parts_.push_back(
+          {.weight = i, .values = own_gradients_[i].values, .ids = own_gradients_[i].ids});
   }
   if (training) sum_parts();
 
   OptimizerState& optimizer = OptimizerState::of(trainer_of(*model_).options.optimizer);
   outcome.gradients.clear();
+  outcome.gradients.reserve(weights_.size());  // So that `tables_` may point into it.
   outcome.penalized.clear();
+  tables_.clear();
   auto part = parts_.begin();
   for (std::size_t i = 0; i < weights_.size(); ++i) {
-    if (uses_[i].gradients + uses_[i].penalties == 0) continue;
+    if (uses_[i].gradients + uses_[i].row_lists + uses_[i].penalties == 0) continue;
     if (uses_[i].penalties > 0) outcome.penalized.push_back(outcome.gradients.size());
-    outcome.gradients.push_back(
-        {&optimizer.slots_for(weights_[i]), uses_[i].gradients > 0 ? (part++)->sum : nullptr});
+    WeightGradient& gradient = outcome.gradients.emplace_back();
+    if (uses_[i].gradients > 0) {
+      gradient.values = (part++)->sum;
+    } else if (uses_[i].row_lists > 0) {
+      gradient = own_gradients_[i];
+      tables_.push_back(&gradient);
+    }
+    gradient.slots = &optimizer.slots_for(weights_[i]);
   }
+  row_exchange_.sum(cluster_, tables_);
 }
 
 // The others' plans wait for a divisor in each loss that has one.
@@ -133,7 +160,8 @@ void ClusterExchange::agree_on_uses(const Outcome& outcome, Index own_rows) {
   own_uses_.assign(weights_.size(), {});
   const auto use_of = [&](const Weight& weight) -> Use& { return own_uses_[number_of(weight)]; };
   for (const WeightGradient& gradient : outcome.gradients) {
-    if (gradient.values != nullptr) use_of(*gradient.slots->weight).gradients = 1;
+    Use& use = use_of(*gradient.slots->weight);
+    if (gradient.values != nullptr) (gradient.ids.empty() ? use.gradients : use.row_lists) = 1;
   }
   for (const std::size_t position : outcome.penalized)
     use_of(*outcome.gradients[position].slots->weight).penalties = 1;
@@ -154,6 +182,21 @@ void ClusterExchange::agree_on_loss_and_fault(Outcome& outcome) {
   if (sums[1] > 0) broadcast(cluster_, outcome.fault, largest_of_all(cluster_, has_fault).first);
 }
 
+template <class T>
+void ClusterExchange::write_part(const Part& part, std::span<T> message) const {
+  const auto* values = static_cast<const T*>(part.values);
+  if (values == nullptr || !part.ids.empty()) {
+    std::ranges::fill(message, T{0});
+    for (const Index id : part.ids) {
+      const Index width = dims_of(weights_[part.weight])[1];
+      std::copy_n(std::exchange(values, values + width), width, message.data() + id * width);
+    }
+    return;
+  }
+  const auto factor = static_cast<T>(part.factor);
+  for (std::size_t i = 0; i < message.size(); ++i) message[i] = values[i] * factor;
+}
+
 void ClusterExchange::sum_parts() {
   for (const DType dtype : {float32, float64}) {
     const auto size_of_part = [&](const Part& part) {
@@ -170,9 +213,7 @@ void ClusterExchange::sum_parts() {
       for (Part& part : parts_) {
         const Index count = size_of_part(part);
         if (count == 0) continue;
-        const auto* values = static_cast<const T*>(part.values);
-        const auto factor = static_cast<T>(part.factor);
-        for (Index i = 0; i < count; ++i) next[i] = values != nullptr ? values[i] * factor : 0;
+        write_part(part, std::span(next, count));
         part.sum = std::exchange(next, next + count);
       }
     });

@@ -42,6 +42,11 @@ Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weig
   Gradients result;
   for (const WeightGradient& gradient : outcome.gradients) {
     const Array& value = gradient.slots->weight->value;
+    if (const std::size_t rows = gradient.ids.size(); rows > 0) {
+      result.set_rows(gradient.slots->variable, Array::borrow(gradient.ids.data(), {rows}),
+                      Array::borrow(gradient.values, {rows, value.shape()[1]}, value.dtype()));
+      continue;
+    }
     result.entries_.emplace_back(
         gradient.slots->variable,
         Array::borrow(gradient.values, value.shape(), value.dtype()).copy());

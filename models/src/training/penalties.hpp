@@ -8,7 +8,7 @@ namespace switchyard::detail {
 
 inline bool has_penalty(const Weight& weight) { return weight.l1 != 0 || weight.l2 != 0; }
 
-// The L1 and L2 penalties on weights.
+// The L1 and L2 penalties on weights. A sparse table owes those of the rows that its gradient has.
 class Penalties {
  public:
   // Adds those that are owed to the loss, and in training to the gradients, which then stay valid
@@ -16,6 +16,8 @@ class Penalties {
   void add_to(Outcome& outcome, bool training);
 
  private:
+  void* buffer_for(const WeightGradient& gradient);
+
   std::unordered_map<const Weight*, Array> gradient_buffers_;
 };
 

@@ -1,6 +1,7 @@
 #include "training/scorer.hpp"
 
 #include "compiler/compile.hpp"
+#include "kernels/row_list.hpp"
 #include "ops/effects.hpp"
 #include "training/loss.hpp"
 #include "training/penalties.hpp"
@@ -8,15 +9,9 @@
 namespace switchyard::detail {
 namespace {
 
-// A gradient of the last run. Its values are null if it is absent.
-WeightGradient read_gradient(const Executor& executor, const PlannedGradient& planned,
-                             WeightSlots& slots) {
-  if (!planned.result || !executor.result(*planned.result).present) return {&slots, nullptr};
-  const Value& value = executor.result(*planned.result);
-  if (value.form == Form::factors) return {&slots, value.data, value.shape[0]};
-  require(value.size == slots.weight->value.size(), "weight \"{}\" got a gradient of shape {}",
-          slots.weight->name, value.shape);
-  return {&slots, value.data};
+// The gradient of a sparse table also tells which rows owe its penalty, so evaluating needs it too.
+bool needs_gradient(const Weight& weight, bool training) {
+  return training || (weight.is_sparse && has_penalty(weight));
 }
 
 }  // namespace
@@ -34,22 +29,29 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   Compilation compilation{.training = training, .is_inlined = true};
   if (impl_of(model).training.draws.began_in_format_1)
     compilation.sinking = Sinking::keeping_every_draw;
-  for (const Variable& weight : weights) {
-    if (training)
-      compilation.gradients.push_back({weight, allows_factors && !has_penalty(weight_of(weight))});
+  for (const Variable& variable : weights) {
+    const Weight& weight = weight_of(variable);
+    if (!needs_gradient(weight, training)) continue;
+    compilation.gradients.push_back(
+        {variable, allows_factors && !has_penalty(weight) && !weight.is_sparse, weight.is_sparse});
   }
   const std::shared_ptr<const Plan> plan = compile(graph.function, compilation);
   layout_ = graph.layout;
   executor_ = std::make_unique<Executor>(plan, signature_.threads);
 
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    const PlannedGradient gradient = training ? plan->gradients[i] : PlannedGradient();
-    const bool is_regularized = has_penalty(weight_of(weights[i]));
+  auto planned = plan->gradients.begin();
+  Tensors trained;
+  for (const Variable& weight : weights) {
+    const PlannedGradient gradient =
+        needs_gradient(weight_of(weight), training) ? *planned++ : PlannedGradient();
+    const bool is_regularized = has_penalty(weight_of(weight));
     has_effects_ |= is_regularized;
-    if (training && !gradient.result) unreachable_.push_back(weights[i]);
-    if (gradient.result || is_regularized)
-      trained_.push_back({&optimizer.slots_for(weights[i]), gradient, is_regularized});
+    if (training && !gradient.result) unreachable_.push_back(weight);
+    if (!gradient.result && !is_regularized) continue;
+    trained_.push_back({&optimizer.slots_for(weight), gradient, is_regularized});
+    trained.push_back(weight);
   }
+  weights_read_ = WeightsRead(*plan, trained);
   has_effects_ |= plan->has_op(add_loss_op);
   const bool has_loss = has_effects_ || std::ranges::any_of(objective.heads, [](const auto& head) {
                           return LossSpec::of(head.loss) != nullptr;
@@ -57,6 +59,22 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   require(has_loss || (!training && layout_->metric_results > 0),
           "model \"{}\" has no loss: call compile with one", model.name());
   has_effects_ |= plan->has_op(update_op);
+}
+
+// Of the last run. Its values are null if it is absent.
+WeightGradient Scorer::read_gradient(Trained& trained) const {
+  WeightSlots& slots = *trained.slots;
+  const std::optional<std::size_t>& result = trained.gradient.result;
+  if (!result || !executor_->result(*result).present) return {&slots, nullptr};
+  const Value& value = executor_->result(*result);
+  if (value.form == Form::factors) return {&slots, value.data, value.shape[0]};
+  require(value.size == slots.weight->value.size(), "weight \"{}\" got a gradient of shape {}",
+          slots.weight->name, value.shape);
+  if (value.form != Form::rows) return {&slots, value.data};
+  const RowList& list = RowList::in(value);
+  trained.rows.begin(slots.weight->value, list.count);
+  trained.rows.add({list.ids, static_cast<std::size_t>(list.count)}, list.values);
+  return WeightGradient::of_rows(slots, trained.rows);
 }
 
 void Scorer::run(const LoadedBatch& batch, const Draw& draw, Outcome& outcome) {
@@ -75,9 +93,13 @@ void Scorer::run(const LoadedBatch& batch, const Draw& draw, Outcome& outcome) {
     executor_->run(options);
   }
   outcome.loss += element_at(executor_->result(0).data, executor_->result(0).dtype, 0);
-  for (const Trained& trained : trained_) {
-    const WeightGradient gradient = read_gradient(*executor_, trained.gradient, *trained.slots);
-    const bool owes_penalty = trained.has_penalty && executor_->was_used(trained.slots->variable);
+  for (const int position : weights_read_.in_last_run(*executor_)) {
+    Trained& trained = trained_[position];
+    const WeightGradient gradient = read_gradient(trained);
+    const bool owes_penalty =
+        trained.has_penalty &&
+        (trained.slots->weight->is_sparse ? gradient.values != nullptr
+                                          : executor_->was_used(trained.slots->variable));
     if (owes_penalty) outcome.penalized.push_back(outcome.gradients.size());
     if (owes_penalty || gradient.values != nullptr) outcome.gradients.push_back(gradient);
   }

@@ -3,6 +3,7 @@
 #include "feeding/loaded_batch.hpp"
 #include "training/outcome.hpp"
 #include "training/scoring_graph.hpp"
+#include "training/weights_read.hpp"
 
 namespace switchyard::detail {
 
@@ -29,13 +30,17 @@ class Scorer {
     WeightSlots* slots;
     PlannedGradient gradient;
     bool has_penalty;
+    RowSums rows{};  // For a sparse table.
   };
+
+  WeightGradient read_gradient(Trained& trained) const;
 
   Signature signature_;
   PlanPremises premises_;
   std::shared_ptr<const ScoreLayout> layout_;
   std::unique_ptr<Executor> executor_;
   std::vector<Trained> trained_;
+  WeightsRead weights_read_;  // Among those.
   std::vector<Variable> unreachable_;
   bool has_effects_ = false;  // Penalties count: they too depend on what a run used.
   Index reserved_rows_ = 0;

@@ -124,7 +124,7 @@ class SwitchRunner : public BodyRunner {
 
   void run(std::span<Value* const> inputs, std::span<Value> outputs, const Frame& frame,
            BodyHost& host) override {
-    for (Value& output : outputs) mark_absent(output);
+    clear_outputs(outputs);
     if (!inputs[0]->present) return taken_.clear();
     const Routes& routes = router_ ? choose(*inputs[0], frame, host) : follow(*inputs[0]);
     run_branches(inputs, routes, frame, host);
@@ -167,6 +167,18 @@ class SwitchRunner : public BodyRunner {
     for (const Route& route : routes.taken)
       rows_taken_[route.branch] += spec_.per_row ? route.count : frame.rows;
     return routes;
+  }
+
+  // A gradient has an output for each weight of each branch, but only the last run's are present.
+  void clear_outputs(std::span<Value> outputs) const {
+    if (router_) {
+      for (Value& output : outputs) mark_absent(output);
+      return;
+    }
+    for (const TapeLayout& tape : tapes_) mark_absent(outputs[tape.output]);
+    for (const int branch : taken_) {
+      for (const Link& target : node_.bodies[branch].targets) mark_absent(outputs[target.place]);
+    }
   }
 
   const Routes& follow(const Value& tape) {

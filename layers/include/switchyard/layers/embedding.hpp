@@ -15,6 +15,10 @@ struct EmbeddingOptions {
   Regularizer activity_regularizer{};
   bool trainable = true;
   std::string name{};
+  /// Only the rows that a step looks up learn, or cost time. The others keep their values,
+  /// optimizer slots and own step counts, and owe no penalty. A norm constraint then needs `.axis =
+  /// {1}`.
+  bool sparse = false;
 };
 
 /// Looks ids up in a learned table: (...) to (..., output_dim). Real ids are cut towards zero. An
