@@ -81,6 +81,11 @@ sy::Model trained_chain(int layers) {
 void branches(benchmark::UserCounters& ratios) {
   ratios["step_64_over_2"] = time_ratio(one_branch(routed(Routing::per_batch, 64), 128, true),
                                         one_branch(routed(Routing::per_batch, 2), 128, true), 50);
+  // The same rows take the same routes in both, so only the number of idle branches differs.
+  const auto among_idle = [](int count) {
+    return make_step(routed(Routing::per_row, count, 8), 32, true, 2, 100);
+  };
+  ratios["step_10000_over_1000"] = time_ratio(among_idle(10'000), among_idle(1000), 200);
   const auto build = [](int count) {
     return [count] { one_branch(routed(Routing::per_row, count, 8), 1, false)(); };
   };
@@ -90,6 +95,23 @@ void branches(benchmark::UserCounters& ratios) {
                  one_branch(routed(Routing::per_row, 2, 8), 1, false), 10000);
   ratios["memory_64_over_8"] =
       peak_bytes(routed(Routing::per_row, 64), 256) / peak_bytes(routed(Routing::per_row, 8), 256);
+}
+
+// A training step that looks up 2,048 rows among the first 10,000 of a sparse table.
+Action look_up_in(int table_rows) {
+  using namespace sy::layers;
+  const Net net{sy::Sequential({sy::Input({.shape = {8}, .dtype = sy::int32}),
+                                Embedding(table_rows, 32, {.sparse = true}), Flatten(),
+                                Dense(128, "relu"), Dense(10)})};
+  net.compile();
+  return [net, ids = integers(2048, 10'000).reshape({256, 8}), y = integers(256, net.classes)] {
+    sy::set_num_threads(2);
+    net.model.train_on_batch(ids, y);
+  };
+}
+
+void tables(benchmark::UserCounters& ratios) {
+  ratios["step_1000000_over_10000"] = time_ratio(look_up_in(1'000'000), look_up_in(10'000), 50);
 }
 
 void overheads(benchmark::UserCounters& ratios) {
@@ -184,6 +206,7 @@ void scaling(benchmark::State& state, void (*measure)(benchmark::UserCounters&))
 }
 
 BENCHMARK_CAPTURE(scaling, branches, branches)->Iterations(1)->Unit(benchmark::kSecond);
+BENCHMARK_CAPTURE(scaling, tables, tables)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, overheads, overheads)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, tenfold, tenfold)->Iterations(1)->Unit(benchmark::kSecond);
 BENCHMARK_CAPTURE(scaling, cliffs, cliffs)->Iterations(1)->Unit(benchmark::kSecond);
