@@ -39,6 +39,8 @@ struct Link {
   int entry = whole;        // If that tensor is a tape: which of the body's entries.
   bool shape_only = false;  // For a result on a tape: its memory is not kept.
   Turns turns = Turns::alike;
+
+  bool is_plain() const { return !by_rows && entry == whole && turns == Turns::alike; }
 };
 
 // The parameters of a traced body are the very tensors that it captured. Lowering closes it: then

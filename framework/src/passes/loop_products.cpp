@@ -9,10 +9,6 @@
 namespace switchyard::detail {
 namespace {
 
-bool is_plain(const Link& link) {
-  return link.turns == Link::Turns::alike && !link.by_rows && link.entry == Link::whole;
-}
-
 class LoopProducts {
  public:
   explicit LoopProducts(const Node& loop)
@@ -42,7 +38,7 @@ class LoopProducts {
     };
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Tensor& result = before.results[i];
-      const bool is_sum = is_plain(targets[i]) && has_one_use(result);
+      const bool is_sum = targets[i].is_plain() && has_one_use(result);
       for (const Tensor& term : is_sum ? terms_of(result) : Tensors{result}) {
         if (!is_sum || !is_product(term)) {
           give(term, targets[i]);
@@ -60,7 +56,7 @@ class LoopProducts {
     if (weights.dtype() != float32 || !dims_of(weights).known()) return {};
     if (is_global(node_of(weights))) return weights;
     for (std::size_t i = 0; i < body_.parameters.size(); ++i) {
-      if (body_.parameters[i].is(weights) && is_plain(body_.sources[i]))
+      if (body_.parameters[i].is(weights) && body_.sources[i].is_plain())
         return loop_->inputs[body_.sources[i].place];
     }
     return {};

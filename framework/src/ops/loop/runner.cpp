@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "core/random.hpp"
-#include "kernels/accumulate.hpp"
+#include "kernels/gradient_sum.hpp"
 #include "ops/linked_values.hpp"
 #include "ops/loop/loop.hpp"
 #include "ops/loop/packing.hpp"
@@ -13,15 +13,6 @@ namespace switchyard::detail {
 namespace {
 
 using Turns = Link::Turns;
-
-void add_gradient(Value& sum, const Value& part, Arena& arena) {
-  if (!sum.present) return alias_value(sum, part);
-  Value earlier = sum;
-  const bool is_own = sum.block != nullptr && Arena::is_unique(sum.block);
-  if (!is_own) allocate_value(sum, arena);
-  add_arrays(sum.dtype, earlier.data, part.data, sum.data, sum.size);
-  if (!is_own) release_value(earlier);
-}
 
 void refer(Value& value, const Value& source) {
   source.present ? alias_value(value, source) : mark_absent(value);
@@ -274,7 +265,7 @@ class LoopRunner : public BodyRunner {
       Value& output = output_for(i);
       if (body_.targets[i].turns == Turns::factor) {
         Value sum = (product++)->take(*outer_);
-        if (sum.present) add_gradient(output, sum, arena());
+        add_gradient(output, sum, arena());
         release_value(sum);
         ++i;
       } else if (decides_ && !output.present) {

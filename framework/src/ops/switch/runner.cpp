@@ -2,21 +2,13 @@
 // taken, never the branches that exist.
 #include <limits>
 
-#include "kernels/accumulate.hpp"
+#include "kernels/gradient_sum.hpp"
 #include "ops/linked_values.hpp"
 #include "ops/switch/rules.hpp"
 #include "ops/switch/tape.hpp"
 
 namespace switchyard::detail {
 namespace {
-
-void add_to(Value& sum, const Value& part, Arena& arena) {
-  if (!sum.present) return alias_value(sum, part);
-  Value earlier = sum;
-  allocate_value(sum, arena);
-  add_arrays(sum.dtype, earlier.data, part.data, sum.data, sum.size);
-  release_value(earlier);
-}
 
 // Turns an index into routes.
 class Router {
@@ -100,7 +92,7 @@ class SwitchRunner : public BodyRunner {
 
   void run(std::span<Value* const> inputs, std::span<Value> outputs, const Frame& frame,
            BodyHost& host) override {
-    for (Value& output : outputs) mark_absent(output);
+    clear_outputs(outputs);
     if (!inputs[0]->present) return taken_.clear();
     const Routes& routes = router_ ? choose(*inputs[0], frame, host) : follow(*inputs[0]);
     run_branches(inputs, routes, frame, host);
@@ -141,6 +133,18 @@ class SwitchRunner : public BodyRunner {
     for (const Route& route : routes.taken)
       counts_[route.branch].rows += spec_.per_row ? route.count : frame.rows;
     return routes;
+  }
+
+  // A gradient has an output for each weight of each branch, but only the last run's are present.
+  void clear_outputs(std::span<Value> outputs) const {
+    if (router_) {
+      for (Value& output : outputs) mark_absent(output);
+      return;
+    }
+    for (const TapeLayout& tape : tapes_) mark_absent(outputs[tape.output]);
+    for (const int branch : taken_) {
+      for (const Link& target : node_.bodies[branch].targets) mark_absent(outputs[target.place]);
+    }
   }
 
   const Routes& follow(const Value& tape) {
@@ -239,7 +243,7 @@ class SwitchRunner : public BodyRunner {
       } else if (link.by_rows) {
         give_rows(part, routes, route, output, arena);
       } else {
-        add_to(output, part, arena);
+        add_gradient(output, part, arena);
       }
     }
   }
