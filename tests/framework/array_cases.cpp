@@ -76,6 +76,8 @@ const AddOpCases shapes([] {
        1,
        false},
       {"arange", [](In in) { return arange(shape(in[0])[0]); }, {grid()}, ints({0, 1}), 1, false},
+      {"as_rows of a fixed batch", [](In in) { return as_rows(in[0]); }, {grid()}, grid()},
+      {"as_rows of the batch", [](In in) { return as_rows(in[0]); }, {grid()}, grid(), 1},
       {"full",
        [](In in) {
          return full({shape(in[0])[0], 1}, 2) + zeros_like(in[0]);

@@ -134,9 +134,21 @@ TEST(Format, RecordedLayerOpsKeepTheirMeanings) {
   });
 }
 
+TEST(Format, RecordedRowCountsKeepTheirMeanings) {
+  const Lambda by_columns([](const Tensor& x) {
+    const Tensor sums = ops::as_rows(ops::sum(x, 0));
+    const Tensor sizes = ops::cond(
+        sums > 0, [&] { return sums; }, [&] { return -2 * sums; });
+    return x * ops::reshape(sizes, {4});
+  });
+  expect_same_meaning("format2-rows.keras", by_columns, [](const Model& model) -> Array {
+    return model.predict(wave({5, 4}));
+  });
+}
+
 TEST(Format, TheFixturesHoldEveryOpThatAFileMayName) {
   std::string configs;
-  for (const char* name : {"format1-ops.keras", "format2-ops.keras"})
+  for (const char* name : {"format1-ops.keras", "format2-ops.keras", "format2-rows.keras"})
     configs += member_of(read_text(fixture(name)), "config.json");
   for (const detail::OpDef* op : detail::all_ops()) {
     if (op->has(detail::is_internal)) continue;

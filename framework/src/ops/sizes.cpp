@@ -54,6 +54,20 @@ constinit const OpDef size_op{
     .gradient = no_gradient,
     .row_wise = never_row_wise};
 
+// As dim(x, 0), but never known while building, and always a count of rows.
+constinit const OpDef row_count_op{
+    .name = "row_count",
+    .flags = is_unfoldable,
+    .first_shape_only = 0,
+    .infer =
+        [](Inference& in) {
+          const Index size = in.shape_of_rank_at_least(0, 1)[0];
+          in.outputs[0] = {int32, {}, is_rows(size) ? size : batch_rows};
+        },
+    .kernel = [](Kernel& k) { *k.out(0).as<int>() = as_int32(k.in(0).shape[0]); },
+    .gradient = no_gradient,
+    .row_wise = never_row_wise};
+
 constinit const OpDef arange_op{
     .name = "arange",
     .min_inputs = 0,
@@ -120,7 +134,7 @@ Dims read_extents(const Inference& in, const ExtentList& list, int first_input, 
   return shape;
 }
 
-OpList size_ops() { return {&dim_op, &shape_op, &size_op, &arange_op}; }
+OpList size_ops() { return {&dim_op, &shape_op, &size_op, &row_count_op, &arange_op}; }
 
 }  // namespace detail
 
@@ -135,6 +149,14 @@ ops::Extents::Extents(const Tensor& sizes) {
 Tensor ops::shape(const Tensor& x) { return apply(shape_op, {x}); }
 
 Tensor ops::size(const Tensor& x) { return apply(size_op, {x}); }
+
+Tensor ops::as_rows(const Tensor& x) {
+  require(dims_of(x).rank() > 0, "as_rows: shape {} has no first axis", dims_of(x));
+  Extents shape = extents_of(x);
+  shape[0] = apply(row_count_op, {x});
+  const Tensor mask = mask_of(x);
+  return with_mask(reshape(x, shape), mask.defined() ? as_rows(mask) : mask);
+}
 
 Tensor ops::arange(const Extent& count) {
   Tensors inputs;

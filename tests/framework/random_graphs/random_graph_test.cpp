@@ -285,6 +285,7 @@ TEST(RandomGraphs, AgreeWithTheirOracles) {
 TEST(RandomGraphs, CanDrawEveryOpThatUsersReach) {
   const std::map<std::string_view, std::string_view> left_out{
       {"print", "It writes to the log."},
+      {"row_count", "It is for fixed batches, and these programs have free ones."},
       {"gradient", "It is drawn, but is gone before a graph runs."},
       {"training", "Dropout draws it, but it is gone before a graph runs."},
       {"batch_normalization", "It is drawn, but the reference path runs its parts."},

@@ -56,6 +56,9 @@ Tensor size(const Tensor& x);
 
 /// One extent may be -1, for whatever is left.
 Tensor reshape(const Tensor& x, const Extents& shape);
+/// `x` and its mask, with the first axis as the batch axis, None. Choices can then be made for each
+/// row of a fixed batch. `reshape` fixes the size again.
+Tensor as_rows(const Tensor& x);
 Tensor broadcast_to(const Tensor& x, const Extents& shape);
 Tensor expand_dims(const Tensor& x, int axis);
 /// Throws unless the axis has size 1.

@@ -2,8 +2,8 @@
 // Conditionals. Only the chosen branch runs, and gradients flow through it alone.
 //
 // An index or predicate of shape (), (1,) or (1, 1) chooses for the whole batch; (None,) and
-// (None, 1) choose for each row. A choice that is known while building folds, and the other
-// branches are never called.
+// (None, 1) choose for each row; for a fixed batch, see as_rows. A choice that is known while
+// building folds, and the other branches are never called.
 
 #include <concepts>
 #include <string>

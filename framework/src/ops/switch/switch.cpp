@@ -223,10 +223,15 @@ bool chooses_per_row(const Dims& shape) {
   if (shape.rank() == 0 || (is_column && shape[0] == 1)) return false;
   require(is_column && shape[0] < 0,
           "the choice has shape {}, but must be (), (1,) or (1, 1) for the batch, or (None,) or "
-          "(None, 1) for each row; to choose element by element, use ops::where",
-          shape);
+          "(None, 1) for each row; {}",
+          shape,
+          is_column ? "for each row of a fixed batch, pass what the choice and the branches read "
+                      "through ops::as_rows, or use SwitchCase with per_token"
+                    : "to choose for each token, use SwitchCase with per_token");
   require(is_rows(shape[0]),
-          "the first axis of the choice, of shape {}, does not derive from the batch axis", shape);
+          "the first axis of the choice, of shape {}, does not derive from the batch axis; "
+          "ops::as_rows makes it that",
+          shape);
   return true;
 }
 
