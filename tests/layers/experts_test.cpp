@@ -129,5 +129,39 @@ TEST(Experts, GiveTheResultsAndGradientsOfRunningThemAll) {
   expect_as_if_all_ran(one_row, one_row, {Dense(2), Dense(2)}, Dense(2), noise({1, 3}));
 }
 
+// The gate values of a positive input are 1/8, 2/8 and 5/8, and expert i multiplies by 10^i.
+Model scaling_experts(const Shape& batch_shape, bool normalize_gates) {
+  const Lambda gate([](const Tensor& t) {
+    return ops::sign(t) * ops::log(ops::constant(floats({1, 2, 5})));
+  });
+  std::vector<Layer> experts;
+  for (const double factor : {1, 10, 100})
+    experts.push_back(Lambda([=](const Tensor& t) { return t * factor; }));
+  const Tensor x = Input({.batch_shape = batch_shape});
+  const MixtureOfExperts layer(
+      experts,
+      {.top_k = 2, .gate = gate, .normalize_gates = normalize_gates, .return_choices = true});
+  return {x, layer.call({x})};
+}
+
+TEST(Experts, ReturnTheirChoicesWithGatesThatMayBeNormalized) {
+  const Outputs plain = scaling_experts({None, 1}, false).predict(column({2}));
+  EXPECT_TRUE(near(plain[0], column({2 * (500 + 20) / 8.F})));
+  EXPECT_TRUE(near(plain[2], floats({5 / 8.F, 2 / 8.F}, {1, 2})));
+  // Those of a negative one are 10/17, 5/17 and 2/17.
+  for (const Shape& shape : {Shape{None, 1}, Shape{2, 1}, Shape{None, None, 1}, Shape{1, 2, 1}}) {
+    SCOPED_TRACE(to_string(shape));
+    const auto ending_in = [&](int size) {
+      return shape.rank() == 2 ? Shape{2, size} : Shape{1, 2, size};
+    };
+    const Model model = scaling_experts(shape, true);
+    EXPECT_EQ(model.outputs()[0].shape(), shape);
+    const Outputs y = model.predict(floats({7, -3}, ending_in(1)));
+    EXPECT_TRUE(near(y[0], floats({520, -12}, ending_in(1))));
+    EXPECT_TRUE(near(y[1], ints({2, 1, 0, 1}, ending_in(2))));
+    EXPECT_TRUE(near(y[2], floats({5 / 7.F, 2 / 7.F, 2 / 3.F, 1 / 3.F}, ending_in(2))));
+  }
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -82,6 +82,10 @@ class Branch {
   Branch(int key, Callable f) : parts_{key, std::move(f)} {}
   Branch(const Tensor&) = delete;  // A branch is a function: write [&] { return tensor; }
 
+  /// Empty if its position is its key.
+  std::optional<int> key() const { return parts_.key; }
+  const Callable& callable() const { return parts_.callable; }
+
  private:
   friend struct detail::Access;
   struct {

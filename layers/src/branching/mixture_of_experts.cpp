@@ -4,6 +4,7 @@
 
 #include "base/call.hpp"
 #include "base/families.hpp"
+#include "branching/tokens.hpp"
 #include "graph/rows.hpp"
 #include "ops/control_flow.hpp"
 #include "ops/effects.hpp"
@@ -19,22 +20,9 @@ Tensor scaled_rows(const Tensor& y, Tensor weights) {
   return y * weights;
 }
 
-// Each entry along the first `axes` axes becomes a row.
-Tensor as_rows(const Tensor& x, int axes) {
-  ops::Extents shape{-1};
-  for (int axis = axes; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
-  return ops::reshape(x, shape);
-}
-
-// The reverse: the rows of `x` along axes of these sizes.
-Tensor from_rows(const Tensor& x, ops::Extents shape) {
-  for (int axis = 1; axis < x.rank(); ++axis) shape.emplace_back(dim(x, axis));
-  return ops::reshape(x, shape);
-}
-
 // Each row `times` times in succession.
 Tensor repeated_rows(const Tensor& x, int times) {
-  return as_rows(ops::stack(Tensors(times, x), 1), 2);
+  return to_rows(ops::stack(Tensors(times, x), 1), 2);
 }
 
 // Adds one expert's part. An entry stays valid only if every part with a mask says so.
@@ -60,6 +48,8 @@ class MixtureImpl : public BuiltinLayer {
     f("top_k", options_.top_k);
     f("balance_loss_weight", options_.balance_loss_weight);
     f("train_all_experts", options_.train_all_experts);
+    f.unless_default("normalize_gates", options_.normalize_gates);
+    f.unless_default("return_choices", options_.return_choices);
     if (f.is_reading()) format_version_ = 1;
     f("format_version", format_version_);
   }
@@ -76,27 +66,23 @@ class MixtureImpl : public BuiltinLayer {
     for (int i = 0; i < count(); ++i) state().add_child(experts_[i], fmt::format("expert_{}", i));
   }
 
-  Tensor forward(const Tensor& x) override {
+  Tensors call(const Tensors& inputs) override {
+    require(inputs.size() == 1, "takes one input, got {}", inputs.size());
+    const Tensor& x = inputs[0];
     const Tensor logits = options_.gate(x);
     const int routed_axes = logits.rank() - 1;
     require(routed_axes >= 1 && routed_axes < x.rank() && dims_of(logits).back() == count(),
             "the gate must give {} logits for each row, but gave shape {}", count(),
             dims_of(logits));
-    const Tensor flags = token_flags(x, routed_axes);
-    if (routed_axes == 1) {
-      const Tensor y = mix(x, logits, flags);
-      return is_from_format_1() ? with_mask(y, {}) : y;
+    // A single fixed row or token is a choice for the batch.
+    const bool is_single = dims_of(logits).slice(0, routed_axes) == Dims::filled(routed_axes, 1);
+    const bool frees_rows = !has_rows(logits) && !is_single;
+    Tensors outputs = frees_rows ? route(ops::as_rows(x), ops::as_rows(logits)) : route(x, logits);
+    if (routed_axes > 1 || frees_rows) {
+      for (Tensor& y : outputs) y = from_tokens(y, leading_sizes(x, routed_axes));
     }
-
-    // Each token becomes a row.
-    const Tensor mask = mask_of(x);
-    const Tensor valid = flags.defined() ? as_rows(flags, routed_axes) : Tensor();
-    Tensor tokens = as_rows(x, routed_axes);
-    if (mask.defined() && !is_from_format_1())
-      tokens = with_mask(tokens, valid.defined() ? valid : as_rows(mask, routed_axes));
-    const Tensor y = mix(tokens, as_rows(logits, routed_axes), valid);
-    const ops::Extents sizes = extents_of(x);
-    return with_mask(from_rows(y, {sizes.begin(), sizes.begin() + routed_axes}), mask);
+    if (routed_axes > 1) outputs[0] = with_mask(outputs[0], mask_of(x));
+    return outputs;
   }
 
  private:
@@ -105,15 +91,28 @@ class MixtureImpl : public BuiltinLayer {
   // neither hands masks to the experts of tokens nor takes those of experts.
   bool is_from_format_1() const { return format_version_ == 1; }
 
+  // The outputs, with a row for each token.
+  Tensors route(const Tensor& x, const Tensor& logits) const {
+    const int routed_axes = logits.rank() - 1;
+    const Tensor flags = token_flags(x, routed_axes);
+    if (routed_axes == 1) {
+      Tensors outputs = mix(x, logits, flags);
+      if (is_from_format_1()) outputs[0] = with_mask(outputs[0], {});
+      return outputs;
+    }
+    const Tensor tokens = is_from_format_1() ? to_rows(x, routed_axes) : to_tokens(x, routed_axes);
+    Tensors outputs = mix(tokens, to_rows(logits, routed_axes),
+                          flags.defined() ? to_rows(flags, routed_axes) : flags);
+    outputs[0] = with_mask(outputs[0], {});
+    return outputs;
+  }
+
   // Whether each routed row or token counts. Undefined unless the mask is of whole ones.
   Tensor token_flags(const Tensor& x, int routed_axes) const {
-    Tensor mask = mask_of(x);
+    const Tensor mask = mask_of(x);
     if (!mask.defined() || mask.rank() > routed_axes) return {};
     if (is_from_format_1() && (routed_axes == 1 || mask.rank() < routed_axes)) return {};
-    if (mask.rank() == routed_axes) return mask;
-    while (mask.rank() < routed_axes) mask = ops::expand_dims(mask, -1);
-    const ops::Extents sizes = extents_of(x);
-    return ops::broadcast_to(mask, {sizes.begin(), sizes.begin() + routed_axes});
+    return mask_over(x, routed_axes);
   }
 
   Tensor run_experts(const Tensor& index, const Tensor& x) const {
@@ -134,7 +133,7 @@ class MixtureImpl : public BuiltinLayer {
     const Tensor index = ops::take(top.indices, 0, 1);
     const Function one_choice =
         trace({index}, [&] { return MaskLayout::flatten({run_experts(index, x)}).first; });
-    Tensors arguments{as_rows(top.indices, 2)};
+    Tensors arguments{to_rows(top.indices, 2)};
     for (const Tensor& used : std::span(one_choice.parameters).subspan(1)) {
       arguments.push_back(has_rows(used) ? repeated_rows(used, options_.top_k) : used);
     }
@@ -144,9 +143,10 @@ class MixtureImpl : public BuiltinLayer {
     return results.size() == 1 ? y : with_mask(y, ops::all(from_rows(results[1], choices), 1));
   }
 
-  Tensor mix(const Tensor& x, const Tensor& logits, const Tensor& valid) const {
+  Tensors mix(const Tensor& x, const Tensor& logits, const Tensor& valid) const {
     const Tensor gates = ops::softmax(logits);
-    const ops::TopK top = ops::top_k(gates, options_.top_k);
+    ops::TopK top = ops::top_k(gates, options_.top_k);
+    if (options_.normalize_gates) top.values = top.values / ops::sum(top.values, 1, true);
     // The choices of a single fixed row are all different experts.
     const bool may_repeat = options_.top_k > 1 && dims_of(logits)[0] != 1;
     const auto routed = [&] {
@@ -162,7 +162,8 @@ class MixtureImpl : public BuiltinLayer {
       return options_.balance_loss_weight == 0 ? y
                                                : with_loss(y, imbalance(gates, top.indices, valid));
     };
-    return ops::cond(ops::training(), in_training, routed);
+    const Tensor y = ops::cond(ops::training(), in_training, routed);
+    return options_.return_choices ? Tensors{y, top.indices, top.values} : Tensors{y};
   }
 
   Tensor imbalance(const Tensor& gates, const Tensor& chosen, const Tensor& valid) const {

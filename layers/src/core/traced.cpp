@@ -74,9 +74,12 @@ Tensors TracedLayer::record(const Tensors& inputs) {
 }
 
 Tensors TracedLayer::call(const Tensors& inputs) {
-  if (traces_.empty()) return record(inputs);
+  return traces_.empty() ? record(inputs) : replay_fitting(traces_, inputs);
+}
+
+Tensors replay_fitting(const std::vector<Trace>& traces, const Tensors& inputs) {
   auto [arguments, layout] = MaskLayout::flatten(inputs);
-  for (const Trace& recorded : traces_) {
+  for (const Trace& recorded : traces) {
     if (!contradiction(recorded, arguments, layout).empty()) continue;
     // A trace that holds this one relies on the same facts.
     static_reads().ranks += recorded.reads_ranks ? 1 : 0;
@@ -86,7 +89,7 @@ Tensors TracedLayer::call(const Tensors& inputs) {
     arguments.insert(arguments.end(), parameters.begin() + std::ssize(arguments), parameters.end());
     return recorded.outputs.restore(replay(recorded.body, arguments));
   }
-  throw Error(contradiction(traces_[0], arguments, layout));
+  throw Error(contradiction(traces[0], arguments, layout));
 }
 
 }  // namespace detail

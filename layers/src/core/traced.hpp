@@ -17,6 +17,9 @@ struct Trace {
   bool reads_values = true;
 };
 
+// Replays the first of `traces` that fits the inputs. Throws if none does.
+Tensors replay_fitting(const std::vector<Trace>& traces, const Tensors& inputs);
+
 // A layer that is a recording: Lambda and SwitchCase, and a user's layer once it has been loaded.
 class TracedLayer : public BuiltinLayer {
  public:

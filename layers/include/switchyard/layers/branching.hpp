@@ -12,6 +12,9 @@ struct SwitchCaseOptions {
   Callable default_branch{};
   bool trainable = true;
   std::string name{};
+  /// Takes an index for each entry along the first axes of the inputs: (rows, steps) for tokens, or
+  /// (rows,) for the rows of a fixed batch. Branches get those entries as rows.
+  bool per_token = false;
 };
 
 /// Called as `layer(index, inputs...)`: runs the branch that the int32 index names on the inputs.
@@ -34,6 +37,11 @@ struct MixtureOfExpertsOptions {
   Layer gate{};
   bool trainable = true;
   std::string name{};
+  /// Divides the gate values of the chosen experts by their sum.
+  bool normalize_gates = false;
+  /// Also returns the chosen experts (int32, likeliest first) and their gate values, each with a
+  /// last axis of `top_k`. Use `layer.call`.
+  bool return_choices = false;
 };
 
 /// Sends each row to the experts that a learned gate ranks highest, and sums their outputs, each
@@ -45,3 +53,13 @@ class MixtureOfExperts : public Layer {
 };
 
 }  // namespace switchyard::layers
+
+namespace switchyard {
+
+/// The keyed branches of a SwitchCase that has been called or loaded, to give to another. They
+/// share its weights. Throws for any other layer.
+std::vector<Branch> branches_of(const Layer& layer);
+/// Its default branch; undefined if it has none.
+Callable default_branch_of(const Layer& layer);
+
+}  // namespace switchyard
