@@ -125,6 +125,15 @@ Model attention() {
   return {{x, memory}, LayerNormalization()(x + crossed)};
 }
 
+// The task picks a head, and is also a feature.
+Model one_task_of_several() {
+  const Tensor x = Input({3}), task = row_index("task");
+  const Tensor hint = Embedding(3, 2)(task);
+  const Tensor trunk = Dense(4, "tanh")(Concatenate()(x, hint, ops::one_hot(task, 3)));
+  const SwitchCase heads({Dense(2), Sequential({Dense(3, "relu"), Dense(2)}), Dense(2)});
+  return Model({x, task}, heads(task, trunk)).specialize({{"task", 1}});
+}
+
 void write_own(const fs::path& folder, const Model& model, const Optimizer& optimizer) {
   Arrays x, y;
   for (const Tensor& input : model.inputs()) {
@@ -164,6 +173,7 @@ void write_all(const fs::path& out, const fs::path& cases) {
   const Tensor wide = Input({100});
   const Tensor rescaled = Rescaling(noise({100}))(wide) + ops::constant(noise({100}, 2));
   write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");
+  write_own(out / "own_specialized", one_task_of_several(), "sgd");
   // Keras must refuse what it lacks, and not read it as something else.
   const Tensor x = Input({3});
   write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},

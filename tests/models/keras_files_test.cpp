@@ -29,6 +29,9 @@ TEST(KerasFiles, PredictAsKerasDoesAndSurviveSaving) {
     const Model model = load_model(keras_file(name));
     EXPECT_TRUE(predicts(model, name));
     EXPECT_TRUE(predicts(reloaded(model), name));
+    const Model clone = clone_model(model);
+    clone.set_weights(model.get_weights());
+    EXPECT_TRUE(predicts(clone, name));
   }
 }
 

@@ -124,6 +124,23 @@ Tensors switch_on(const Tensor& index, const Branches& branches, const Callable&
   });
 }
 
+std::vector<int> possible_cases(const Tensor& index,
+                                const std::function<std::optional<bool>(const Tensor&)>& truth) {
+  const Node& node = node_of(index);
+  if (!node.is(first_true_op)) return {};
+  const auto& [is_exclusive, numbers] = node.attributes.as<FirstTrueSpec>();
+  std::vector<int> cases;
+  bool one_is_true = false;
+  // Exclusive cases stay, so that a second true predicate is still an error.
+  for (std::size_t i = 0; i < numbers.size() && (!one_is_true || is_exclusive); ++i) {
+    const std::optional<bool> holds = truth(node.inputs[i]);
+    if (holds.value_or(true)) cases.push_back(numbers[i]);
+    one_is_true = one_is_true || holds.value_or(false);
+  }
+  if (!one_is_true) cases.push_back(-1);
+  return cases;
+}
+
 OpList control_flow_ops() { return {&first_true_op}; }
 
 }  // namespace detail

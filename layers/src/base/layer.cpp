@@ -40,6 +40,7 @@ Variable LayerState::add_weight(const WeightOptions& options, const std::functio
   weight.l2 = parts_of(options.regularizer).l2;
   weight.constraint = projection_for(options.constraint, options.shape);
   weights.push_back(variable);
+  initializers.emplace(variable, options.initializer);
   if (options.trainable) learned.push_back(variable);
   return variable;
 }

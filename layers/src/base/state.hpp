@@ -24,8 +24,9 @@ struct LayerState {
   std::string class_name;  // For summaries and messages.
   bool trainable = true;
   bool built = false;
-  std::vector<Variable> weights;  // Its own, in Keras's order.
-  std::vector<Variable> learned;  // Those of them that follow `trainable`.
+  std::vector<Variable> weights;        // Its own, in Keras's order.
+  std::vector<Variable> learned;        // Those of them that follow `trainable`.
+  TensorMap<Initializer> initializers;  // Of those that add_weight made.
   std::vector<Child> children;
   std::unordered_set<const LayerImpl*> known_children;
   Regularizer activity_regularizer;

@@ -25,4 +25,9 @@ struct SaveOptions {
   bool include_optimizer = true;
 };
 
+struct LoadWeightsOptions {
+  /// Loads the layers that fit, and reports the others instead of throwing.
+  bool skip_mismatch = false;
+};
+
 }  // namespace switchyard

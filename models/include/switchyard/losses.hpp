@@ -24,8 +24,13 @@ class Loss {
   Loss(const char* name) : Loss(std::string(name)) {}
   Loss(const std::string& name);
   /// A function is not saved with the model: `compile` again after loading.
-  template <std::invocable<Tensor, Tensor> F>
-  Loss(F function) : Loss(from_function(std::move(function))) {}
+  template <class F>
+  requires(!std::derived_from<F, Loss>) && std::invocable<F, Tensor, Tensor> Loss(F function)
+      : Loss(from_function(std::move(function))) {}
+
+  /// The loss of a batch, as a scalar in the graph. It obeys the mask of `y_pred`.
+  Tensor operator()(const Tensor& y_true, const Tensor& y_pred,
+                    const Tensor& sample_weight = {}) const;
 
  private:
   friend struct detail::LossSpec;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <iosfwd>
+#include <map>
 #include <string>
 #include <switchyard/feed.hpp>
 #include <switchyard/file_options.hpp>
@@ -25,6 +26,13 @@ struct PredictOptions {
 /// Lists of texts by name, such as the names of a model's classes.
 using Metadata = std::map<std::string, std::vector<std::string>, std::less<>>;
 
+/// What `load_weights` left out.
+struct SkippedWeight {
+  /// It keeps its values. Undefined for weights of the file that the model has no place for.
+  Variable weight;
+  std::string reason;
+};
+
 /// One tensor or several.
 struct TensorList : Tensors {
   using Tensors::Tensors;
@@ -40,7 +48,9 @@ class Model : public Layer {
  public:
   /// Stands for no model. Using it throws.
   Model() = default;
-  /// Throws if an output needs an Input that is not among `inputs`.
+  /// Throws if an output needs an Input that is not among `inputs`. Any other tensor among them is
+  /// replaced by a new Input, named after its layer. So is its mask, if that is used: as a further
+  /// input, whose name ends in "_mask".
   Model(const TensorList& inputs, const TensorList& outputs, LayerOptions options = {});
 
   Tensors inputs() const;
@@ -55,6 +65,10 @@ class Model : public Layer {
   /// The first output of one of `layers()`, to build another model on. Throws unless this model
   /// calls that layer exactly once.
   Tensor output_of(const std::string& layer) const;
+  /// A model in which the named inputs are fixed, without the branches, layers and inputs that this
+  /// leaves unused. It shares the weights, and is not compiled. A value broadcasts to the shape of
+  /// its input, and stands for every row if that has a batch axis.
+  Model specialize(const std::map<std::string, Array>& values) const;
 
   void compile(CompileOptions options) const;
   /// Throws before `compile`.
@@ -80,6 +94,9 @@ class Model : public Layer {
   /// Moves the statistics of BatchNormalization as a training step on this batch would. Throws,
   /// and changes nothing, if one would not be finite.
   void update_statistics(const Feed& x) const;
+  /// Sets each real weight to `(1 - rate) * weight + rate * source's`, in place and in the order of
+  /// `weights()`. Throws, and changes nothing, unless the count and every shape match.
+  void blend_weights(const Model& source, double rate) const;
   /// For shuffling and random ops, in place of the seed that the model was made or saved with.
   void set_random_seed(std::uint64_t seed) const;
 
@@ -98,7 +115,10 @@ class Model : public Layer {
   /// The weights alone, as Keras's `.weights.h5`.
   void save_weights(const std::filesystem::path& path) const;
   /// From such a file or a whole model's. Throws, and changes nothing, unless every weight fits.
+  /// Branches are matched by key.
   void load_weights(const std::filesystem::path& path) const;
+  std::vector<SkippedWeight> load_weights(const std::filesystem::path& path,
+                                          const LoadWeightsOptions& options) const;
 
   /// Writes a table of the layers, with the branches of each conditional, to `out` or std::cout.
   void summary(std::ostream& out) const;
@@ -136,5 +156,9 @@ class Sequential : public Model {
   /// Throws if an Input does not come first.
   void add(const Item& item) const;
 };
+
+/// The same architecture with new layers, not compiled. Weights come from their initializers; those
+/// that have none, as in a loaded layer of your own, are copied. Throws where `save` would.
+Model clone_model(const Model& model);
 
 }  // namespace switchyard

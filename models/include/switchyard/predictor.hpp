@@ -12,6 +12,8 @@
 
 namespace switchyard {
 
+class Model;
+
 namespace detail {
 struct Access;
 }  // namespace detail
@@ -20,6 +22,8 @@ struct PredictorOptions {
   std::int64_t max_batch_size = 1;
   /// 0 means `num_threads()`.
   int threads = 1;
+  /// Allows `update_weights`. The weights are then not folded or packed, so runs take longer.
+  bool updatable = false;
 };
 
 /// Runs a snapshot of a model's weights on buffers that it owns: fill the inputs, `run`, read the
@@ -71,6 +75,9 @@ class Predictor {
   }
   Shape output_shape(Port port) const;
 
+  /// Takes the present weights of `model`, or of one with the same shapes, without planning again.
+  /// Copies keep theirs. Throws unless it is `updatable`.
+  void update_weights(const Model& model);
   /// Zeroes this Predictor's copy of the states of stateful layers.
   void reset_states();
   /// Each Predictor, and each copy, draws random numbers of its own. Two that are given one seed

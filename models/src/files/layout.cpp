@@ -22,11 +22,8 @@ class PlaceWalk {
     if (!seen_.insert(identity(layer)).second) return;
     const std::size_t position = places.size();
     places.push_back({path, layer, state_of(layer).weights});
-    const auto found = folders_.find(identity(layer));
-    for (const LayerState::Child& child :
-         found != folders_.end() ? found->second : with_folders(state_of(layer).children)) {
+    for (const LayerState::Child& child : children_of(layer, folders_))
       visit(child.layer, path + child.slot + "/");
-    }
     places[position].end = places.size();
   }
 
@@ -54,6 +51,11 @@ bool is_recurrent(const Layer& layer) {
 bool makes_own_weights(const Layer& layer) {
   return layer_as<BuiltinLayer>(layer) != nullptr && layer_as<TracedLayer>(layer) == nullptr &&
          layer_as<ModelImpl>(layer) == nullptr;
+}
+
+Children children_of(const Layer& layer, const Folders& folders) {
+  const auto found = folders.find(identity(layer));
+  return found != folders.end() ? found->second : with_folders(state_of(layer).children);
 }
 
 void reorder(Children& children, const Children& first) {

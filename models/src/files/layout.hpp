@@ -26,6 +26,8 @@ class FolderNames {
 bool makes_own_weights(const Layer& layer);
 bool is_recurrent(const Layer& layer);
 
+Children children_of(const Layer& layer, const Folders& folders);
+
 // Puts the layers of `first` in front, in that order.
 void reorder(Children& children, const Children& first);
 
@@ -34,6 +36,8 @@ struct Place {
   Layer layer;
   std::vector<Variable> variables;
   std::size_t end = 0;  // The places before this position, and after this one, are inside it.
+  // The path of each variable, where keys and not positions tell.
+  std::optional<std::vector<std::string>> datasets{};
 };
 
 // Every layer and every weight once, parents first, which is also the order of optimizer slots.

@@ -3,6 +3,7 @@
 #include <switchyard/saving.hpp>
 
 #include "files/archive.hpp"
+#include "files/branch_keys.hpp"
 #include "files/compile_config.hpp"
 #include "files/constants.hpp"
 #include "files/extra.hpp"
@@ -107,8 +108,10 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
   LayerReader reader(options, {file.bytes(), !extra.is_null() || is_stateful(root)});
   Model model = reader.read_model(root);
   const std::vector<Place> places = places_of(model, reader.folders());
-  read_weights(
-      description.is_archive ? find_weights(places, file) : find_named_weights(places, file), file);
+  Mismatches refused;
+  read_weights(description.is_archive ? find_weights(places, file, refused)
+                                      : find_named_weights(places, file),
+               file);
   if (!extra.is_null())
     in_context(extra_member, [&] { read_extra_state(impl_of(model), places, extra); });
   if (!options.compile) return model;
@@ -139,7 +142,7 @@ Model load(const SharedBytes& bytes, const LoadOptions& options) {
   return build(std::move(description), Hdf5Reader(weights_of(archive, limits)), options);
 }
 
-void load_weights_into(const Model& model, SharedBytes bytes) {
+void load_weights_into(const Model& model, SharedBytes bytes, Mismatches& mismatches) {
   check_kind(*bytes);
   Survey::Order order = Survey::Order::of_model;
   if (Archive::recognises(*bytes)) {
@@ -148,11 +151,14 @@ void load_weights_into(const Model& model, SharedBytes bytes) {
     bytes = weights_of(archive, {});
   }
   const Hdf5Reader file(bytes);
-  const std::vector<Place> places = places_of(model, Survey(model, order).folders());
+  const Survey survey(model, order);
+  const std::vector<Place> places =
+      follow_branch_keys(places_of(model, survey.folders()), survey, file);
   const bool is_older = has_named_groups(file);
-  if (!is_older) refuse_other_layers(places, file);
-  const WeightPaths paths =
-      is_older ? match_named_weights(places, file) : find_weights(places, file);
+  if (!is_older) find_other_layers(places, file, mismatches);
+  WeightPaths paths =
+      is_older ? match_named_weights(places, file) : find_weights(places, file, mismatches);
+  if (mismatches.skips) drop_misfits(paths, places, file, mismatches);
   // A bad file must change nothing, and there may be no room for a second set of weights.
   for (const auto& entry : paths) {
     in_context(entry.first.name(),
@@ -178,9 +184,15 @@ Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
   });
 }
 
-void Model::load_weights(const std::filesystem::path& path) const {
+void Model::load_weights(const std::filesystem::path& path) const { load_weights(path, {}); }
+
+std::vector<SkippedWeight> Model::load_weights(const std::filesystem::path& path,
+                                               const LoadWeightsOptions& options) const {
   const SharedBytes bytes = open_file(path);
-  in_context("cannot load weights from " + path.string(), [&] { load_weights_into(*this, bytes); });
+  Mismatches mismatches{.skips = options.skip_mismatch};
+  in_context("cannot load weights from " + path.string(),
+             [&] { load_weights_into(*this, bytes, mismatches); });
+  return std::move(mismatches.skipped);
 }
 
 }  // namespace switchyard

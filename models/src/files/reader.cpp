@@ -49,6 +49,7 @@ Array LayerReader::allocate(const WeightOptions& options) {
 }
 
 void LayerReader::supply_weights(const Layer& layer) const {
+  if (source_.draws_weights) return;
   visit_layers(layer, [&](const Layer& inner) { state_of(inner).weight_source = weights_; });
 }
 

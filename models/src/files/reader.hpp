@@ -16,6 +16,7 @@ class LayerReader {
     bool keeps_batch_size = false;
     // To see only whether a file would load: weights get no memory, and no seed is used up.
     bool is_rehearsal = false;
+    bool draws_weights = false;  // Whether built-in layers run their initializers.
   };
 
   // Counts one level of nesting, while it exists.

@@ -33,7 +33,7 @@ Contents contents_of(const Model& model, const SaveOptions& options) {
 
   Config extra = write_extra_state(impl_of(model), places);
   Hdf5Writer file;
-  write_weights(places, file);
+  write_weights(places, writer.survey(), file);
   std::vector<Array> constants = extract_constants(config);
   extra["constants"] = write_constants(constants, file);
   config["compile_config"] = write_compile_config(model, extra);
@@ -98,7 +98,7 @@ void Model::save_weights(const std::filesystem::path& path) const {
   const SharedBytes bytes = in_context("cannot save " + path.string(), [&] {
     Hdf5Writer file;
     const Survey survey(*this, Survey::Order::of_model);
-    write_weights(places_of(*this, survey.folders()), file);
+    write_weights(places_of(*this, survey.folders()), survey, file);
     return file.finish();
   });
   write_file(path, *bytes);

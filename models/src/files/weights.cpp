@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "files/branch_keys.hpp"
 #include "graph/leaves.hpp"
 
 namespace switchyard::detail {
@@ -58,7 +59,32 @@ bool holds_weights(const Hdf5Reader& file, const std::string& path, int levels) 
          });
 }
 
+void find_by_keys(const Place& place, const Hdf5Reader& file, WeightPaths& paths,
+                  Mismatches& mismatches) {
+  for (std::size_t i = 0; i < place.variables.size(); ++i) {
+    const std::string& path = (*place.datasets)[i];
+    if (file.has(path)) {
+      paths.emplace_back(place.variables[i], path);
+    } else {
+      mismatches.add({place.variables[i]}, fmt::format("the file has no {} for weight \"{}\"", path,
+                                                       place.variables[i].name()));
+    }
+  }
+  const std::set<std::string> taken(place.datasets->begin(), place.datasets->end());
+  for (const std::string& name : file.list(place.path + "vars")) {
+    const std::string path = fmt::format("{}vars/{}", place.path, name);
+    if (!taken.contains(path))
+      mismatches.add({}, fmt::format("the file has {}, but the model has no such weight", path));
+  }
+}
+
 }  // namespace
+
+void Mismatches::add(const std::vector<Variable>& weights, const std::string& reason) {
+  if (!skips) throw Error(reason);
+  if (weights.empty()) skipped.push_back({{}, reason});
+  for (const Variable& weight : weights) skipped.push_back({weight, reason});
+}
 
 void check_count(const Layer& layer, std::size_t needed, std::size_t found,
                  const std::string& path) {
@@ -77,37 +103,67 @@ std::vector<std::string> name_list(const Hdf5Reader& file, const std::string& pa
   }
 }
 
-void write_weights(const std::vector<Place>& places, Hdf5Writer& file) {
+void write_weights(const std::vector<Place>& places, const Survey& survey, Hdf5Writer& file) {
   for (const Place& place : places) {
     for (std::size_t i = 0; i < place.variables.size(); ++i)
       file.write(fmt::format("{}vars/{}", place.path, i), weight_of(place.variables[i]).value);
     if (!place.variables.empty()) file.set_text(place.path + "vars", "name", place.layer.name());
   }
+  write_branch_keys(places, survey, file);
 }
 
-WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
+WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file,
+                         Mismatches& mismatches) {
   const Spelling spelling(file);
   WeightPaths paths;
   for (const Place& place : places) {
+    if (place.datasets) {
+      find_by_keys(place, file, paths, mismatches);
+      continue;
+    }
     const std::string group = spelling.variables_of(place);
-    check_count(place.layer, place.variables.size(), file.list(group).size(), group);
-    for (std::size_t i = 0; i < place.variables.size(); ++i)
+    const std::size_t found = file.list(group).size();
+    const std::string fault =
+        error_of([&] { check_count(place.layer, place.variables.size(), found, group); });
+    if (!fault.empty()) mismatches.add(place.variables, fault);
+    for (std::size_t i = 0; fault.empty() && i < place.variables.size(); ++i)
       paths.emplace_back(place.variables[i], fmt::format("{}/{}", group, i));
   }
   return paths;
 }
 
-void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& file) {
+void find_other_layers(const std::vector<Place>& places, const Hdf5Reader& file,
+                       Mismatches& mismatches) {
   std::set<std::string> known;
   for (const Place& place : places) known.insert(place.path);
   for (const Place& place : places) {
     if (makes_own_weights(place.layer)) continue;
     for (const std::string& name : file.list(place.path + "layers")) {
       const std::string path = fmt::format("{}layers/{}", place.path, name);
-      require(known.contains(path + "/") || !holds_weights(file, path, 3),
-              "the file has weights in {}, but the model has no such layer", path);
+      if (known.contains(path + "/") || !holds_weights(file, path, 3)) continue;
+      mismatches.add(
+          {}, fmt::format("the file has weights in {}{}, but the model has no such layer", path,
+                          branch_note(file, path)));
     }
   }
+}
+
+void drop_misfits(WeightPaths& paths, const std::vector<Place>& places, const Hdf5Reader& file,
+                  Mismatches& mismatches) {
+  const TensorMap<std::string> path_of(paths.begin(), paths.end());
+  TensorSet dropped;
+  for (const Place& place : places) {
+    for (const Variable& variable : place.variables) {
+      if (!path_of.contains(variable) || dropped.contains(variable)) continue;
+      const Dims shape = file.shape(path_of.at(variable));
+      if (shape == dims_of(variable)) continue;
+      const auto weights = makes_own_weights(place.layer) ? place.variables : std::vector{variable};
+      mismatches.add(weights, fmt::format("weight \"{}\" has shape {}, but the file has {}",
+                                          variable.name(), dims_of(variable), shape));
+      dropped.insert(weights.begin(), weights.end());
+    }
+  }
+  std::erase_if(paths, [&](const auto& entry) { return dropped.contains(entry.first); });
 }
 
 std::vector<std::string> optimizer_paths(const Hdf5Reader& file) {

@@ -9,12 +9,26 @@ namespace switchyard::detail {
 // The dataset of each variable.
 using WeightPaths = std::vector<std::pair<Variable, std::string>>;
 
-void write_weights(const std::vector<Place>& places, Hdf5Writer& file);
-// In a Keras weights file, where folders follow class names and positions. Throws if a layer has
-// another number of weights there.
-WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file);
-// Throws if such a file has weights for a layer that `places` lacks.
-void refuse_other_layers(const std::vector<Place>& places, const Hdf5Reader& file);
+// Where a model and a file differ.
+struct Mismatches {
+  // Throws `reason`, unless it skips. `weights` is empty for what only the file has.
+  void add(const std::vector<Variable>& weights, const std::string& reason);
+
+  bool skips = false;
+  std::vector<SkippedWeight> skipped{};
+};
+
+void write_weights(const std::vector<Place>& places, const Survey& survey, Hdf5Writer& file);
+// In a Keras weights file, where folders follow class names and positions. A layer that has another
+// number of weights there is a mismatch.
+WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& file,
+                         Mismatches& mismatches);
+// So are the weights in such a file of a layer that `places` lacks.
+void find_other_layers(const std::vector<Place>& places, const Hdf5Reader& file,
+                       Mismatches& mismatches);
+// Takes out the weights that have another shape in the file, with the rest of a built-in layer's.
+void drop_misfits(WeightPaths& paths, const std::vector<Place>& places, const Hdf5Reader& file,
+                  Mismatches& mismatches);
 
 // The datasets of the optimizer's variables, in either kind of file.
 std::vector<std::string> optimizer_paths(const Hdf5Reader& file);

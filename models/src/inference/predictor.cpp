@@ -1,7 +1,9 @@
+#include <switchyard/ops/math.hpp>
 #include <switchyard/predictor.hpp>
 #include <switchyard/settings.hpp>
 
 #include "compiler/compile.hpp"
+#include "core/weight_memory.hpp"
 #include "graph/leaves.hpp"
 #include "model/model_impl.hpp"
 #include "ops/effects.hpp"
@@ -20,7 +22,36 @@ struct Snapshot {
   Tensors state_variables;
   int threads = 1;
   Index most_rows = 1;
+  bool is_updatable = false;
+  std::vector<Variable>
+      weights;  // If it is: those of the model, which the plan reads as variables.
 };
+
+// The values for Snapshot::weights. Copies of a Predictor share them, so they never change.
+using WeightValues = std::shared_ptr<const std::vector<Array>>;
+
+WeightValues copies_of(const std::vector<Variable>& weights) {
+  std::vector<Array> values;
+  for (const Variable& weight : weights) values.push_back(weight_copy(weight_of(weight).value));
+  return std::make_shared<const std::vector<Array>>(std::move(values));
+}
+
+// Without its states, which each Predictor has for itself.
+std::vector<Variable> weights_of(const Model& model) {
+  const Tensors list = state_variables(impl_of(model).graph().function);
+  const TensorSet states(list.begin(), list.end());
+  std::vector<Variable> weights = model.weights();
+  std::erase_if(weights, [&](const Variable& weight) { return states.contains(weight); });
+  return weights;
+}
+
+std::shared_ptr<const Plan> plan_for(Function graph, bool is_updatable) {
+  // Results are read after the states have moved on. Freezing sees to that; here a product does.
+  if (is_updatable && !state_variables(graph).empty()) {
+    for (Tensor& result : graph.results) result = is_real(result.dtype()) ? result * 1 : result;
+  }
+  return compile(graph, {.freezes_variables = !is_updatable, .keeps_added_losses = false});
+}
 
 // A Predictor's random numbers, from which those of its copies branch off.
 class RandomStream {
@@ -61,7 +92,7 @@ struct Predictor::Impl {
   };
 
   Impl(std::shared_ptr<const Snapshot> shared, std::vector<Input> given_inputs,
-       std::vector<Array> given_states, std::uint64_t seed)
+       std::vector<Array> given_states, WeightValues given_weights, std::uint64_t seed)
       : snapshot(std::move(shared)),
         inputs(std::move(given_inputs)),
         states(std::move(given_states)),
@@ -72,7 +103,15 @@ struct Predictor::Impl {
       states[i] = states[i].copy();
       executor.rebind(snapshot->state_variables[i], states[i].mutable_data());
     }
+    bind(std::move(given_weights));
     executor.reserve(snapshot->most_rows);
+  }
+
+  void bind(WeightValues values) {
+    weights = std::move(values);
+    for (std::size_t i = 0; i < weights->size(); ++i)
+      executor.rebind(snapshot->weights[i], const_cast<void*>((*weights)[i].data()));
+    has_results = false;
   }
 
   Input& sized_input(std::size_t i) {
@@ -91,6 +130,7 @@ struct Predictor::Impl {
   std::shared_ptr<const Snapshot> snapshot;
   std::vector<Input> inputs;
   std::vector<Array> states;
+  WeightValues weights;
   Executor executor;
   RandomStream random;
   bool has_results = false;
@@ -114,8 +154,9 @@ Predictor Model::predictor(const PredictorOptions& options) const {
   const ModelGraph& graph = model.graph();
 
   auto snapshot = std::make_shared<Snapshot>();
-  snapshot->plan = detail::compile(graph.without_masks(),
-                                   {.freezes_variables = true, .keeps_added_losses = false});
+  snapshot->plan = plan_for(graph.without_masks(), options.updatable);
+  snapshot->is_updatable = options.updatable;
+  if (options.updatable) snapshot->weights = weights_of(*this);
   snapshot->state_variables = state_variables(snapshot->plan->graph);
   snapshot->input_names = graph.input_names;
   snapshot->output_names = graph.output_names;
@@ -131,11 +172,19 @@ Predictor Model::predictor(const PredictorOptions& options) const {
                       has_rows});
   }
   snapshot->most_rows = options.max_batch_size;
+  // The rows of a fixed batch may still be routed.
+  if (std::ranges::none_of(inputs, &Predictor::Impl::Input::has_rows)) {
+    for (const Predictor::Impl::Input& input : inputs) {
+      if (input.shape.rank() > 0)
+        snapshot->most_rows = std::max(snapshot->most_rows, input.shape[0]);
+    }
+  }
   std::vector<Array> states;
   for (const Tensor& variable : snapshot->state_variables)
     states.push_back(weight_of(variable).value);
+  WeightValues values = copies_of(snapshot->weights);
   return Predictor(std::make_unique<Predictor::Impl>(std::move(snapshot), std::move(inputs),
-                                                     std::move(states),
+                                                     std::move(states), std::move(values),
                                                      model.training.draws.next_predictor_seed()));
 }
 
@@ -144,7 +193,7 @@ Predictor::Predictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Predictor::Predictor(const Predictor& other) {
   const Impl& original = checked(other.impl_);
   impl_ = std::make_unique<Impl>(original.snapshot, original.inputs, original.states,
-                                 original.random.seed_for_copy());
+                                 original.weights, original.random.seed_for_copy());
 }
 
 Predictor& Predictor::operator=(const Predictor& other) {
@@ -211,6 +260,15 @@ Shape Predictor::output_shape(Port port) const {
 }
 
 void Predictor::set_random_seed(std::uint64_t seed) { checked(impl_).random.reseed(seed); }
+
+void Predictor::update_weights(const Model& model) {
+  Impl& impl = checked(impl_);
+  require(impl.snapshot->is_updatable,
+          "this Predictor has folded its weights; make it with {{.updatable = true}}");
+  const std::vector<Variable> given = weights_of(model);
+  check_alike(impl.snapshot->weights, given, describe(model));
+  impl.bind(copies_of(given));
+}
 
 void Predictor::reset_states() {
   for (Array& state : checked(impl_).states)

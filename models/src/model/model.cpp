@@ -1,4 +1,6 @@
+#include "core/elements.hpp"
 #include "graph/leaves.hpp"
+#include "model/cut.hpp"
 #include "model/functional.hpp"
 #include "model/sequential.hpp"
 #include "ops/effects.hpp"
@@ -7,8 +9,16 @@ namespace switchyard {
 
 using namespace detail;
 
+namespace {
+
+std::shared_ptr<LayerImpl> functional(const Function& graph, const LayerOptions& options) {
+  return std::make_shared<FunctionalImpl>(graph.parameters, graph.results, options, next_seed());
+}
+
+}  // namespace
+
 Model::Model(const TensorList& inputs, const TensorList& outputs, LayerOptions options)
-    : Layer(std::make_shared<FunctionalImpl>(inputs, outputs, options, next_seed())) {
+    : Layer(functional(starting_at(inputs, outputs), options)) {
   if (!options.trainable) set_trainable(false);
 }
 
@@ -47,6 +57,22 @@ Tensor Model::output_of(const std::string& layer) const {
   require(found.size() == 1, "model \"{}\" calls {} {} times", name(), describe(wanted),
           found.size());
   return found[0];
+}
+
+void Model::blend_weights(const Model& source, double rate) const {
+  require(rate >= 0 && rate <= 1, "the rate of blending must be in [0, 1], got {}", rate);
+  const std::vector<Variable> own = weights(), others = source.weights();
+  check_alike(own, others, describe(source));
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (!is_real(own[i].dtype()) || own[i].is(others[i]) || rate == 0) continue;
+    visit_real(own[i].dtype(), [&]<class T>(T) {
+      const std::span<T> to = weight_of(own[i]).value.template mutable_values<T>();
+      const std::span<const T> from = weight_of(others[i]).value.template values<T>();
+      const T kept = static_cast<T>(1 - rate), taken = static_cast<T>(rate);
+      for (std::size_t j = 0; j < to.size(); ++j)
+        to[j] = rate == 1 ? from[j] : kept * to[j] + taken * from[j];
+    });
+  }
 }
 
 void Model::set_random_seed(std::uint64_t seed) const {

@@ -1,7 +1,5 @@
 #include "model/model_graph.hpp"
 
-#include <set>
-
 #include "graph/leaves.hpp"
 
 namespace switchyard::detail {
@@ -10,21 +8,24 @@ namespace {
 std::vector<std::string> names_of_outputs(const Tensors& outputs) {
   std::vector<std::string> names;
   std::set<std::string> taken;
-  for (const Tensor& output : outputs) {
-    const Node& node = node_of(output);
-    const LayerCall* call = layer_call(node);
-    const std::string stem = call != nullptr           ? call->layer.name()
-                             : node.is(placeholder_op) ? input_name(node)
-                                                       : std::string(node.op->name);
-    std::string name = stem;
-    for (int number = 1; !taken.insert(name).second; ++number)
-      name = fmt::format("{}_{}", stem, number);
-    names.push_back(name);
-  }
+  for (const Tensor& output : outputs) names.push_back(claim_name(name_of_maker(output), taken));
   return names;
 }
 
 }  // namespace
+
+std::string name_of_maker(const Tensor& x) {
+  const Node& node = node_of(x);
+  if (const LayerCall* call = layer_call(node)) return call->layer.name();
+  return input_name(node).empty() ? std::string(node.op->name) : input_name(node);
+}
+
+std::string claim_name(const std::string& stem, std::set<std::string>& taken) {
+  std::string name = stem;
+  for (int number = 1; !taken.insert(name).second; ++number)
+    name = fmt::format("{}_{}", stem, number);
+  return name;
+}
 
 ModelGraph::ModelGraph(const Tensors& inputs, const Tensors& outputs)
     : output_names(names_of_outputs(outputs)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "base/call.hpp"
 
 namespace switchyard::detail {
@@ -14,6 +16,11 @@ struct ModelGraph {
   Tensors outputs() const { return layout.restore(function.results); }
   Function without_masks() const;
 };
+
+// The name of the layer, Input or op that gives `x`.
+std::string name_of_maker(const Tensor& x);
+// `stem`, with a number if it is among `taken`, which it then joins.
+std::string claim_name(const std::string& stem, std::set<std::string>& taken);
 
 // The calls and ops of a graph of layers, without leaves, deepest first. Keras derives the places
 // of weights in a file from this order. The calls of a shared layer stand together.

@@ -14,4 +14,16 @@ Model as_model(const Layer& layer) {
   return model;
 }
 
+void check_alike(const std::vector<Variable>& wanted, const std::vector<Variable>& given,
+                 const std::string& owner) {
+  require(given.size() == wanted.size(), "{} has {} weights, but {} are needed", owner,
+          given.size(), wanted.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    require(given[i].dtype() == wanted[i].dtype() && dims_of(given[i]) == dims_of(wanted[i]),
+            "weight \"{}\" of {} is {} of shape {}, but \"{}\" is {} of shape {}", given[i].name(),
+            owner, given[i].dtype(), dims_of(given[i]), wanted[i].name(), wanted[i].dtype(),
+            dims_of(wanted[i]));
+  }
+}
+
 }  // namespace switchyard::detail

@@ -41,5 +41,8 @@ class ModelImpl : public BuiltinLayer {
 ModelImpl& impl_of(const Model& model);
 // `layer` must be a model.
 Model as_model(const Layer& layer);
+// Throws unless `given`, the weights of `owner`, have the shapes and dtypes of `wanted`.
+void check_alike(const std::vector<Variable>& wanted, const std::vector<Variable>& given,
+                 const std::string& owner);
 
 }  // namespace switchyard::detail

@@ -4,6 +4,7 @@
 #include <switchyard/ops.hpp>
 
 #include "distributed/process_sum.hpp"
+#include "graph/function.hpp"
 #include "ops/internal.hpp"
 #include "training/codecs.hpp"
 #include "training/targets.hpp"
@@ -201,6 +202,16 @@ Loss make(std::string_view name, const Settings& settings) {
                          keras_object("keras.losses", kind.name, config)});
 }
 
+// A loss inside a model is saved with it, and a file cannot name these ops.
+Tensors without_internal_ops(const Node& node, Tensors inputs) {
+  if (node.op->name == "reshape_like") return {reshape(inputs[0], extents_of(inputs[1]))};
+  if (node.op->name != "sparse_cross_entropy") return clone_node(node, std::move(inputs));
+  // A negative label must fail too, and not count from the end.
+  const Tensor labels = cast_to(inputs[1], int32);
+  const Tensor places = expand_dims(where(labels < 0, dim(inputs[0], -1), labels), -1);
+  return {-squeeze(take_along_axis(log_softmax(inputs[0]), places, -1), -1)};
+}
+
 }  // namespace
 
 Loss LossSpec::wrap(LossSpec spec) {
@@ -249,6 +260,15 @@ Loss Codec<Loss>::read(const Config& config) {
 using namespace detail;
 
 Loss::Loss(const std::string& name) : Loss(make(name, {})) {}
+
+Tensor Loss::operator()(const Tensor& y_true, const Tensor& y_pred,
+                        const Tensor& sample_weight) const {
+  require(spec_ != nullptr, "this Loss is undefined: nothing was assigned to it");
+  const Function loss = trace({}, [&] {
+    return Tensors{spec_->reduce(y_true, y_pred, mask_of(y_pred), sample_weight, nullptr)};
+  });
+  return replay(loss, loss.parameters, without_internal_ops)[0];
+}
 
 Loss Loss::from_function(std::function<Tensor(const Tensor&, const Tensor&)> function) {
   require(static_cast<bool>(function), "the function of a loss or metric is empty");
