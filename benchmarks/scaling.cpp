@@ -137,11 +137,26 @@ void overheads(benchmark::UserCounters& ratios) {
   ratios["predict_minus_predictor_us"] = predict - predictor;
 }
 
+// A training step whose rows leave a loop at different times, the last after `turns`.
+Action looping_step(int turns) {
+  const sy::Tensor x = sy::Input({24}), counts = sy::Input({.shape = {}, .dtype = sy::int32});
+  const auto turn = [](sy::Tensor, sy::Tensor h) { return 0.5 * h + 0.1 * sy::layers::Dense(24, "tanh")(h); };
+  const Net net{sy::Model({x, counts}, sy::ops::fori_loop(0, counts, turn, {x})[0])};
+  net.compile();
+  const std::vector<int> each{turns, turns / 2, turns / 3, turns / 4};
+  return [model = net.model, feed = std::vector{net.features(4), sy::Array::from(each, {4})}, y = integers(4, 24)] {
+    sy::set_num_threads(1);
+    model.train_on_batch(feed, y);
+  };
+}
+
 void tenfold(benchmark::UserCounters& ratios) {
   const Net net = mlp(784, 256, 128, 10);
   ratios["rows_time"] =
       time_ratio(make_step(net, 2560, false, 2), make_step(net, 256, false, 2), 5);
   ratios["rows_memory"] = peak_bytes(net, 2560) / peak_bytes(net, 256);
+  ratios["turns_time"] = time_ratio(looping_step(10'000), looping_step(1'000), 1);
+  ratios["turns_time_from_10000"] = time_ratio(looping_step(100'000), looping_step(10'000), 1, 5);
   ratios["layers_time"] = time_ratio([] { trained_chain(2000); }, [] { trained_chain(200); }, 1, 5);
   ratios["layers_time_from_2000"] =
       time_ratio([] { trained_chain(20000); }, [] { trained_chain(2000); }, 1, 3);

@@ -103,6 +103,27 @@ TEST(RNN, TakesStatesOfAnyShapeAndIsSaved) {
   EXPECT_TRUE(near(load_model(folder / "cell.keras").predict(feed)[0], model.predict(feed)[0], 0));
 }
 
+TEST(RNN, TheBackwardCellKeepsTiesAndBranchesButNotWeights) {
+  const Tensor step = Input({2}), state = Input({2});
+  const Dense shared(2, "tanh");
+  const Tensor mixed = shared(step) + shared(state);
+  const Tensor tied = ops::matmul(mixed, ops::transpose(shared.weights()[0]));
+  const Tensor route = ops::cast(ops::sum(step, 1) > 0, int32);
+  const Tensor next = SwitchCase({Dense(2), [&](Tensor t) { return t * tied; }})(route, mixed);
+  const Tensor x = Input({4, 2});
+  const Layer both =
+      Bidirectional(RNN(Model({step, state}, {next, next}), {.state_size = {2}}), {.merge_mode = {}});
+  const Model model(x, {both.call({x})[0], both.call({ops::flip(x, 1)})[1]});
+  std::vector<Array> weights = both.get_weights();
+  ASSERT_EQ(weights.size(), 8);
+  EXPECT_FALSE(near(weights[0], weights[4]));
+  std::copy_n(weights.begin(), 4, weights.begin() + 4);
+  const Array data = noise({3, 4, 2});
+  EXPECT_FALSE(near(model.predict(data)[0], model.predict(data)[1]));
+  both.set_weights(weights);
+  EXPECT_TRUE(near(model.predict(data)[0], model.predict(data)[1]));
+}
+
 TEST(RNN, ACellThatDoesNotFitItsStatesIsRefused) {
   const Tensor x = Input({None, 2});
   const auto cell = [](const Callable& function) { return Lambda(function); };

@@ -82,9 +82,15 @@ constinit const OpDef update_op{.name = "update",
                                 .gradient = pass_gradient,
                                 .row_wise = never_row_wise};
 
-Tensor with_loss(const Tensor& carrier, const Tensor& loss) {
+Tensor with_loss(const Tensor& carrier, const Tensor& loss, std::string name) {
   const Tensor weighted = ops::sum(loss) * apply(row_share_op, {});
-  return with_mask(apply(add_loss_op, {carrier, weighted}, AddedLoss{}), mask_of(carrier));
+  return with_mask(apply(add_loss_op, {carrier, weighted}, AddedLoss{0, std::move(name)}), mask_of(carrier));
+}
+
+Tensor without_named_losses(Tensor x) {
+  while (node_of(x).is(add_loss_op) && !node_of(x).attributes.as<AddedLoss>().name.empty())
+    x = Tensor(node_of(x).inputs[0]);
+  return x;
 }
 
 Tensor with_update(const Tensor& carrier, const Tensor& variable, const Tensor& value,

@@ -16,8 +16,9 @@ enum class UpdateKind : std::uint8_t {
 extern const OpDef add_loss_op;
 struct AddedLoss {
   int number = 0;  // Given when calls are inlined.
+  std::string name{};  // If it is logged by itself.
 
-  void fields(AttributeFields& /*f*/) {}
+  void fields(AttributeFields& f) { f(name); }
 };
 
 // Inputs: the carrier, the variable and a value.
@@ -34,7 +35,9 @@ struct UpdateSpec {
 
 // Adds the sum of `loss` to the model's loss. In a per-row branch, it is weighted by the branch's
 // share of the rows.
-Tensor with_loss(const Tensor& carrier, const Tensor& loss);
+Tensor with_loss(const Tensor& carrier, const Tensor& loss, std::string name = {});
+// `x` before any losses with names were put on it.
+Tensor without_named_losses(Tensor x);
 // Sets variable = momentum * variable + (1 - momentum) * value. The only way to make an update op,
 // since a shape rule cannot tell a variable from another tensor.
 Tensor with_update(const Tensor& carrier, const Tensor& variable, const Tensor& value,

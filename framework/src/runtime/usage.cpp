@@ -61,6 +61,7 @@ const Effects& UsageSearch::search() {
   search_began_ = ++now_;
   counted_.clear();
   effects_.added_loss = 0;
+  effects_.named_losses.clear();
   effects_.updates.clear();
   for (std::size_t i = 0; i < plan_.forward_results; ++i) use(plan_.main.results[i]);
   mark(std::span(plan_.main.steps).first(plan_.forward_steps), now_);
@@ -137,8 +138,11 @@ void UsageSearch::take_effect(const Step& step, bool is_used) {
   if (step.op == &update_op) {
     effects_.updates.push_back({step.node, &values_[step.inputs.of(plan_.operands)[1]], value});
   } else {
-    effects_.added_loss += element_at(value.data, value.dtype, 0);
-    counted_.emplace_back(step.node->attributes.as<AddedLoss>().number, turn);
+    const auto& [number, name] = step.node->attributes.as<AddedLoss>();
+    const double loss = element_at(value.data, value.dtype, 0);
+    effects_.added_loss += loss;
+    if (!name.empty()) effects_.named_losses.emplace_back(name, loss);
+    counted_.emplace_back(number, turn);
   }
 }
 

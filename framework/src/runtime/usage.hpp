@@ -15,6 +15,7 @@ struct Effects {
   };
 
   double added_loss = 0;
+  std::vector<std::pair<std::string_view, double>> named_losses;  // Parts of that.
   std::vector<Update> updates;  // In the order that they ran.
 };
 

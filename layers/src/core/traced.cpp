@@ -41,7 +41,34 @@ std::string contradiction(const Trace& trace, const Tensors& flat, const MaskLay
   return {};
 }
 
+// How much a trace takes for granted about its inputs.
+Index known_facts(const Trace& recorded) {
+  Index facts = 0;
+  for (const Tensor& parameter : recorded.body.parameters) {
+    facts += std::ranges::count_if(dims_of(parameter), [](Index size) { return size >= 0; });
+    facts += node_of(parameter).known ? 1 : 0;
+  }
+  return facts;
+}
+
 }  // namespace
+
+std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat) {
+  Tensors handles = call.inputs.restore(flat);
+  handles.insert(handles.end(), flat.begin() + static_cast<Index>(call.arguments), flat.end());
+  return MaskLayout::flatten(handles);
+}
+
+std::vector<Trace> traces_of_calls(const Nodes& calls) {
+  std::vector<Trace> traces;
+  for (const Node* node : calls) {
+    const LayerCall& call = *layer_call(*node);
+    const auto [parameters, layout] = all_positional(call, node->bodies[0].parameters);
+    traces.push_back({{parameters, node->bodies[0].results}, layout, call.outputs});
+  }
+  std::ranges::stable_sort(traces, std::greater(), known_facts);
+  return traces;
+}
 
 TracedLayer::TracedLayer(std::string class_name, Callable function, const LayerOptions& options)
     : BuiltinLayer(options), class_name_(std::move(class_name)), function_(std::move(function)) {
@@ -74,9 +101,12 @@ Tensors TracedLayer::record(const Tensors& inputs) {
 }
 
 Tensors TracedLayer::call(const Tensors& inputs) {
-  if (traces_.empty()) return record(inputs);
+  return traces_.empty() ? record(inputs) : replay_fitting(traces_, inputs);
+}
+
+Tensors replay_fitting(const std::vector<Trace>& traces, const Tensors& inputs) {
   auto [arguments, layout] = MaskLayout::flatten(inputs);
-  for (const Trace& recorded : traces_) {
+  for (const Trace& recorded : traces) {
     if (!contradiction(recorded, arguments, layout).empty()) continue;
     // A trace that holds this one relies on the same facts.
     static_reads().ranks += recorded.reads_ranks ? 1 : 0;
@@ -86,7 +116,7 @@ Tensors TracedLayer::call(const Tensors& inputs) {
     arguments.insert(arguments.end(), parameters.begin() + std::ssize(arguments), parameters.end());
     return recorded.outputs.restore(replay(recorded.body, arguments));
   }
-  throw Error(contradiction(traces_[0], arguments, layout));
+  throw Error(contradiction(traces[0], arguments, layout));
 }
 
 }  // namespace detail

@@ -17,6 +17,15 @@ struct Trace {
   bool reads_values = true;
 };
 
+// A layer that is known by its calls takes its keyword tensors and its captures as further
+// positional inputs.
+std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat);
+// For such a layer. The most specific come first, since a call replays the first that fits.
+std::vector<Trace> traces_of_calls(const Nodes& calls);
+
+// Replays the first of `traces` that fits the inputs. Throws if none does.
+Tensors replay_fitting(const std::vector<Trace>& traces, const Tensors& inputs);
+
 // A layer that is a recording: Lambda and SwitchCase, and a user's layer once it has been loaded.
 class TracedLayer : public BuiltinLayer {
  public:

@@ -1,6 +1,7 @@
 // RNN: a scan over the steps, with any layer as its cell.
 #include <switchyard/ops.hpp>
 
+#include "base/fresh_copy.hpp"
 #include "graph/leaves.hpp"
 #include "graph/rows.hpp"
 #include "ops/internal.hpp"
@@ -33,8 +34,8 @@ Tensors where_valid(const Tensor& valid, const std::function<Tensors()>& taken,
 
 class OwnCellLayer : public SteppingLayer {
  public:
-  explicit OwnCellLayer(Layer cell = {}, layers::RNNOptions options = {})
-      : SteppingLayer(options), cell_(std::move(cell)), options_(std::move(options)) {}
+  explicit OwnCellLayer(Layer cell = {}, layers::RNNOptions options = {}, bool copies_cell = false)
+      : SteppingLayer(options), cell_(std::move(cell)), options_(std::move(options)), copies_cell_(copies_cell) {}
 
   std::string class_name() const override { return "RNN"; }
   std::string module() const override { return "switchyard"; }
@@ -54,15 +55,14 @@ class OwnCellLayer : public SteppingLayer {
     require(cell_.defined(), "needs a cell");
     for (const Index size : options_.state_size)
       require(size > 0 && std::in_range<int>(size), "a state's size cannot be {}", size);
-    state().add_child(cell_, "cell");
+    if (!copies_cell_) state().add_child(cell_, "cell");
   }
 
   Layer copy(std::string name, Weights weights) const override {
     layers::RNNOptions options = options_;
     options.trainable = state().trainable;
     options.name = std::move(name);
-    require(weights == Weights::may_be_shared, "an RNN needs a backward_layer");
-    return Layer(configured<OwnCellLayer>(cell_, std::move(options)));
+    return Layer(configured<OwnCellLayer>(cell_, std::move(options), weights == Weights::own));
   }
 
   void build(const std::vector<Shape>& shapes) override {
@@ -125,8 +125,13 @@ class OwnCellLayer : public SteppingLayer {
   }
 
   // What stands for the output before any step. Only a call of the cell tells its shape.
-  Tensor first_output(const Tensor& x, const Tensors& states) const {
+  Tensor first_output(const Tensor& x, const Tensors& states) {
     const Tensor output = run_cell(make_placeholder({x.dtype(), dims_of(x).without(1)}), states)[0];
+    if (copies_cell_) {
+      cell_ = fresh_copy(node_of(output));
+      copies_cell_ = false;
+      state().add_child(cell_, "cell");
+    }
     const Dims& shape = dims_of(output);
     require(shape.rank() > 0 && shape.without(0).known(),
             "the cell's output needs rows and fixed sizes, but has shape {}", shape);
@@ -146,6 +151,7 @@ class OwnCellLayer : public SteppingLayer {
 
   Layer cell_;
   layers::RNNOptions options_;
+  bool copies_cell_;  // Until the first call: only a cell that has been called can be copied.
   std::vector<Variable> states_;  // If stateful.
 };
 

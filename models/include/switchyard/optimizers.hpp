@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <switchyard/logs.hpp>
 #include <switchyard/schedules.hpp>
 #include <switchyard/variable.hpp>
 #include <utility>
@@ -30,6 +31,9 @@ class Gradients {
   /// Adds or replaces such a gradient: (n,) ids and (n, width) rows. Rows of one id are summed.
   void set_rows(const Variable& table, const Array& ids, const Array& rows);
 
+  /// From `Model::gradients`: the loss and the metrics of that batch.
+  const Logs& logs() const { return logs_; }
+
   std::size_t size() const { return entries_.size(); }
   /// Pairs of a Variable and an Array.
   auto begin() const { return entries_.begin(); }
@@ -39,6 +43,7 @@ class Gradients {
   friend class Model;
   friend class Optimizer;
   std::vector<std::pair<Variable, Array>> entries_, row_ids_;
+  Logs logs_;
 };
 
 /// A shared handle to an update rule and its state. Weights without a gradient are left alone, with

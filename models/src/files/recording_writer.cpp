@@ -23,13 +23,6 @@ bool is_saved_by_calls(const Layer& layer, const Survey& survey) {
          });
 }
 
-// Such a layer takes its keyword tensors and its captures as further positional inputs.
-std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat) {
-  Tensors handles = call.inputs.restore(flat);
-  handles.insert(handles.end(), flat.begin() + static_cast<Index>(call.arguments), flat.end());
-  return MaskLayout::flatten(handles);
-}
-
 class FunctionWriter {
  public:
   FunctionWriter(const LayerNumbers& layers, LayerWriter& writer)
@@ -160,28 +153,6 @@ LayerNumbers write_children(const Layer& layer, LayerWriter& writer, Config& con
   }
   config["layers"] = std::move(entries);
   return numbers;
-}
-
-// How much a trace takes for granted about its inputs.
-Index known_facts(const Trace& recorded) {
-  Index facts = 0;
-  for (const Tensor& parameter : recorded.body.parameters) {
-    facts += std::ranges::count_if(dims_of(parameter), [](Index size) { return size >= 0; });
-    facts += node_of(parameter).known ? 1 : 0;
-  }
-  return facts;
-}
-
-// The most specific first, since a call replays the first that fits.
-std::vector<Trace> traces_of_calls(const Nodes& calls) {
-  std::vector<Trace> traces;
-  for (const Node* node : calls) {
-    const LayerCall& call = *layer_call(*node);
-    const auto [parameters, layout] = all_positional(call, node->bodies[0].parameters);
-    traces.push_back({{parameters, node->bodies[0].results}, layout, call.outputs});
-  }
-  std::ranges::stable_sort(traces, std::greater(), known_facts);
-  return traces;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "model/functional.hpp"
 
+#include "ops/effects.hpp"
 #include "ops/promotion.hpp"
 
 namespace switchyard::detail {
@@ -7,11 +8,25 @@ namespace switchyard::detail {
 FunctionalImpl::FunctionalImpl(const Tensors& inputs, const Tensors& outputs,
                                const LayerOptions& options, std::uint64_t seed)
     : ModelImpl(options, seed), graph_(inputs, outputs) {
+  adopt_layers();
+  state().built = true;
+}
+
+void FunctionalImpl::adopt_layers() {
   for (const Node* node : keras_order(graph_.function)) {
     if (const LayerCall* call = layer_call(*node)) state().add_child(call->layer);
   }
   track_uses(state(), graph_.function);
-  state().built = true;
+}
+
+// It rides on the first output.
+void FunctionalImpl::add_loss(const Tensor& loss, const std::string& name) {
+  require(!name.empty() && name != "loss", "an added loss cannot be named \"{}\"", name);
+  Tensors outputs = graph_.layout.restore(graph_.function.results);
+  outputs[0] = with_loss(outputs[0], loss, name);
+  graph_ = ModelGraph(graph_.function.parameters, outputs);
+  adopt_layers();
+  count_revision();
 }
 
 Tensors FunctionalImpl::call(const Tensors& inputs) {

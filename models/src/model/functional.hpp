@@ -14,8 +14,11 @@ class FunctionalImpl : public ModelImpl {
   std::string module() const override { return "keras.src.models.functional"; }
   Tensors call(const Tensors& inputs) override;
   const ModelGraph& graph() override { return graph_; }
+  void add_loss(const Tensor& loss, const std::string& name);
 
  private:
+  void adopt_layers();
+
   ModelGraph graph_;
 };
 

@@ -1,8 +1,7 @@
 #include "model/model_graph.hpp"
 
-#include <set>
-
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -10,21 +9,25 @@ namespace {
 std::vector<std::string> names_of_outputs(const Tensors& outputs) {
   std::vector<std::string> names;
   std::set<std::string> taken;
-  for (const Tensor& output : outputs) {
-    const Node& node = node_of(output);
-    const LayerCall* call = layer_call(node);
-    const std::string stem = call != nullptr           ? call->layer.name()
-                             : node.is(placeholder_op) ? input_name(node)
-                                                       : std::string(node.op->name);
-    std::string name = stem;
-    for (int number = 1; !taken.insert(name).second; ++number)
-      name = fmt::format("{}_{}", stem, number);
-    names.push_back(name);
-  }
+  for (const Tensor& output : outputs) names.push_back(claim_name(name_of_maker(output), taken));
   return names;
 }
 
 }  // namespace
+
+std::string name_of_maker(const Tensor& x) {
+  const Tensor made = without_named_losses(x);
+  const Node& node = node_of(made);
+  if (const LayerCall* call = layer_call(node)) return call->layer.name();
+  return input_name(node).empty() ? std::string(node.op->name) : input_name(node);
+}
+
+std::string claim_name(const std::string& stem, std::set<std::string>& taken) {
+  std::string name = stem;
+  for (int number = 1; !taken.insert(name).second; ++number)
+    name = fmt::format("{}_{}", stem, number);
+  return name;
+}
 
 ModelGraph::ModelGraph(const Tensors& inputs, const Tensors& outputs)
     : output_names(names_of_outputs(outputs)) {

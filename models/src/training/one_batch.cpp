@@ -19,6 +19,18 @@ Logs step_on_batch(const Model& model, const Feed& x, const Feed& y, const Feed&
   return totals.logs();
 }
 
+std::vector<const Weight*> among_weights(const Model& model, const std::vector<Variable>& wanted) {
+  const std::vector<Variable> all = model.weights();
+  const TensorSet own(all.begin(), all.end());
+  std::vector<const Weight*> list;
+  for (const Variable& weight : wanted) {
+    require(own.contains(weight), "\"{}\" is not a weight of {}", weight.name(), describe(model));
+    list.push_back(&weight_of(weight));
+  }
+  std::ranges::sort(list);
+  return list;
+}
+
 }  // namespace
 
 Logs Model::train_on_batch(const Feed& x, const Feed& y, const Feed& sample_weight) const {
@@ -30,9 +42,15 @@ Logs Model::test_on_batch(const Feed& x, const Feed& y, const Feed& sample_weigh
 }
 
 Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weight) const {
+  return gradients(x, y, sample_weight, {});
+}
+
+Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weight,
+                           const GradientOptions& options) const {
   ModelImpl& model = impl_of(*this);
-  Examples examples(*this, x, y, sample_weight, std::nullopt,
-                    {.training = true, .gradients_go_to_user = true});
+  Purpose purpose{.training = true, .gradients_go_to_user = true};
+  if (options.weights) purpose.only = among_weights(*this, *options.weights);
+  Examples examples(*this, x, y, sample_weight, std::nullopt, purpose);
   Scorer& scorer = *examples.scorer();
   Batches& batches = examples.batches();
   Outcome outcome;
@@ -40,7 +58,12 @@ Gradients Model::gradients(const Feed& x, const Feed& y, const Feed& sample_weig
              model.training.draws.next_for_extra_run(), outcome);
   trainer_of(model).penalties.add_to(outcome, true);
   Gradients result;
+  Totals totals;
+  const Index count = batches.rows_of(0).count;
+  totals.add(scorer.layout(), scorer.executor(), outcome, count, count);
+  result.logs_ = totals.logs();
   for (const WeightGradient& gradient : outcome.gradients) {
+    if (!purpose.asks_for(*gradient.slots->weight)) continue;
     const Array& value = gradient.slots->weight->value;
     if (const std::size_t rows = gradient.ids.size(); rows > 0) {
       result.set_rows(gradient.slots->variable, Array::borrow(gradient.ids.data(), {rows}),

@@ -12,6 +12,7 @@ struct Outcome {
     loss = 0;
     gradients.clear();
     penalized.clear();
+    effects.named_losses.clear();
     effects.updates.clear();
     fault.clear();
   }

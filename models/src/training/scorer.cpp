@@ -10,8 +10,8 @@ namespace switchyard::detail {
 namespace {
 
 // The gradient of a sparse table also tells which rows owe its penalty, so evaluating needs it too.
-bool needs_gradient(const Weight& weight, bool training) {
-  return training || (weight.is_sparse && has_penalty(weight));
+bool needs_gradient(const Weight& weight, const Purpose& purpose) {
+  return (purpose.training && purpose.asks_for(weight)) || (weight.is_sparse && has_penalty(weight));
 }
 
 }  // namespace
@@ -19,31 +19,34 @@ bool needs_gradient(const Weight& weight, bool training) {
 Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& optimizer,
                Signature signature)
     : signature_(std::move(signature)), premises_(impl_of(model)) {
-  const auto [training, gradients_go_to_user, cluster] = signature_.purpose;
+  const Purpose& purpose = signature_.purpose;
+  const bool training = purpose.training;
   premises_.add_weights(model.weights());
   const ScoringGraph graph =
       scoring_graph(impl_of(model).graph(), objective, signature_, premises_);
   const std::vector<Variable> weights = model.trainable_weights();
   const bool allows_factors =
-      !gradients_go_to_user && cluster == nullptr && !optimizer.settings.needs_whole_gradients();
+      !purpose.gradients_go_to_user && purpose.cluster == nullptr && !optimizer.settings.needs_whole_gradients();
   Compilation compilation{.training = training, .is_inlined = true, .threads = signature_.threads};
   if (impl_of(model).training.draws.began_in_format_1)
     compilation.sinking = Sinking::keeping_every_draw;
   for (const Variable& variable : weights) {
     const Weight& weight = weight_of(variable);
-    if (!needs_gradient(weight, training)) continue;
+    if (!needs_gradient(weight, purpose)) continue;
     compilation.gradients.push_back(
         {variable, allows_factors && !has_penalty(weight) && !weight.is_sparse, weight.is_sparse});
   }
   const std::shared_ptr<const Plan> plan = compile(graph.function, compilation);
-  layout_ = graph.layout;
+  ScoreLayout layout = *graph.layout;
+  if (plan->has_op(add_loss_op)) layout.add_named_losses(graph.function);
+  layout_ = std::make_shared<const ScoreLayout>(std::move(layout));
   executor_ = std::make_unique<Executor>(plan, signature_.threads);
 
   auto planned = plan->gradients.begin();
   Tensors trained;
   for (const Variable& weight : weights) {
     const PlannedGradient gradient =
-        needs_gradient(weight_of(weight), training) ? *planned++ : PlannedGradient();
+        needs_gradient(weight_of(weight), purpose) ? *planned++ : PlannedGradient();
     const bool is_regularized = has_penalty(weight_of(weight));
     has_effects_ |= is_regularized;
     if (training && !gradient.result) unreachable_.push_back(weight);

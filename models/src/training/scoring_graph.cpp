@@ -4,14 +4,13 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "ops/effects.hpp"
 #include "passes/lowering.hpp"
 #include "training/loss.hpp"
 #include "training/metric.hpp"
 
 namespace switchyard::detail {
 namespace {
-
-double mean_per_row(std::span<const double> sums) { return sums[0] / sums[1]; }
 
 // A model's graph with its layers inlined, for losses and metrics to build on.
 class InlinedModel {
@@ -87,11 +86,12 @@ ScoringGraph scoring_graph(const ModelGraph& graph, const Objective& objective,
   std::size_t target = 0;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Objective::Head& head = objective.heads[i];
-    const Tensor y_pred = with_mask(outputs[i], {});
+    // A loss must still find the logits of an output that carries the model's added losses.
+    const Tensor y_pred = without_named_losses(with_mask(outputs[i], {}));
     const std::string prefix = outputs.size() > 1 ? head.name + "_" : "";
     const OriginScope scope(std::make_shared<const std::string>(head.name));
     const LossSpec* loss = LossSpec::of(head.loss);
-    if (loss == nullptr) unscored.push_back(y_pred);
+    if (loss == nullptr || !y_pred.is(outputs[i])) unscored.push_back(with_mask(outputs[i], {}));
     in_context(fmt::format("output \"{}\"", head.name), [&] {
       if (loss != nullptr) {
         const Tensor value = loss->reduce(targets[target], y_pred, mask_of(outputs[i]),

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "distributed/cluster.hpp"
+#include "graph/leaves.hpp"
 
 namespace switchyard::detail {
 
@@ -12,6 +13,11 @@ struct Purpose {
   bool training = false;
   bool gradients_go_to_user = false;  // And not to the optimizer.
   Cluster* cluster = nullptr;         // The processes that split each batch, if several do.
+  std::optional<std::vector<const Weight*>> only{};  // The weights that get gradients, sorted.
+
+  bool asks_for(const Weight& weight) const {
+    return !only || std::ranges::binary_search(*only, &weight);
+  }
   bool operator==(const Purpose& other) const = default;
 };
 

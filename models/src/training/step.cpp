@@ -36,7 +36,7 @@ std::string take_step(ModelImpl& model, const Share& share, Index total_rows, bo
   exchange.merge(outcome, share.rows.count, training);
   trainer.penalties.add_to(outcome, training);
   if (scorer != nullptr)
-    totals.add(scorer->layout(), scorer->executor(), outcome.loss, share.rows.count, total_rows);
+    totals.add(scorer->layout(), scorer->executor(), outcome, share.rows.count, total_rows);
 
   if (training) {
     std::string refusal = try_to_update(trainer.optimizer(), outcome, threads);

@@ -1,13 +1,31 @@
 #include "training/totals.hpp"
 
+#include <set>
+
+#include "ops/effects.hpp"
+
 namespace switchyard::detail {
 
+void ScoreLayout::add_named_losses(const Function& graph) {
+  std::set<std::string> names;
+  visit_nested(graph, [&](const Node& node) {
+    if (node.is(add_loss_op)) names.insert(node.attributes.as<AddedLoss>().name);
+  });
+  names.erase("");
+  for (const std::string& name : names) {
+    require(std::ranges::count(figures, name, &Figure::name) == 0,
+            "an added loss is named \"{}\", as another figure of the logs is", name);
+    figures.push_back({name, sums, 2, mean_per_row});
+    named_losses[name] = std::exchange(sums, sums + 2);
+  }
+}
+
 void Totals::add(const std::shared_ptr<const ScoreLayout>& layout, const Executor& executor,
-                 double loss, Index own_rows, Index total_rows) {
+                 const Outcome& outcome, Index own_rows, Index total_rows) {
   if (!layout_) layout_ = layout;
   sums_.resize(layout->sums);
   double* sum = sums_.data();
-  *sum++ += static_cast<double>(own_rows) * loss;
+  *sum++ += static_cast<double>(own_rows) * outcome.loss;
   *sum++ += static_cast<double>(own_rows);
   for (std::size_t i = 0; i < layout->output_losses; ++i) {
     // This process's part of the mean over the whole batch.
@@ -21,6 +39,10 @@ void Totals::add(const std::shared_ptr<const ScoreLayout>& layout, const Executo
       for (Index k = 0; k < result.size; ++k) *sum++ += static_cast<double>(result.as<T>()[k]);
     });
   }
+  for (const auto& [name, first] : layout->named_losses)
+    sums_[first + 1] += static_cast<double>(own_rows);
+  for (const auto& [name, part] : outcome.effects.named_losses)
+    sums_[layout->named_losses.find(name)->second] += static_cast<double>(total_rows) * part;
 }
 
 Logs Totals::logs() const {
