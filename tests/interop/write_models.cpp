@@ -128,10 +128,11 @@ Model attention() {
 // The task picks a head, and is also a feature.
 Model one_task_of_several() {
   const Tensor x = Input({3}), task = row_index("task");
-  const Tensor hint = Embedding(3, 2)(task);
+  const Tensor level = batch_index("level");
+  const Tensor hint = Embedding(3, 2)(task) * Embedding(3, 2)(level);
   const Tensor trunk = Dense(4, "tanh")(Concatenate()(x, hint, ops::one_hot(task, 3)));
   const SwitchCase heads({Dense(2), Sequential({Dense(3, "relu"), Dense(2)}), Dense(2)});
-  return Model({x, task}, heads(task, trunk)).specialize({{"task", 1}});
+  return Model({x, task, level}, heads(task, trunk)).specialize({{"task", 1}, {"level", 2}});
 }
 
 void write_own(const fs::path& folder, const Model& model, const Optimizer& optimizer) {

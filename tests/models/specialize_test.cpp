@@ -132,6 +132,12 @@ TEST(Specialize, AFixedInputThatLayersReadHasItsValueInEveryRow) {
   expect_left(model, 1, {"b", "hint"});
 }
 
+TEST(Specialize, ALayerMayReadAFixedInputThatHasNoRows) {
+  const Tensor x = features(), task = batch_index("task");
+  const Tensor hinted = x * Embedding(2, 3, {.name = "hint"})(task);
+  expect_left(Model({x, task}, SwitchCase({head("a"), head("b")})(task, hinted)), 1, {"b", "hint"});
+}
+
 TEST(Specialize, DropsWhatFedOnlyOtherBranches) {
   const Tensor x = features(), task = row_index("task"),
                text = Input({.shape = {5}, .name = "text"});

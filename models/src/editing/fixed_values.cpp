@@ -64,6 +64,10 @@ Tensor zero_for_each_row(const Tensor& x) {
   return ops::sum(ops::zeros_like(cast_to(ops::slice(x, corner), int32)), axes);
 }
 
+Tensor plus_zeros(const Tensor& x, const Tensor& zeros) {
+  return x.dtype() == boolean ? cast_to(zeros, boolean) | x : cast_to(zeros, x.dtype()) + x;
+}
+
 }  // namespace
 
 void FixedValues::set(const Tensor& x, const Array& value) {
@@ -159,9 +163,13 @@ Tensor filled(const Type& type, const Array& value, const Tensor& rows) {
   const Tensor constant =
       whole ? make_constant(*whole) : ops::broadcast_to(make_constant(value), shape.to_shape());
   if (!is_free) return constant;
-  Tensor zeros = cast_to(zero_for_each_row(rows), type.dtype);
+  Tensor zeros = zero_for_each_row(rows);
   while (dims_of(zeros).rank() < shape.rank()) zeros = ops::expand_dims(zeros, -1);
-  return type.dtype == boolean ? zeros | constant : zeros + constant;
+  return plus_zeros(constant, zeros);
+}
+
+Tensor derived_from(const Tensor& source, const Tensor& x) {
+  return plus_zeros(x, ops::sum(zero_for_each_row(source)));
 }
 
 }  // namespace switchyard::detail

@@ -32,5 +32,7 @@ class FixedValues {
 // free, and then has the size of the first axis of `rows`.
 Tensor filled(const Type& type, const Array& value, const Tensor& rows);
 bool can_be_filled(const Type& type);
+// The values of `x`, as something that is computed from `source`, which has a first axis.
+Tensor derived_from(const Tensor& source, const Tensor& x);
 
 }  // namespace switchyard::detail

@@ -71,14 +71,14 @@ Tensors call_remains(const LayerCall& call, const Function& body, const Tensors&
   return MaskLayout::flatten(outputs).first;
 }
 
-// Such a layer cannot be called again with other masks.
 bool is_recording(const Node& node) {
   const LayerCall* call = layer_call(node);
   return call != nullptr && !makes_own_weights(call->layer) &&
          layer_as<ModelImpl>(call->layer) == nullptr;
 }
 
-// The same call, but without masks that hide nothing, which Keras has no way to pass.
+// The same call, but without masks that hide nothing, which Keras has no way to pass. A recording
+// keeps them, since it cannot be called with others.
 Tensors copy_call(const Node& node, const LayerCall& call, Tensors inputs) {
   auto [positional, options] = call.unpack(inputs);
   bool drops_a_mask = false;
@@ -87,8 +87,7 @@ Tensors copy_call(const Node& node, const LayerCall& call, Tensors inputs) {
     x = with_mask(x, {});
     drops_a_mask = true;
   }
-  if (!drops_a_mask || is_recording(node) || bodies_hold(node, is_recording))
-    return clone_node(node, std::move(inputs));
+  if (!drops_a_mask || !is_stock(node)) return clone_node(node, std::move(inputs));
   const Tensors values = call.layer.call(positional, options);
   Tensors outputs = values;
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -244,6 +243,8 @@ Tensors pruned(const Function& graph, const Tensors& arguments, FixedValues valu
   }
   return current.results;
 }
+
+bool is_stock(const Node& call) { return !is_recording(call) && !bodies_hold(call, is_recording); }
 
 bool is_all_true(const Tensor& mask) {
   if (!mask.defined() || node_of(mask).op->name != "broadcast_to") return false;

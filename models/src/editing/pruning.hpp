@@ -9,6 +9,8 @@ namespace switchyard::detail {
 // part of it goes.
 Tensors pruned(const Function& graph, const Tensors& arguments, FixedValues values);
 
+// Whether a call is of built-in layers and models alone.
+bool is_stock(const Node& call);
 // Whether a mask is the one that a conditional makes up for a branch that gave none.
 bool is_all_true(const Tensor& mask);
 

@@ -36,6 +36,21 @@ TensorSet inputs_behind(const Tensors& results) {
   return inputs;
 }
 
+// Keras calls its layers only on what comes from an input.
+Tensors without_constant_arguments(const Function& graph) {
+  const auto has_an_axis = [](const Tensor& x) { return dims_of(x).rank() > 0; };
+  const auto source = std::ranges::find_if(graph.parameters, has_an_axis);
+  if (source == graph.parameters.end()) return graph.results;
+  return replay(graph, graph.parameters, [&](const Node& node, Tensors inputs) {
+    const LayerCall* call = layer_call(node);
+    if (call == nullptr || !is_stock(node)) return clone_node(node, std::move(inputs));
+    for (Tensor& x : std::span(inputs).first(call->inputs.values())) {
+      if (node_of(x).known && layer_call(node_of(x)) == nullptr) x = derived_from(*source, x);
+    }
+    return clone_node(node, std::move(inputs));
+  });
+}
+
 class Specializer {
  public:
   Specializer(const ModelGraph& graph, const std::map<std::string, Array>& values)
@@ -51,8 +66,9 @@ class Specializer {
     Tensors results = pruned(graph_.function, arguments_, values_);
     results = replay({arguments_, results}, filled_arguments(inputs_behind(results)));
     const TensorSet used = inputs_behind(results);
-    Function function{arguments_, graph_.layout.restore(results)};
+    Function function{arguments_, results};
     std::erase_if(function.parameters, [&](const Tensor& x) { return !used.contains(x); });
+    function.results = graph_.layout.restore(without_constant_arguments(function));
     for (std::size_t i = 0; i < function.results.size(); ++i)
       function.results[i] = named_as_before(function.results[i], i);
     return function;
