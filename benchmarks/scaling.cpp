@@ -140,11 +140,14 @@ void overheads(benchmark::UserCounters& ratios) {
 // A training step whose rows leave a loop at different times, the last after `turns`.
 Action looping_step(int turns) {
   const sy::Tensor x = sy::Input({24}), counts = sy::Input({.shape = {}, .dtype = sy::int32});
-  const auto turn = [](sy::Tensor, sy::Tensor h) { return 0.5 * h + 0.1 * sy::layers::Dense(24, "tanh")(h); };
+  const auto turn = [](sy::Tensor, sy::Tensor h) {
+    return 0.5 * h + 0.1 * sy::layers::Dense(24, "tanh")(h);
+  };
   const Net net{sy::Model({x, counts}, sy::ops::fori_loop(0, counts, turn, {x})[0])};
   net.compile();
   const std::vector<int> each{turns, turns / 2, turns / 3, turns / 4};
-  return [model = net.model, feed = std::vector{net.features(4), sy::Array::from(each, {4})}, y = integers(4, 24)] {
+  return [model = net.model, feed = std::vector{net.features(4), sy::Array::from(each, {4})},
+          y = integers(4, 24)] {
     sy::set_num_threads(1);
     model.train_on_batch(feed, y);
   };

@@ -23,7 +23,8 @@ struct Cart {
 
   bool push(bool to_the_right) {
     auto& [position, speed, angle, turning] = state;
-    const float pull = ((to_the_right ? 10.F : -10.F) + 0.05F * turning * turning * std::sin(angle)) / 1.1F;
+    const float pull =
+        ((to_the_right ? 10.F : -10.F) + 0.05F * turning * turning * std::sin(angle)) / 1.1F;
     const float cosine = std::cos(angle);
     const float spin = (9.8F * std::sin(angle) - cosine * pull) / (2.F / 3 - cosine * cosine / 22);
     state = {position + 0.02F * speed, speed + 0.02F * (pull - spin * cosine / 22),
@@ -87,7 +88,8 @@ int main(int argc, char** argv) try {
     if (has_learned) return 0;
 
     // Each choice becomes likelier by how much better than usual things went after it.
-    const float usual = std::reduce(seen.returns.begin(), seen.returns.end()) / static_cast<float>(steps);
+    const float usual =
+        std::reduce(seen.returns.begin(), seen.returns.end()) / static_cast<float>(steps);
     for (int i = 0; i < steps; ++i) seen.picks[i] *= seen.returns[i] -= usual;
     const auto column = [&](const auto& values) { return sy::Array::from(values, {steps}); };
     model.train_on_batch({sy::Array::from(seen.states, {steps, 4}), column(seen.options)},

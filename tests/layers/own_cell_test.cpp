@@ -111,8 +111,8 @@ TEST(RNN, TheBackwardCellKeepsTiesAndBranchesButNotWeights) {
   const Tensor route = ops::cast(ops::sum(step, 1) > 0, int32);
   const Tensor next = SwitchCase({Dense(2), [&](Tensor t) { return t * tied; }})(route, mixed);
   const Tensor x = Input({4, 2});
-  const Layer both =
-      Bidirectional(RNN(Model({step, state}, {next, next}), {.state_size = {2}}), {.merge_mode = {}});
+  const Layer both = Bidirectional(RNN(Model({step, state}, {next, next}), {.state_size = {2}}),
+                                   {.merge_mode = {}});
   const Model model(x, {both.call({x})[0], both.call({ops::flip(x, 1)})[1]});
   std::vector<Array> weights = both.get_weights();
   ASSERT_EQ(weights.size(), 8);

@@ -187,6 +187,21 @@ TEST(Loops, ABodyThatNeverRanKeepsItsWeightsAndOwesNoPenalty) {
   EXPECT_EQ(snapshot(block), before);
 }
 
+TEST(Loops, ASparseTableInTheBodyListsOnlyTheRowsOfTurnsTaken) {
+  const Embedding table(50, 1, {.embeddings_initializer = "ones", .sparse = true});
+  const Tensor id = row_index("id"), turns = row_index("turns");
+  const auto turn = [&](Tensor i, Tensor sum) { return sum + table(id + i) + table(id); };
+  const Model model({id, turns},
+                    ops::fori_loop(0, turns, turn, {ops::ones({ops::shape(id)[0], 1})})[0]);
+  model.compile({.loss = losses::MeanAbsoluteError({"sum"})});
+  const Gradients gradients =
+      model.gradients({ints({10, 20, 11, 40}), ints({3, 0, 1, 1})}, column({0, 0, 0, 0}));
+  const Variable weight = table.weights()[0];
+  EXPECT_EQ(values_of(gradients.row_ids(weight).value_or(Array())),
+            (std::vector<double>{10, 11, 12, 40}));
+  EXPECT_TRUE(near(gradients.at(weight), column({4, 3, 1, 2})));
+}
+
 TEST(Loops, EachTurnHasDrawsOfItsOwnWhichItsGradientRepeats) {
   const Tensor x = Input({64});
   const auto step = [&](Tensor) { return Tensors{x, ops::dropout(x, 0.5)}; };

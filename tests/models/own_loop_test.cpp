@@ -1,4 +1,5 @@
 // What a training loop of one's own needs.
+#include <switchyard/layers/reshaping.hpp>
 #include <switchyard/profile.hpp>
 #include <switchyard/saving.hpp>
 
@@ -75,7 +76,8 @@ TEST(OwnLoop, AnAddedLossIsAveragedOverAnEpochAndNeedsNoTargets) {
 TEST(OwnLoop, ABadAddedLossIsRefusedAndChangesNothing) {
   const Tensor x = Input({1});
   const Model model(x, Dense(1)(x));
-  EXPECT_TRUE(refuses([&] { model.add_loss(Input({.shape = {1}, .name = "other"}), "a"); }, {"other"}));
+  EXPECT_TRUE(
+      refuses([&] { model.add_loss(Input({.shape = {1}, .name = "other"}), "a"); }, {"other"}));
   EXPECT_TRUE(refuses([&] { model.add_loss(x, "loss"); }, {"\"loss\""}));
   const Sequential chain({Input({1}), Dense(1)});
   EXPECT_TRUE(refuses([&] { chain.add_loss(chain.outputs()[0], "a"); }, {"Sequential"}));

@@ -146,6 +146,19 @@ TEST(Format, RecordedRowCountsKeepTheirMeanings) {
   });
 }
 
+TEST(Format, RecordedLoopsKeepTheirMeanings) {
+  const Layer loops = Lambda([](const Tensor& x) {
+    const Tensors grown =
+        ops::while_loop([](Tensor v) { return ops::sum(v * v, 1) < 30; },
+                        [](Tensor v) { return v * 1.5; }, {x}, {.maximum_iterations = 4});
+    const auto step = [](Tensor sum, Tensor value) { return Tensors{sum + value, sum}; };
+    return ops::scan(step, {ops::sum(x, 1)}, grown, {.axis = 1, .reverse = true}).stacked[0];
+  });
+  expect_same_meaning("format2-loops.keras", loops, [](const Model& model) -> Array {
+    return model.predict(wave({5, 4}));
+  });
+}
+
 TEST(Format, TheFixturesHoldEveryOpThatAFileMayName) {
   std::string configs;
   for (const char* name : {"format1-ops.keras", "format2-ops.keras", "format2-rows.keras"})

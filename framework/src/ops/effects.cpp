@@ -84,7 +84,8 @@ constinit const OpDef update_op{.name = "update",
 
 Tensor with_loss(const Tensor& carrier, const Tensor& loss, std::string name) {
   const Tensor weighted = ops::sum(loss) * apply(row_share_op, {});
-  return with_mask(apply(add_loss_op, {carrier, weighted}, AddedLoss{0, std::move(name)}), mask_of(carrier));
+  return with_mask(apply(add_loss_op, {carrier, weighted}, AddedLoss{0, std::move(name)}),
+                   mask_of(carrier));
 }
 
 Tensor without_named_losses(Tensor x) {

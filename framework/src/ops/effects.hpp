@@ -15,7 +15,7 @@ enum class UpdateKind : std::uint8_t {
 // Inputs: the carrier and a scalar.
 extern const OpDef add_loss_op;
 struct AddedLoss {
-  int number = 0;  // Given when calls are inlined.
+  int number = 0;      // Given when calls are inlined.
   std::string name{};  // If it is logged by itself.
 
   void fields(AttributeFields& f) { f(name); }

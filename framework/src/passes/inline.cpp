@@ -64,7 +64,8 @@ struct Inliner {
     if (node.is(gradient_op)) return enclose_gradient(inputs, enclosure);
     if (node.is(add_loss_op) && !keeps_added_losses) return {identity(inputs[0])};
     if (node.is(add_loss_op)) {
-      return apply_multi(add_loss_op, std::move(inputs), AddedLoss{counters->added_losses++, node.attributes.as<AddedLoss>().name});
+      return apply_multi(add_loss_op, std::move(inputs),
+                         AddedLoss{counters->added_losses++, node.attributes.as<AddedLoss>().name});
     }
     if (!node.op->has(is_random)) return clone_node(node, std::move(inputs), *this);
     RandomSpec spec = node.attributes.as<RandomSpec>();

@@ -34,8 +34,7 @@ Tensors results_summed_into(const Body& body, const std::unordered_set<int>& out
   Tensors results;
   for (std::size_t i = 0; i < body.targets.size(); ++i) {
     const Link& target = body.targets[i];
-    if (outputs.contains(target.place) && target.is_plain())
-      results.push_back(body.results[i]);
+    if (outputs.contains(target.place) && target.is_plain()) results.push_back(body.results[i]);
   }
   return results;
 }

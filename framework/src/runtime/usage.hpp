@@ -16,7 +16,7 @@ struct Effects {
 
   double added_loss = 0;
   std::vector<std::pair<std::string_view, double>> named_losses;  // Parts of that.
-  std::vector<Update> updates;  // In the order that they ran.
+  std::vector<Update> updates;                                    // In the order that they ran.
 };
 
 // Applies the updates of states, and with `statistics` the others too.

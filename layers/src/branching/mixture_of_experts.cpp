@@ -160,7 +160,8 @@ class MixtureImpl : public BuiltinLayer {
     const auto in_training = [&] {
       Tensor y = options_.train_all_experts ? all() : routed();
       return options_.balance_loss_weight == 0 ? y
-                                               : with_loss(y, imbalance(gates, top.indices, valid), state().name + "_balance_loss");
+                                               : with_loss(y, imbalance(gates, top.indices, valid),
+                                                           state().name + "_balance_loss");
     };
     const Tensor y = ops::cond(ops::training(), in_training, routed);
     return options_.return_choices ? Tensors{y, top.indices, top.values} : Tensors{y};

@@ -11,7 +11,8 @@ class Copier {
  public:
   explicit Copier(const Node& call) {
     const auto note = [&](const Node& node) {
-      if (const LayerCall* inner = layer_call(node)) calls_[&state_of(inner->layer)].push_back(&node);
+      if (const LayerCall* inner = layer_call(node))
+        calls_[&state_of(inner->layer)].push_back(&node);
     };
     note(call);
     visit_nested(call.bodies[0], note);
@@ -29,7 +30,8 @@ class Copier {
     const Config config = write_builtin(layer, [&](const Layer& part) {
       return Config(inner.emplace(std::to_string(inner.size()), part).first->first);
     });
-    Layer made = read_builtin(config, [&](const Config& key) { return copy(inner.at(key.text())); });
+    Layer made =
+        read_builtin(config, [&](const Config& key) { return copy(inner.at(key.text())); });
     // Its weights must exist before another layer reads them.
     if (const Nodes& calls = calls_[&state_of(layer)]; !calls.empty()) {
       const auto [inputs, options] = layer_call(*calls[0])->unpack(calls[0]->bodies[0].parameters);
@@ -51,8 +53,8 @@ class Copier {
     std::vector<Trace> traces = traces_of_calls(calls_[&old]);
     for (Trace& recorded : traces) {
       recorded.arguments = recorded.body.parameters.size();
-      recorded.body.results = replay(recorded.body, recorded.body.parameters,
-                                     std::bind_front(&Copier::rewrite, this));
+      recorded.body.results =
+          replay(recorded.body, recorded.body.parameters, std::bind_front(&Copier::rewrite, this));
     }
     Layer made(std::make_shared<TracedLayer>("Lambda", std::move(traces),
                                              LayerOptions{old.trainable, old.name}));

@@ -35,7 +35,10 @@ Tensors where_valid(const Tensor& valid, const std::function<Tensors()>& taken,
 class OwnCellLayer : public SteppingLayer {
  public:
   explicit OwnCellLayer(Layer cell = {}, layers::RNNOptions options = {}, bool copies_cell = false)
-      : SteppingLayer(options), cell_(std::move(cell)), options_(std::move(options)), copies_cell_(copies_cell) {}
+      : SteppingLayer(options),
+        cell_(std::move(cell)),
+        options_(std::move(options)),
+        copies_cell_(copies_cell) {}
 
   std::string class_name() const override { return "RNN"; }
   std::string module() const override { return "switchyard"; }

@@ -100,7 +100,7 @@ class Model : public Layer {
   /// Of the compiled loss, with penalties, in training mode. Changes no weight or statistic.
   Gradients gradients(const Feed& x, const Feed& y, const Feed& sample_weight = {}) const;
   Gradients gradients(const Feed& x, const Feed& y, const Feed& sample_weight,
- const GradientOptions& options) const;
+                      const GradientOptions& options) const;
   /// Moves the statistics of BatchNormalization as a training step on this batch would. Throws,
   /// and changes nothing, if one would not be finite.
   void update_statistics(const Feed& x) const;

@@ -50,7 +50,8 @@ std::shared_ptr<const Plan> plan_for(Function graph, bool is_updatable, int thre
   if (is_updatable && !state_variables(graph).empty()) {
     for (Tensor& result : graph.results) result = is_real(result.dtype()) ? result * 1 : result;
   }
-  return compile(graph, {.freezes_variables = !is_updatable, .keeps_added_losses = false, .threads = threads});
+  return compile(
+      graph, {.freezes_variables = !is_updatable, .keeps_added_losses = false, .threads = threads});
 }
 
 // A Predictor's random numbers, from which those of its copies branch off.

@@ -11,7 +11,8 @@ namespace {
 
 // The gradient of a sparse table also tells which rows owe its penalty, so evaluating needs it too.
 bool needs_gradient(const Weight& weight, const Purpose& purpose) {
-  return (purpose.training && purpose.asks_for(weight)) || (weight.is_sparse && has_penalty(weight));
+  return (purpose.training && purpose.asks_for(weight)) ||
+         (weight.is_sparse && has_penalty(weight));
 }
 
 }  // namespace
@@ -25,8 +26,8 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   const ScoringGraph graph =
       scoring_graph(impl_of(model).graph(), objective, signature_, premises_);
   const std::vector<Variable> weights = model.trainable_weights();
-  const bool allows_factors =
-      !purpose.gradients_go_to_user && purpose.cluster == nullptr && !optimizer.settings.needs_whole_gradients();
+  const bool allows_factors = !purpose.gradients_go_to_user && purpose.cluster == nullptr &&
+                              !optimizer.settings.needs_whole_gradients();
   Compilation compilation{.training = training, .is_inlined = true, .threads = signature_.threads};
   if (impl_of(model).training.draws.began_in_format_1)
     compilation.sinking = Sinking::keeping_every_draw;

@@ -22,7 +22,7 @@ struct ScoreLayout {
   std::vector<Figure> figures;  // The losses come first, each as {loss * rows, rows}.
   std::size_t output_losses = 0;
   std::size_t metric_results = 0;
-  std::size_t sums = 0;  // Of all figures.
+  std::size_t sums = 0;                                            // Of all figures.
   std::map<std::string, std::size_t, std::less<>> named_losses{};  // Where their sums start.
 
   // Adds a figure for each name that the added losses of `graph` have.
@@ -32,8 +32,10 @@ struct ScoreLayout {
 // Sums over batches, from which the logs follow.
 class Totals {
  public:
-  // Adds the executor's last run, on `own_rows` of a batch that has `total_rows` and this `outcome`.
-  void add(const std::shared_ptr<const ScoreLayout>& layout, const Executor& executor, const Outcome& outcome, Index own_rows, Index total_rows);
+  // Adds the executor's last run, on `own_rows` of a batch that has `total_rows` and this
+  // `outcome`.
+  void add(const std::shared_ptr<const ScoreLayout>& layout, const Executor& executor,
+           const Outcome& outcome, Index own_rows, Index total_rows);
   // Empty before the first batch.
   std::vector<double>& sums() { return sums_; }
   Logs logs() const;
