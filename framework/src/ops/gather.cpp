@@ -49,6 +49,25 @@ void for_each_run(Kernel& k, const Dims& source, const Visit& visit) {
   }
 }
 
+// In a large table each row is a miss in the caches, so later ones are asked for early.
+void look_up_rows(Kernel& k) {
+  constexpr Index rows_ahead = 16;
+  constexpr Index work_of_a_miss = 1024;
+  const Value& table = k.in(0);
+  const Index* position = positions(k, table.shape[0]);
+  const Index bytes = k.out(0).bytes() / k.in(1).size;
+  const auto row = [&](Index i) { return as_bytes(table.data) + position[i] * bytes; };
+  const Index work = 4 * bytes + (table.bytes() > (Index{4} << 20) ? work_of_a_miss : 0);
+  k.threads().for_ranges(k.in(1).size, work, [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const std::byte* later = row(std::min(i + rows_ahead, end - 1));
+      __builtin_prefetch(later);
+      __builtin_prefetch(later + std::min(bytes - 1, cache_line));
+      copy_bytes(as_bytes(k.out(0).data) + i * bytes, row(i), bytes);
+    }
+  });
+}
+
 template <bool along_axis>
 Dims taken_shape(const Inference& in, int source_input) {
   need_integers(in, 1);
@@ -80,6 +99,8 @@ struct Take {
 
   static void gather(Kernel& k) {
     const Index bytes = bytes_of(k.in(0).dtype);
+    if (!along_axis && k.in(0).shape.axis(k.attributes<TakeSpec>().axis) == 0)
+      return look_up_rows(k);
     for_each_run<along_axis>(k, k.in(0).shape, [&](Index from, Index to, Index count) {
       copy_bytes(as_bytes(k.out(0).data) + to * bytes, as_bytes(k.in(0).data) + from * bytes,
                  count * bytes);
