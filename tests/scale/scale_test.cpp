@@ -149,6 +149,17 @@ TEST(Scale, PredictKeepsMemoryFlatAsTurnsGrow) {
   EXPECT_LE(heap_bytes(), warm + 4096);
 }
 
+TEST(Scale, AScanStacksNothingThatIsNotRead) {
+  const Tensor x = Input({50});
+  const Tensor length = Input({.batch_shape = {1}, .dtype = int32});
+  const auto step = [](Tensor h) { return Tensors{ops::sin(h), h}; };
+  const Model model({x, length}, ops::scan(step, {x}, {}, {.length = length}).carried[0]);
+  (void)model.predict({noise({2, 50}), ints({10})});
+  const std::size_t warm = heap_bytes();
+  (void)model.predict({noise({2, 50}), ints({100'000})});
+  EXPECT_LE(heap_bytes(), warm + 4096);
+}
+
 TEST(Scale, PredictKeepsMemoryFlatAsBatchesAndRoutesChange) {
   const Model model = routed();
   const Array x = noise({most_rows, 4});

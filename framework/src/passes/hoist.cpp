@@ -9,6 +9,7 @@
 #include "ops/loop/loop.hpp"
 #include "ops/switch/switch.hpp"
 #include "passes/lowering.hpp"
+#include "passes/reads.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -50,16 +51,17 @@ class Hoister {
     if (!multiplies_steps_) std::ranges::replace(places_, Place::on_all_steps, Place::inside);
   }
 
-  Tensors run() const {
+  // Gives the outputs at these positions.
+  Tensors run(std::span<const int> wanted) const {
     // A branch takes in the work that only it uses, so this guards all that only the body uses too.
     const bool reads_more = saves_work_ || body_.function().parameters.size() >
                                                (spec_.per_row ? spec_.variables : operands_.size());
-    if (!can_idle_ || !reads_more) return hoisted();
+    if (!can_idle_ || !reads_more) return pick(hoisted(), wanted);
     const Tensor starts = ops::logical_and(operands_[0], loop_.inputs[1] > 0);
     const SwitchSpec guard{
         .keys = {1, 0}, .per_row = spec_.per_row, .name = std::string(hidden_switch)};
     return make_switch(ops::cast(starts, int32), guard,
-                       [&](std::size_t k) { return k == 0 ? hoisted() : idle(); });
+                       [&](std::size_t k) { return pick(k == 0 ? hoisted() : idle(), wanted); });
   }
 
  private:
@@ -222,17 +224,33 @@ class Hoister {
 
 struct Hoisting {
   bool keeps_tape;
+  TensorSet read;
 
   Tensors operator()(const Node& node, Tensors inputs) const {
-    Tensors outputs = clone_node(node, std::move(inputs), *this);
-    return node.is(loop_op) ? Hoister(node_of(outputs[0]), keeps_tape).run() : outputs;
+    if (!node.is(loop_op)) return clone_node(node, std::move(inputs), std::cref(*this));
+    // Nothing is stacked that nothing reads.
+    std::vector<int> kept, wanted;
+    for (int i = 0; i < std::ssize(node.types); ++i) {
+      const bool is_read = read.contains(node.output(i));
+      if (is_read) wanted.push_back(static_cast<int>(kept.size()));
+      if (is_read || i < loop_spec(node).variables) kept.push_back(i);
+    }
+    const Tensors copy =
+        node.op->bodies->remake(node, inputs, [&](const Body& body, const Tensors& arguments) {
+          return pick(replay(body, arguments, std::cref(*this)), kept);
+        });
+    const Tensors made = Hoister(node_of(copy[0]), keeps_tape).run(wanted);
+    Tensors outputs(node.types.size());
+    for (std::size_t i = 0; i < made.size(); ++i) outputs[kept[wanted[i]]] = made[i];
+    return outputs;
   }
 };
 
 }  // namespace
 
 Function hoist_from_loops(const Function& function, bool keeps_tape) {
-  return {function.parameters, replay(function, function.parameters, Hoisting{keeps_tape})};
+  const Hoisting hoisting{keeps_tape, tensors_read(function)};
+  return {function.parameters, replay(function, function.parameters, std::cref(hoisting))};
 }
 
 }  // namespace switchyard::detail

@@ -6,6 +6,7 @@
 #include "ops/loop/loop.hpp"
 #include "ops/switch/switch.hpp"
 #include "passes/lowering.hpp"
+#include "passes/reads.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -57,13 +58,7 @@ Index weights_in(const Node& loop) {
 class Splitter {
  public:
   Splitter(const Function& function, int threads)
-      : groups_(std::min(threads, most_groups)),
-        read_(function.results.begin(), function.results.end()) {
-    visit_nested(function, [&](const Node& node) {
-      read_.insert(node.inputs.begin(), node.inputs.end());
-      for (const Body& body : node.bodies) read_.insert(body.results.begin(), body.results.end());
-    });
-  }
+      : groups_(std::min(threads, most_groups)), read_(tensors_read(function)) {}
 
   Tensors operator()(const Node& node, Tensors inputs) const {
     if (!node.is(loop_op)) return clone_node(node, std::move(inputs), std::cref(*this));

@@ -207,7 +207,8 @@ std::string loop_name(const Node& node) {
 
 bool keeps_shape(const Dims& before, const Dims& after) {
   const auto keeps_size = [](Index a, Index b) {
-    return compatible(a, b) && !(is_rows(a) && b >= 0) && !(a >= 0 && is_rows(b));
+    const bool gains_or_loses_rows = (is_rows(a) && b >= 0) || (a >= 0 && is_rows(b));
+    return compatible(a, b) && !gains_or_loses_rows;
   };
   return !before.ranked() || !after.ranked() || std::ranges::equal(before, after, keeps_size);
 }
