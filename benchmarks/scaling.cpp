@@ -153,6 +153,23 @@ Action looping_step(int turns) {
   };
 }
 
+// A training step that reads a sequence by position, where each turn takes a branch for each row.
+Action branching_steps(int steps) {
+  const sy::Tensor x = sy::Input({steps, 8});
+  const auto turn = [&](sy::Tensor i, sy::Tensor h) {
+    const sy::Tensor mixed = h + sy::ops::take(sy::layers::Dense(8)(x), i, 1);
+    return sy::ops::cond(
+        sy::ops::sum(mixed, 1) > 0, [&] { return sy::layers::Dense(8, "tanh")(mixed); },
+        [&] { return 0.5 * h; });
+  };
+  const Net net{sy::Model(x, sy::ops::fori_loop(0, steps, turn, {sy::ops::max(x, 1)})[0])};
+  net.compile();
+  return [model = net.model, data = net.features(4), y = integers(4, 8)] {
+    sy::set_num_threads(1);
+    model.train_on_batch(data, y);
+  };
+}
+
 void tenfold(benchmark::UserCounters& ratios) {
   const Net net = mlp(784, 256, 128, 10);
   ratios["rows_time"] =
@@ -160,6 +177,8 @@ void tenfold(benchmark::UserCounters& ratios) {
   ratios["rows_memory"] = peak_bytes(net, 2560) / peak_bytes(net, 256);
   ratios["turns_time"] = time_ratio(looping_step(10'000), looping_step(1'000), 1);
   ratios["turns_time_from_10000"] = time_ratio(looping_step(100'000), looping_step(10'000), 1, 5);
+  ratios["turns_time_with_branches"] =
+      time_ratio(branching_steps(20'000), branching_steps(2000), 1);
   ratios["layers_time"] = time_ratio([] { trained_chain(2000); }, [] { trained_chain(200); }, 1, 5);
   ratios["layers_time_from_2000"] =
       time_ratio([] { trained_chain(20000); }, [] { trained_chain(2000); }, 1, 3);

@@ -23,7 +23,8 @@ class GradientSum : public testing::Test {
   }
   Value rows(const std::vector<Index>& ids, const std::vector<float>& values) {
     Value value = table();
-    RowList::make(value, std::ssize(ids), arena).append(ids.data(), values.data(), std::ssize(ids));
+    RowList::make(value, std::ssize(ids), value.bytes() / value.shape[0], arena)
+        .append(ids.data(), values.data(), std::ssize(ids));
     return value;
   }
   static std::vector<float> whole(const Value& value) {

@@ -1,4 +1,5 @@
 #include "compiler/compile.hpp"
+#include "core/random.hpp"
 #include "graph/budget.hpp"
 #include "runtime/executor.hpp"
 #include "support/support.hpp"
@@ -34,6 +35,34 @@ TEST(Arena, HoldsLittleMoreThanItsPeakAsShapesGrow) {
   Arena arena(false);
   for (Index scale = 1000; scale < 200'000; scale += 1000) run_requests(arena, scale);
   EXPECT_LT(arena.capacity(), 2 * arena.peak());
+}
+
+TEST(FreeRanges, GivesTheFirstThatFitsAmongThousands) {
+  constexpr Index size = 20'000;
+  std::vector<std::byte> memory(size);
+  std::string map(size, '.');
+  FreeRanges ranges;
+  ranges.add({0, memory.data(), memory.data() + size});
+  std::vector<FreeRanges::Range> held;
+  for (Index i = 0; i < 20'000; ++i) {
+    const auto draw = [&](int which, std::size_t bound) { return mix(which, i) % bound; };
+    const std::size_t bytes = 1 + draw(0, 9);
+    const std::size_t first = map.find(std::string(bytes, '.'));
+    ASSERT_EQ(first != std::string::npos, std::cmp_less_equal(bytes, ranges.largest()));
+    if (first != std::string::npos && (held.empty() || draw(1, 4) < (i < 10'000 ? 3 : 1))) {
+      held.push_back(ranges.take(static_cast<Index>(bytes)));
+      ASSERT_EQ(held.back().begin - memory.data(), first);
+      map.replace(first, bytes, bytes, '#');
+    } else {
+      std::swap(held[draw(2, held.size())], held.back());
+      ranges.add(held.back());
+      std::fill_n(map.begin() + (held.back().begin - memory.data()),
+                  held.back().end - held.back().begin, '.');
+      held.pop_back();
+    }
+  }
+  for (const FreeRanges::Range& range : held) ranges.add(range);
+  EXPECT_EQ(ranges.largest(), size);
 }
 
 Index reserved_bytes(const Function& graph, int threads) {

@@ -124,6 +124,32 @@ TEST(RNN, TheBackwardCellKeepsTiesAndBranchesButNotWeights) {
   EXPECT_TRUE(near(model.predict(data)[0], model.predict(data)[1]));
 }
 
+TEST(RNN, AMaskedStepOfAFixedBatchIsNotComputed) {
+  const Variable scale(floats({1}));
+  const Lambda cell([&](Tensor step, Tensor sum) {
+    const Tensor next = sum + scale / step;
+    return Tensors{next, next};
+  });
+  const Tensor x = Input({.batch_shape = {2, 2, 1}});
+  const Tensor y = RNN(cell, {.state_size = {1}})(Masking()(x));
+  EXPECT_EQ(y.shape(), (Shape{2, 1}));
+  const Model model(x, y);
+  model.compile({.loss = losses::MeanAbsoluteError({"sum"})});
+  EXPECT_TRUE(near(model.gradients(floats({2, 0, 4, 1}, {2, 2, 1}), column({0, 0})).at(scale),
+                   floats({1.75})));
+}
+
+TEST(RNN, AFloat32CellTakesFloat64Steps) {
+  const Dense add(1, {.use_bias = false, .kernel_initializer = "ones"});
+  const Lambda cell([&](Tensor step, Tensor sum) {
+    const Tensor next = add(ops::concatenate({step, sum}, 1));
+    return Tensors{next, next};
+  });
+  const Tensor x = Input({.shape = {2, 1}, .dtype = float64});
+  const Model model(x, RNN(cell, {.state_size = {1}})(x));
+  EXPECT_TRUE(near(model.predict(floats({2, 3}, {1, 2, 1}))[0], column({5})));
+}
+
 TEST(RNN, ACellThatDoesNotFitItsStatesIsRefused) {
   const Tensor x = Input({None, 2});
   const auto cell = [](const Callable& function) { return Lambda(function); };
@@ -138,6 +164,16 @@ TEST(RNN, ACellThatDoesNotFitItsStatesIsRefused) {
         RNN(cell([](Tensor a, Tensor) { return Tensors{a, a}; }), {.state_size = {5}})(x);
       },
       {"state 0", "(None, 5)", "(None, 2)"}));
+  EXPECT_TRUE(refuses([&] { RNN(cell([](Tensor a, Tensor b) {
+                              return Tensors{a, b};
+                            }))
+                            (x); },
+                      {"state_size"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        RNN(Dense(2))(Masking()(Input({2, 3, 4})));
+      },
+      {"mask", "(rows, steps)"}));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <sstream>
 #include <switchyard/layers/embedding.hpp>
 #include <switchyard/layers/pooling.hpp>
+#include <switchyard/layers/recurrent.hpp>
 #include <switchyard/layers/sequences.hpp>
 #include <switchyard/plot.hpp>
 #include <switchyard/profile.hpp>
@@ -200,6 +201,62 @@ TEST(Loops, ASparseTableInTheBodyListsOnlyTheRowsOfTurnsTaken) {
   EXPECT_EQ(values_of(gradients.row_ids(weight).value_or(Array())),
             (std::vector<double>{10, 11, 12, 40}));
   EXPECT_TRUE(near(gradients.at(weight), column({4, 3, 1, 2})));
+}
+
+TEST(Loops, ATurnPaysOnlyForTheEntriesThatItTakes) {
+  const Tensor x = Input({6, 2});
+  const Tensor turns = row_index();
+  const Variable table(noise({6, 2}, 2));
+  const auto turn = [&](Tensor i, Tensor h) {
+    const Tensor picks = ops::cast(ops::expand_dims(h, 1) > 0, int32) + i / 2;
+    const Tensor taken =
+        ops::take(x, i, 1) * ops::take(table, i, 0) + ops::take(table, i % 2, 1)[3];
+    const auto more = [&](Tensor j, Tensor sum) { return sum * ops::take(table, j + i / 2, 0); };
+    return ops::sin(ops::fori_loop(0, 2, more, {h + taken})[0] +
+                    ops::squeeze(ops::take_along_axis(x, picks, 1), 1));
+  };
+  const Feed feed{noise({4, 6, 2}), ints({2, 6, 0, 4})};
+  for (const ops::Extent& end : {ops::Extent(turns), ops::Extent(6)}) {
+    const Tensor y = ops::fori_loop(0, end, turn, {ops::max(x, 1)})[0];
+    const Tensors gradients = ops::gradients(y, {x, table});
+    const auto run = [&] {
+      const Tensor for_table = ops::zeros_like(x) + gradients[1];
+      return Model({x, turns}, {gradients[0], for_table}).predict(feed);
+    };
+    Outputs want;
+    on_reference_path([&] { want = run(); });
+    const Profile profile;
+    const Outputs got = run();
+    for (const int i : {0, 1}) EXPECT_TRUE(near_gradient(got[i], want[i]));
+    for (const Profile::Entry& entry : profile.entries())
+      EXPECT_FALSE(entry.op == "take_along_axis_gradient" || entry.op == "take_gradient");
+  }
+}
+
+TEST(Loops, ASliceHasItsPartOfAMask) {
+  const Tensor x = Input({2, 3, 1});
+  const Tensor lengths = row_index();
+  const auto mean = [](Tensor slice) { return GlobalAveragePooling1D()(slice); };
+  const auto means = [&](const ops::ScanOptions& options) {
+    return ops::scan(mean, {}, {Masking()(x)}, options).stacked[0];
+  };
+  const Model model({x, lengths}, {means({.axis = 1}),
+                                   means({.axis = 1, .reverse = true, .row_lengths = lengths})});
+  const Outputs got = model.predict({floats({1, 3, 0, 0, 0, 5}, {1, 2, 3, 1}), ints({2})});
+  for (const int i : {0, 1}) EXPECT_TRUE(near(got[i], floats({2, 5}, {1, 2, 1})));
+}
+
+TEST(Loops, RecurrentLayersTrainOnEachMaskedSentenceOfADocument) {
+  const Tensor ids = Input({.shape = {2, 3}, .dtype = int32});
+  for (const Layer& inner : std::vector<Layer>{SimpleRNN(2), RNN(Dense(2))}) {
+    const Embedding table(4, 2, {.mask_zero = true});
+    const Model model(ids, TimeDistributed(inner)(table(ids)));
+    model.compile({.loss = "mse"});
+    const Gradients gradients =
+        model.gradients(ints({1, 2, 0, 3, 0, 0}, {1, 2, 3}), noise({1, 2, 2}));
+    EXPECT_EQ(largest_magnitude(gradients.at(table.weights()[0]).rows(0, 1)), 0);
+    EXPECT_GT(largest_magnitude(gradients.at(table.weights()[0]).rows(3, 4)), 0);
+  }
 }
 
 TEST(Loops, EachTurnHasDrawsOfItsOwnWhichItsGradientRepeats) {

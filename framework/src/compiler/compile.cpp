@@ -119,6 +119,8 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   const std::size_t forward_results = graph.function().results.size();
   std::vector<PlannedGradient> gradients;
   if (!options.gradients.empty()) gradients = add_gradients(graph, options);
+  if (has.loops && options.engine.optimizes && (has.gradients || !gradients.empty()))
+    graph.run(list_entries_in_loops);
   if (has.loops && options.engine.optimizes && options.engine.tuned) graph.run(share_loop_products);
   Function compiled = graph.release();
   const OwnConstants own = options.freezes_variables ? take_constants(compiled) : OwnConstants();

@@ -39,6 +39,7 @@ struct Link {
   int entry = whole;        // If that tensor is a tape: which of the body's entries.
   bool shape_only = false;  // For a result on a tape: its memory is not kept.
   Turns turns = Turns::alike;
+  bool stays_listed = false;  // Whether a sum of results in Form::rows may keep that form.
 
   bool is_plain() const { return !by_rows && entry == whole && turns == Turns::alike; }
 };

@@ -20,20 +20,14 @@ Block* Arena::take(Index bytes) {
   const Index total = round_up(bytes, cache_line) + cache_line;
   std::unique_lock lock(mutex_, std::defer_lock);
   if (shared_) lock.lock();
-  auto range = std::ranges::find_if(
-      free_, [&](const Range& free) { return free.end - free.begin >= total; });
-  if (range == free_.end()) {
+  if (free_.largest() < total) {
     constexpr Index least_chunk = Index{64} << 10;
     constexpr Index most_slack = Index{64} << 20;
     drop_chunks(false);
     add_chunk(std::max(total, std::clamp(capacity() / 2, least_chunk, most_slack)));
-    range = std::prev(free_.end());
   }
-  std::byte* memory = range->begin;
-  const int chunk = range->chunk;
+  const auto [chunk, memory, end] = free_.take(total);
   chunks_[chunk].was_used = true;
-  range->begin += total;
-  if (range->begin == range->end) free_.erase(range);
   in_use_ += total;
   peak_ = std::max(peak_, in_use_);
 
@@ -68,8 +62,6 @@ Index Arena::capacity() const {
 }
 
 void Arena::add_chunk(Index bytes) {
-  constexpr std::size_t usual_fragments = 256;
-  free_.reserve(usual_fragments);
   bytes = round_up(bytes, cache_line);
   chunks_.push_back({allocate(bytes), bytes});
   free_whole(static_cast<int>(chunks_.size()) - 1);
@@ -77,42 +69,29 @@ void Arena::add_chunk(Index bytes) {
 
 void Arena::free_whole(int chunk) {
   auto* begin = static_cast<std::byte*>(chunks_[chunk].memory.get());
-  free_.push_back({chunk, begin, begin + chunks_[chunk].bytes});
+  free_.add({chunk, begin, begin + chunks_[chunk].bytes});
   ASAN_POISON_MEMORY_REGION(begin, chunks_[chunk].bytes);
 }
 
 void Arena::drop_chunks(bool used_ones_too) {
-  for (Chunk& chunk : chunks_) {
+  if (used_ones_too) free_.clear();
+  for (int i = 0; i < std::ssize(chunks_); ++i) {
+    Chunk& chunk = chunks_[i];
     if (chunk.was_used && !used_ones_too) continue;
     ASAN_UNPOISON_MEMORY_REGION(chunk.memory.get(), chunk.bytes);
+    free_.remove_chunk(i);
     chunk = {};
   }
-  std::erase_if(free_, [&](const Range& range) { return chunks_[range.chunk].memory == nullptr; });
 }
 
 void Arena::give_back(Block* block) {
   std::unique_lock lock(mutex_, std::defer_lock);
   if (shared_) lock.lock();
   auto* begin = reinterpret_cast<std::byte*>(block);
-  const Range range{block->chunk, begin, begin + block->bytes};
+  const FreeRanges::Range range{block->chunk, begin, begin + block->bytes};
   in_use_ -= block->bytes;
   ASAN_POISON_MEMORY_REGION(range.begin, range.end - range.begin);
-
-  const auto touch = [](const Range& a, const Range& b) {
-    return a.end == b.begin && a.chunk == b.chunk;
-  };
-  const auto next = std::ranges::partition_point(free_, [&](const Range& other) {
-    return other.chunk != range.chunk ? other.chunk < range.chunk : other.begin < range.begin;
-  });
-  const bool joins_next = next != free_.end() && touch(range, *next);
-  if (next != free_.begin() && touch(*std::prev(next), range)) {
-    std::prev(next)->end = joins_next ? next->end : range.end;
-    if (joins_next) free_.erase(next);
-  } else if (joins_next) {
-    next->begin = range.begin;
-  } else {
-    free_.insert(next, range);
-  }
+  free_.add(range);
 }
 
 }  // namespace switchyard::detail

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/memory.hpp"
+#include "kernels/free_ranges.hpp"
 
 namespace switchyard::detail {
 
@@ -57,11 +57,6 @@ class Arena {
   }
 
  private:
-  struct Range {
-    int chunk;
-    std::byte* begin;
-    std::byte* end;
-  };
   struct Chunk {
     std::shared_ptr<void> memory;  // Null from when it is dropped to the next reset.
     Index bytes = 0;
@@ -74,7 +69,7 @@ class Arena {
   void give_back(Block* block);
 
   std::vector<Chunk> chunks_;
-  std::vector<Range> free_;  // By chunk and address, so that the warmest memory is reused.
+  FreeRanges free_;  // Taken in order, so that the warmest memory is reused.
   Index in_use_ = 0;
   Index peak_ = 0;
   std::mutex mutex_;

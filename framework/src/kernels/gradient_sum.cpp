@@ -27,7 +27,7 @@ void join_lists(Value& sum, const RowList& part, Arena& arena) {
   const RowList& own = RowList::in(sum);
   if (!is_writable(sum) || own.count + part.count > own.capacity) {
     Value earlier = sum;
-    RowList::make(sum, 2 * own.count + part.count, arena).append(own);
+    RowList::make(sum, 2 * own.count + part.count, own.row_bytes, arena).append(own);
     release_value(earlier);
   }
   RowList::in(sum).append(part);
@@ -39,6 +39,15 @@ void scatter(const RowList& rows, const Value& sum) {
     std::byte* row = as_bytes(sum.data) + rows.ids[i] * rows.row_bytes;
     add_arrays(sum.dtype, row, rows.values + i * rows.row_bytes, row, width);
   }
+}
+
+void make_dense(Value& value, Arena& arena) {
+  Value list = value;
+  allocate_value(value, arena);
+  value.form = Form::dense;
+  zero_bytes(value.data, value.bytes());
+  scatter(RowList::in(list), value);
+  release_value(list);
 }
 
 void add_mixed(Value& sum, const Value& part, Arena& arena) {
@@ -58,6 +67,10 @@ void add_gradient(Value& sum, const Value& part, Arena& arena, Threads& threads)
   if (!part.present) return;
   if (!sum.present) return alias_value(sum, part);
   require(sum.shape == part.shape, "gradients of shapes {} and {} meet", sum.shape, part.shape);
+  if (sum.form == Form::rows && part.form == Form::rows &&
+      RowList::in(sum).row_bytes != RowList::in(part).row_bytes) {
+    make_dense(sum, arena);
+  }
   if (sum.form != Form::rows && part.form != Form::rows) {
     add_dense(sum, part, arena, threads);
   } else if (sum.form == part.form) {

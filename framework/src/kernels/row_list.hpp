@@ -9,7 +9,8 @@
 namespace switchyard::detail {
 
 // What a value of Form::rows holds. The value keeps the shape of the table, and stands for the sum
-// of the rows, each in its place. An id may occur many times.
+// of the rows, each in its place. An id may occur many times. Inside a loop, the table may be any
+// tensor, and a row any run of it whose place is a multiple of its size.
 struct RowList {
   Index count, capacity;
   Index row_bytes;
@@ -18,9 +19,8 @@ struct RowList {
 
   static RowList& in(const Value& value) { return *value.as<RowList>(); }
 
-  // Makes `value`, which has its shape, an empty list.
-  static RowList& make(Value& value, Index capacity, Arena& arena) {
-    const Index bytes = value.shape.product(1, value.shape.rank()) * bytes_of(value.dtype);
+  // Makes `value`, which has its shape, an empty list of rows of so many bytes.
+  static RowList& make(Value& value, Index capacity, Index bytes, Arena& arena) {
     const Index id_bytes = round_up(capacity * Index{sizeof(Index)}, cache_line);
     static_assert(sizeof(RowList) <= cache_line);
     value.block = arena.take(cache_line + id_bytes + capacity * bytes);

@@ -89,6 +89,8 @@ struct Take {
   static const OpDef forward;
   // Inputs are the gradient, the indices and the source.
   static const OpDef backward;
+  // The same in Form::rows. It is made after autodiff.
+  static const OpDef listed_backward;
 
   // Along the first axis, any row of the source may be read.
   template <int source_input>
@@ -114,6 +116,24 @@ struct Take {
     for_each_run<along_axis>(k, y.shape, [&](Index to, Index from, Index count) {
       std::byte* sum = as_bytes(y.data) + to * bytes;
       add_arrays(y.dtype, sum, as_bytes(k.in(0).data) + from * bytes, sum, count);
+    });
+  }
+
+  static void list(Kernel& k) {
+    const Value& dy = k.in(0);
+    if (!dy.present || !k.in(1).present) return;
+    const Dims& source = k.in(2).shape;
+    const auto [outer, length, inner] =
+        split_at(source, source.axis(k.attributes<TakeSpec>().axis));
+    const Index width = along_axis ? 1 : inner;
+    const Index count = k.in(1).size * (along_axis ? 1 : outer);
+    require(dy.size == count * width, "shape {} is not that of the entries", dy.shape);
+    k.managed(0).set_shape(source);
+    RowList& rows =
+        RowList::make(k.managed(0), count, width * bytes_of(dy.dtype), *k.context().arena);
+    copy_bytes(rows.values, dy.data, dy.bytes());
+    for_each_run<along_axis>(k, source, [&](Index to, Index /*from*/, Index /*count*/) {
+      rows.ids[rows.count++] = to / std::max<Index>(width, 1);
     });
   }
 };
@@ -151,25 +171,14 @@ constinit const OpDef Take<along_axis>::backward{
     .row_wise =
         [](const Node& node) { return has_rows(node.inputs[0]) && treats_rows_apart<2>(node); }};
 
-void list_rows_kernel(Kernel& k) {
-  const Value& ids = k.in(1);
-  if (!k.in(0).present || !ids.present) return;
-  const Dims& table = k.in(2).shape;
-  require(k.in(0).size == ids.size * table.product(1, table.rank()),
-          "shape {} is not that of the entries", k.in(0).shape);
-  k.managed(0).set_shape(table);
-  RowList::make(k.managed(0), ids.size, *k.context().arena)
-      .append(positions(k, table[0]), k.in(0).data, ids.size);
-}
-
-// Take<false>::backward along the first axis, in Form::rows. It is made after autodiff.
-constinit const OpDef list_rows_op{
-    .name = "take_gradient_rows",
+template <bool along_axis>
+constinit const OpDef Take<along_axis>::listed_backward{
+    .name = along_axis ? "take_along_axis_gradient_rows" : "take_gradient_rows",
     .min_inputs = 3,
     .flags = manages_outputs | is_unfoldable | is_internal,
     .first_shape_only = 2,
     .infer = [](Inference& in) { in.outputs[0].shape = in.shape(2); },
-    .kernel = list_rows_kernel,
+    .kernel = list,
     .row_wise = never_row_wise};
 
 void infer_reverse_sequence(Inference& in) {
@@ -209,13 +218,19 @@ Tensor look_up(const Tensor& table, const Tensor& ids) {
   return apply(Take<false>::forward, {table, ids}, TakeSpec{0, false});
 }
 
+bool is_gradient_of_entries(const Node& node) {
+  return node.is(Take<false>::backward) || node.is(Take<true>::backward);
+}
+
 bool is_gradient_of_rows(const Node& node) {
   return node.is(Take<false>::backward) && node_of(node.inputs[2]).is(variable_op) &&
          dims_of(node.inputs[2]).axis(node.attributes.as<TakeSpec>().axis) == 0;
 }
 
 Tensor as_row_list(const Node& node, Tensors inputs) {
-  return apply(list_rows_op, std::move(inputs), node.attributes);
+  return apply(
+      node.is(Take<true>::backward) ? Take<true>::listed_backward : Take<false>::listed_backward,
+      std::move(inputs), node.attributes);
 }
 
 OpList gather_ops() {

@@ -21,6 +21,9 @@ Function fuse_expansions(const Ordering& ordering);
 // The reverse of these: replaces fused ops by their primitives.
 Function decompose_fused_ops(const Ordering& ordering);
 
+// After autodiff: a turn that takes a few entries of a large tensor lists their gradients, so that
+// it does not pay for the others.
+Function list_entries_in_loops(const Ordering& ordering);
 // After autodiff: packs the weights of a loop's products once, before it, and leaves their
 // gradients in factors, which the loop multiplies many turns at a time.
 Function share_loop_products(const Ordering& ordering);

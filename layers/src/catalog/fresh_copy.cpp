@@ -62,6 +62,8 @@ class Copier {
     for (const Layer& child : children) state.add_child(child);
     for (const Variable& weight : old.weights) state.weights.push_back(copy(weight));
     for (const Variable& weight : old.learned) state.learned.push_back(copy(weight));
+    for (const auto& [weight, initializer] : old.initializers)
+      state.initializers.emplace(copy(weight), initializer);
     return made;
   }
 

@@ -18,18 +18,11 @@ Tensor zeros_for_rows(const Tensor& x, const Dims& row, DType dtype) {
   return ops::zeros(shape, dtype);
 }
 
-// `taken` for the rows where `valid` is true, and `kept` for the others.
-Tensors where_valid(const Tensor& valid, const std::function<Tensors()>& taken,
-                    const Tensors& kept) {
-  if (has_rows(valid))
-    return ops::multi::cond(valid, taken, [&] { return kept; }, {std::string(hidden_switch)});
-  Tensors results = taken();
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    Tensor flags = valid;
-    while (flags.rank() < results[i].rank()) flags = ops::expand_dims(flags, -1);
-    results[i] = ops::where(flags, results[i], kept[i]);
-  }
-  return results;
+// The reverse of ops::as_rows.
+Tensor with_rows_of(const Tensor& original, const Tensor& x) {
+  ops::Extents shape = extents_of(x);
+  shape[0] = dim(original, 0);
+  return ops::reshape(x, shape);
 }
 
 class OwnCellLayer : public SteppingLayer {
@@ -85,13 +78,7 @@ class OwnCellLayer : public SteppingLayer {
     if (carried.empty()) carried = default_states(x);
     require(carried.size() == options_.state_size.size() || options_.state_size.empty(),
             "has {} states, but got {}", options_.state_size.size(), carried.size());
-    carried.insert(carried.begin(), first_output(x, carried));
-
-    Tensors sequences{with_mask(x, {})};
-    if (const Tensor mask = obeyed_mask(inputs, options); mask.defined()) sequences.push_back(mask);
-    const auto [last, stacked] =
-        ops::scan([&](const Tensors& now) { return step(now, std::ssize(carried)); }, carried,
-                  sequences, {.axis = 1, .reverse = options_.go_backwards});
+    const auto [last, stacked] = scan(with_mask(x, {}), obeyed_mask(inputs, options), carried);
     Tensors outputs = last;
     if (options_.return_sequences)
       outputs[0] = options_.go_backwards ? ops::flip(stacked[0], 1) : stacked[0];
@@ -105,6 +92,24 @@ class OwnCellLayer : public SteppingLayer {
   }
 
  private:
+  // The carried values are the last output, then the states.
+  ops::Scanned scan(const Tensor& x, const Tensor& mask, Tensors states) {
+    require(!mask.defined() || dims_of(mask).rank() == 2,
+            "needs a mask of shape (rows, steps), got {}", mask.defined() ? dims_of(mask) : Dims());
+    // Only rows can leave out their masked steps.
+    if (mask.defined() && !has_rows(x)) {
+      std::ranges::transform(states, states.begin(), ops::as_rows);
+      ops::Scanned scanned = scan(ops::as_rows(x), ops::as_rows(mask), states);
+      for (Tensor& y : scanned.carried) y = with_rows_of(x, y);
+      for (Tensor& y : scanned.stacked) y = with_rows_of(x, y);
+      return scanned;
+    }
+    states.insert(states.begin(), first_output(x, states));
+    return ops::scan([&](const Tensors& now) { return step(now, std::ssize(states)); }, states,
+                     mask.defined() ? Tensors{x, mask} : Tensors{x},
+                     {.axis = 1, .reverse = options_.go_backwards});
+  }
+
   Tensors default_states(const Tensor& x) const {
     if (options_.stateful) return {states_.begin(), states_.end()};
     Tensors zeros;
@@ -115,7 +120,9 @@ class OwnCellLayer : public SteppingLayer {
 
   Tensors run_cell(const Tensor& slice, Tensors states) const {
     states.insert(states.begin(), slice);
-    Tensors results = cell_.call(states);
+    const auto call = [&] { return cell_.call(states); };
+    Tensors results =
+        states.size() > 1 ? call() : in_context("with no state_size or initial state", call);
     require(results.size() == states.size(),
             "the cell must return its output and {} states, but returns {} tensors; see state_size",
             states.size() - 1, results.size());
@@ -123,6 +130,8 @@ class OwnCellLayer : public SteppingLayer {
       require(compatible(dims_of(results[i]), dims_of(states[i])),
               "state {} has shape {}, but the cell returns shape {}", i - 1, dims_of(states[i]),
               dims_of(results[i]));
+      if (is_real(results[i].dtype()) && is_real(states[i].dtype()))
+        results[i] = cast_to(results[i], states[i].dtype());
     }
     return results;
   }
@@ -147,7 +156,9 @@ class OwnCellLayer : public SteppingLayer {
     const auto take = [&] { return run_cell(now[carried], {kept.begin() + 1, kept.end()}); };
     const bool is_masked = std::ssize(now) > carried + 1;
     if (is_masked && options_.zero_output_for_mask) kept[0] = ops::zeros_like(kept[0]);
-    Tensors results = is_masked ? where_valid(now.back(), take, kept) : take();
+    const auto keep = [&] { return kept; };
+    Tensors results =
+        is_masked ? ops::multi::cond(now.back(), take, keep, {std::string(hidden_switch)}) : take();
     if (options_.return_sequences) results.push_back(results[0]);
     return results;
   }

@@ -103,11 +103,17 @@ struct Loop {
     const Index own = std::ssize(layout.operands());
     Tensors operands = layout.operands();
     operands.insert(operands.end(), sequences.begin(), sequences.end());
+    for (const Tensor& sequence : sequences) {
+      if (masks_slices(sequence)) operands.push_back(mask_of(sequence));
+    }
     spec.variables = static_cast<int>(own);
     spec.per_row = layout.per_row();
     const Tensors outputs = make_loop(spec, limit, std::move(operands), [&](const Tensors& flat) {
       Tensors arguments = layout.in_turn(flat);
-      arguments.insert(arguments.end(), flat.begin() + own, flat.end());
+      auto mask = flat.begin() + own + std::ssize(sequences);
+      for (std::size_t i = 0; i < sequences.size(); ++i)
+        arguments.push_back(
+            with_mask(flat[own + i], masks_slices(sequences[i]) ? *mask++ : Tensor()));
       const Tensor now = layout.counter_in(flat);
       const Tensors given = body(arguments, now);
       const bool has_outputs =
@@ -124,6 +130,12 @@ struct Loop {
       return results;
     });
     return {layout.at_end(outputs), {outputs.begin() + own, outputs.end()}};
+  }
+
+  // One flag for a whole slice is no mask of it.
+  bool masks_slices(const Tensor& sequence) const {
+    const Tensor mask = mask_of(sequence);
+    return mask.defined() && dims_of(mask).rank() > std::max<Index>(spec.axis, 2);
   }
 
   static bool may_be_same_type(const Tensor& next, const Tensor& before) {
@@ -254,10 +266,14 @@ ops::Scanned ops::scan(const Callable& step, const Tensors& carried, const Tenso
     }
     const Tensor lengths = clip(as_int32(options.row_lengths), 0, loop.limit);
     require(options.axis == 1 && has_rows(lengths),
-            "row_lengths needs axis 1 and a length for each row, got axis {} and shape {}",
-            options.axis, dims_of(lengths));
+            "row_lengths needs axis 1 and shape (None,) or (None, 1), got axis {} and shape {}",
+            options.axis, dims_of(options.row_lengths));
     const auto turn_around = [&](Tensors& tensors) {
-      for (Tensor& x : tensors) x = options.reverse ? reverse_sequence(x, lengths) : x;
+      if (!options.reverse) return;
+      for (Tensor& x : tensors) {
+        const Tensor mask = loop.masks_slices(x) ? reverse_sequence(mask_of(x), lengths) : Tensor();
+        x = with_mask(reverse_sequence(x, lengths), mask);
+      }
     };
     loop.counter = make_constant(0);
     loop.predicate = [&](const Tensors& /*now*/, const Tensor& i) { return i < lengths; };

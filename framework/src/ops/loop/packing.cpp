@@ -1,6 +1,7 @@
 #include "ops/loop/packing.hpp"
 
 #include "kernels/accumulate.hpp"
+#include "kernels/row_list.hpp"
 #include "ops/linked_values.hpp"
 
 namespace switchyard::detail {
@@ -25,6 +26,16 @@ void for_each_run(const SlicePlace& place, const Value& slice, const Value& whol
       copy(row_of(slice, row * runs + run, bytes),
            row_of(whole, (rows[row] * runs + run) * length + place.entry, bytes), bytes);
     }
+  }
+}
+
+void add_list_to_rows(const TurnRows& rows, const RowList& list, const Value& whole) {
+  const Index bytes = row_bytes(whole);
+  for (Index i = 0; i < list.count && bytes > 0; ++i) {
+    const Index offset = list.ids[i] * list.row_bytes;
+    std::byte* sum = row_of(whole, rows[offset / bytes], bytes) + offset % bytes;
+    add_arrays(whole.dtype, sum, list.values + i * list.row_bytes, sum,
+               list.row_bytes / bytes_of(whole.dtype));
   }
 }
 
@@ -89,6 +100,7 @@ void let_rows_join(const TurnRows& rows, const TurnRows& next, Value& packed, co
 }
 
 void add_to_rows(const TurnRows& rows, const Value& packed, const Value& whole) {
+  if (packed.form == Form::rows) return add_list_to_rows(rows, RowList::in(packed), whole);
   const Index bytes = row_bytes(whole);
   for (Index i = 0; i < rows.count; ++i) {
     std::byte* sum = row_of(whole, rows[i], bytes);

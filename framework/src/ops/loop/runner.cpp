@@ -239,6 +239,8 @@ class LoopRunner : public BodyRunner {
       if (!output.present) allocate_zeros(output, with_row_count(part.shape, total_), arena());
       add_to_rows(rows_, part, output);
     } else {
+      if (part.form == Form::rows && !link.stays_listed && !output.present)
+        allocate_zeros(output, part.shape, arena());
       add_gradient(output, part, arena());
     }
   }
