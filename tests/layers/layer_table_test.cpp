@@ -146,6 +146,8 @@ TEST(LayerTable, EveryLayerHasACase) {
   std::set<std::string> covered;
   for_each_case(
       [&](const LayerCase& c, const Fixture&) { covered.insert(state_of(c.make()).class_name); });
+  for (const LayerFactory factory : prediction_only_layers())
+    covered.insert(factory()->class_name());
   for (const auto& [name, factory] : layer_factories())
     EXPECT_TRUE(covered.contains(name)) << name << " has no case";
 }

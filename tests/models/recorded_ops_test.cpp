@@ -159,9 +159,22 @@ TEST(Format, RecordedLoopsKeepTheirMeanings) {
   });
 }
 
+TEST(Format, RecordedSumsOrdersAndAttentionKeepTheirMeanings) {
+  const Layer mixed = Lambda([](const Tensor& x) {
+    const Tensor heads = reshape(x, {-1, 2, 1, 2});
+    return side_by_side(
+        {cumsum(x, 1), argsort(x), segment_sum(x, argmax(x, 1), shape(x)[0]),
+         dot_product_attention(heads, heads, heads, {.scale = 2, .is_causal = true})});
+  });
+  expect_same_meaning("format2-sums.keras", mixed, [](const Model& model) -> Array {
+    return model.predict(wave({5, 4}));
+  });
+}
+
 TEST(Format, TheFixturesHoldEveryOpThatAFileMayName) {
   std::string configs;
-  for (const char* name : {"format1-ops.keras", "format2-ops.keras", "format2-rows.keras"})
+  for (const char* name :
+       {"format1-ops.keras", "format2-ops.keras", "format2-rows.keras", "format2-sums.keras"})
     configs += member_of(read_text(fixture(name)), "config.json");
   for (const detail::OpDef* op : detail::all_ops()) {
     if (op->has(detail::is_internal)) continue;

@@ -2,8 +2,10 @@
 
 #include <switchyard/ops/activations.hpp>
 #include <switchyard/ops/arrays.hpp>
+#include <switchyard/ops/attention.hpp>
 #include <switchyard/ops/control_flow.hpp>
 #include <switchyard/ops/gradients.hpp>
+#include <switchyard/ops/image.hpp>
 #include <switchyard/ops/linalg.hpp>
 #include <switchyard/ops/loops.hpp>
 #include <switchyard/ops/math.hpp>

@@ -1,6 +1,7 @@
 // Convolution, alone or with the max pooling after it.
 #include "ops/convolution.hpp"
 
+#include "ops/composed/volumes.hpp"
 #include "ops/epilogue.hpp"
 #include "ops/internal.hpp"
 #include "ops/registry.hpp"
@@ -282,6 +283,9 @@ using namespace detail;
 
 Tensor ops::conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
                  const std::string& padding, const PerAxis& dilation_rate) {
+  if (dims_of(x).rank() == 5)
+    return in_context("conv",
+                      [&] { return conv_volume(x, kernel, strides, padding, dilation_rate); });
   const ConvolutionSpec spec = in_context("conv", [&] {
     check_kernel(dims_of(x), dims_of(kernel));
     const int rank = spatial_rank(dims_of(x));
@@ -292,6 +296,24 @@ Tensor ops::conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
                            std::max<Index>(channels / in_group, 1)};
   });
   return apply(convolution_op, real_operands(x, kernel), spec);
+}
+
+// The tuned kernel has one output for each channel, so a multiplier repeats channels.
+Tensor ops::depthwise_conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
+                           const std::string& padding, const PerAxis& dilation_rate) {
+  const Dims& sizes = dims_of(kernel);
+  const int last = sizes.rank() - 1;
+  require(last >= 2 && sizes.known() && x.rank() == sizes.rank() &&
+              compatible(dims_of(x).back(), sizes[last - 1]),
+          "depthwise_conv: a kernel of shape {} does not suit an input of shape {}", sizes,
+          dims_of(x));
+  const Index channels = sizes[last - 1], multiplier = sizes[last];
+  Extents fixed = extents_of(x);
+  fixed.back() = channels;
+  const Tensor input = dims_of(x).back() < 0 ? reshape(x, fixed) : x;
+  const Dims grouped = sizes.slice(0, last - 1).followed_by({1, channels * multiplier});
+  return conv(channels == 1 ? input : repeat(input, multiplier, -1),
+              reshape(kernel, grouped.to_shape()), strides, padding, dilation_rate);
 }
 
 }  // namespace switchyard

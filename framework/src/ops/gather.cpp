@@ -1,6 +1,7 @@
 // Ops that read entries by position.
 #include "ops/gather.hpp"
 
+#include <ranges>
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
@@ -255,7 +256,16 @@ Tensor ops::take(const Tensor& x, std::int64_t index, int axis) {
 }
 
 Tensor ops::take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
-  return apply(Take<true>::forward, {x, indices}, TakeSpec{axis});
+  const auto spread = [axis](const Tensor& small, const Tensor& other) {
+    const Dims &own = dims_of(small), &others = dims_of(other);
+    if (own.rank() <= 0 || own.rank() != others.rank()) return small;
+    const auto grows = [&](int i) { return i != own.axis(axis) && own[i] == 1 && others[i] != 1; };
+    if (std::ranges::none_of(std::views::iota(0, own.rank()), grows)) return small;
+    Extents shape;
+    for (int i = 0; i < own.rank(); ++i) shape.emplace_back(dim(grows(i) ? other : small, i));
+    return broadcast_to(small, shape);
+  };
+  return apply(Take<true>::forward, {spread(x, indices), spread(indices, x)}, TakeSpec{axis});
 }
 
 Tensor ops::one_hot(const Tensor& indices, std::int64_t num_classes, DType dtype) {

@@ -2,6 +2,7 @@
 #include "kernels/images/pooling.hpp"
 
 #include "kernels/kernel.hpp"
+#include "ops/composed/volumes.hpp"
 #include "ops/promotion.hpp"
 #include "ops/registry.hpp"
 #include "ops/sliding.hpp"
@@ -182,6 +183,8 @@ constinit const OpDef pooling_op{
 
 Tensor pooled(bool averages, const Tensor& x, const ops::PerAxis& size, const ops::PerAxis& strides,
               const std::string& padding) {
+  if (dims_of(x).rank() == 5)
+    return pool_volume(averages ? ops::average_pool : ops::max_pool, x, size, strides, padding);
   const PoolingSpec spec = in_context(averages ? "average_pool" : "max_pool", [&] {
     const int rank = spatial_rank(dims_of(x));
     ++static_reads().ranks;  // The settings are spelled out for this rank.

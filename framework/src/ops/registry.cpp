@@ -12,6 +12,7 @@ const OpList& all_ops() {
                               control_flow_ops,
                               convolution_ops,
                               dense_ops,
+                              dot_product_attention_ops,
                               effect_ops,
                               elementwise_ops,
                               expanded_depthwise_ops,
@@ -32,6 +33,7 @@ const OpList& all_ops() {
                               size_ops,
                               slicing_ops,
                               softmax_ops,
+                              sum_ops,
                               transposed_convolution_ops,
                               unary_ops}) {
       for (const OpDef* op : family()) list->push_back(op);

@@ -18,6 +18,7 @@ OpList broadcast_ops();
 OpList control_flow_ops();
 OpList convolution_ops();
 OpList dense_ops();
+OpList dot_product_attention_ops();
 OpList effect_ops();
 OpList elementwise_ops();
 OpList expanded_depthwise_ops();
@@ -38,6 +39,7 @@ OpList selection_ops();
 OpList size_ops();
 OpList slicing_ops();
 OpList softmax_ops();
+OpList sum_ops();
 OpList transposed_convolution_ops();
 OpList unary_ops();
 

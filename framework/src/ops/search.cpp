@@ -1,10 +1,12 @@
-// Ops that find positions: argmax, argmin and top_k.
+// Ops that find positions: argmax, argmin, argsort and top_k.
 #include <limits>
+#include <numeric>
 #include <ranges>
 #include <switchyard/ops.hpp>
 
 #include "kernels/kernel.hpp"
 #include "ops/attributes.hpp"
+#include "ops/operands.hpp"
 #include "ops/registry.hpp"
 
 namespace switchyard {
@@ -77,6 +79,37 @@ void top_k_kernel(Kernel& k) {
   });
 }
 
+void infer_order(Inference& in) {
+  in.outputs[0] = {int32, in.inputs[0]->shape};
+  check_positions(in.shape(0)[in.shape(0).axis(in.attributes<AlongAxis>().axis)]);
+}
+
+void argsort_kernel(Kernel& k) {
+  const Value& x = k.in(0);
+  const AxisSplit split = split_at(x.shape, x.shape.axis(k.attributes<AlongAxis>().axis));
+  const std::span order(k.scratch<int>(split.length), split.length);
+  const auto sort_lines = [&]<class Wide>(const Wide* values) {
+    for (Index line = 0; line < split.outer * split.inner; ++line) {
+      const Index first = line / split.inner * split.length * split.inner + line % split.inner;
+      std::iota(order.begin(), order.end(), 0);
+      // std::stable_sort would allocate.
+      std::ranges::sort(order, [&](int a, int b) {
+        const Wide left = values[first + a * split.inner], right = values[first + b * split.inner];
+        return outranks(right, left, true) || (a < b && !outranks(left, right, true));
+      });
+      for (Index n = 0; n < split.length; ++n)
+        k.out(0).as<int>()[first + n * split.inner] = order[n];
+    }
+  };
+  is_real(x.dtype) ? sort_lines(widened<double>(k, x)) : sort_lines(widened<Index>(k, x));
+}
+
+constinit const OpDef argsort_op{.name = "argsort",
+                                 .saved = &saved_as<AlongAxis>,
+                                 .infer = infer_order,
+                                 .kernel = argsort_kernel,
+                                 .gradient = no_gradient,
+                                 .row_wise = row_wise_off_axis};
 constinit const OpDef argmax_op{.name = "argmax",
                                 .saved = &saved_as<AlongAxis>,
                                 .infer = infer_position,
@@ -98,7 +131,7 @@ constinit const OpDef top_k_indices_op{.name = "top_k_indices",
 
 }  // namespace
 
-OpList search_ops() { return {&argmax_op, &argmin_op, &top_k_indices_op}; }
+OpList search_ops() { return {&argmax_op, &argmin_op, &argsort_op, &top_k_indices_op}; }
 
 }  // namespace detail
 
@@ -108,6 +141,9 @@ Tensor ops::argmax(const Tensor& x, int axis) { return apply(argmax_op, {x}, Alo
 Tensor ops::argmin(const Tensor& x, int axis) { return apply(argmin_op, {x}, AlongAxis{axis}); }
 Tensor ops::argmax(const Tensor& x) { return argmax(reshape(x, {-1}), 0); }
 Tensor ops::argmin(const Tensor& x) { return argmin(reshape(x, {-1}), 0); }
+
+Tensor ops::argsort(const Tensor& x, int axis) { return apply(argsort_op, {x}, AlongAxis{axis}); }
+Tensor ops::sort(const Tensor& x, int axis) { return take_along_axis(x, argsort(x, axis), axis); }
 
 ops::TopK ops::top_k(const Tensor& x, int k) {
   const Tensor indices = apply(top_k_indices_op, {x}, TopKSpec{k});

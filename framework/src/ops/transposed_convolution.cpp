@@ -1,3 +1,4 @@
+#include "ops/composed/volumes.hpp"
 #include "ops/convolution.hpp"
 #include "ops/registry.hpp"
 
@@ -147,6 +148,11 @@ using namespace detail;
 Tensor ops::conv_transpose(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
                            const std::string& padding, const PerAxis& output_padding,
                            const PerAxis& dilation_rate) {
+  if (dims_of(x).rank() == 5) {
+    return in_context("conv_transpose", [&] {
+      return conv_transpose_volume(x, kernel, strides, padding, output_padding, dilation_rate);
+    });
+  }
   TransposedSpec spec;
   in_context("conv_transpose", [&] {
     const int rank = spatial_rank(dims_of(x));

@@ -1,5 +1,6 @@
 #include "graph/bodies.hpp"
 #include "graph/leaves.hpp"
+#include "ops/dot_product_attention.hpp"
 #include "ops/effects.hpp"
 #include "ops/gradients.hpp"
 #include "ops/random.hpp"
@@ -62,6 +63,7 @@ struct Inliner {
     if (node.is(call_op)) return inline_call(node, std::move(inputs));
     if (node.op->bodies != nullptr) return inline_bodies(node, inputs);
     if (node.is(gradient_op)) return enclose_gradient(inputs, enclosure);
+    if (node.is(dot_product_attention_op)) return {as_fused_attention(node, inputs)};
     if (node.is(add_loss_op) && !keeps_added_losses) return {identity(inputs[0])};
     if (node.is(add_loss_op)) {
       return apply_multi(add_loss_op, std::move(inputs),

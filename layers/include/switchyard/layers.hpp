@@ -5,9 +5,12 @@
 #include <switchyard/layers/activations.hpp>
 #include <switchyard/layers/attention.hpp>
 #include <switchyard/layers/branching.hpp>
+#include <switchyard/layers/conv_lstm.hpp>
 #include <switchyard/layers/convolution.hpp>
 #include <switchyard/layers/core.hpp>
+#include <switchyard/layers/einsum_dense.hpp>
 #include <switchyard/layers/embedding.hpp>
+#include <switchyard/layers/images.hpp>
 #include <switchyard/layers/merging.hpp>
 #include <switchyard/layers/normalization.hpp>
 #include <switchyard/layers/pooling.hpp>
@@ -16,4 +19,5 @@
 #include <switchyard/layers/regularization.hpp>
 #include <switchyard/layers/reshaping.hpp>
 #include <switchyard/layers/resizing.hpp>
+#include <switchyard/layers/scaling.hpp>
 #include <switchyard/layers/sequences.hpp>

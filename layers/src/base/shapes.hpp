@@ -14,10 +14,10 @@ inline void need_rank(const Dims& shape, int rank, std::string_view axes) {
   require(shape.rank() == rank, "needs an input of shape {}, got {}", axes, shape);
 }
 
-// For layers on sequences, whose `rank` is 1, and on images, where it is 2.
+// `rank` counts the spatial axes, from 1 to 3.
 inline void need_spatial_rank(const Dims& shape, int rank) {
-  need_rank(shape, rank + 2,
-            rank == 1 ? "(rows, steps, channels)" : "(rows, height, width, channels)");
+  constexpr std::array axes = {"steps", "height, width", "depth, height, width"};
+  need_rank(shape, rank + 2, fmt::format("(rows, {}, channels)", axes.at(rank - 1)));
 }
 
 // The input of `build`, for a layer that takes one.

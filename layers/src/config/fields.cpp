@@ -52,6 +52,14 @@ void Fields::fixed(const std::string& key, const Config& value) {
   fail("{} = {} is not supported, only {}", key, *entry, value);
 }
 
+void Fields::rest(Config::Dict& others) {
+  if (!is_reading()) return written_.dict().insert(others.begin(), others.end());
+  if (source_->is_null()) return;
+  for (const auto& [key, value] : source_->dict()) {
+    if (taken_.insert(key).second) others.emplace(key, value);
+  }
+}
+
 Config Fields::finish() {
   if (is_reading() && !source_->is_null()) {
     for (const auto& [key, value] : source_->dict()) {

@@ -123,6 +123,8 @@ class Fields {
   void fixed(const std::string& key, const Config& value);
   // A key that does not affect results.
   void ignored(const std::string& key) { take(key); }
+  // All the keys that nothing has asked for so far, kept as they are.
+  void rest(Config::Dict& others);
 
   // When reading, throws on a key that nothing asked for.
   Config finish();

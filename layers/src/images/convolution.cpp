@@ -1,7 +1,7 @@
 #include <switchyard/layers/convolution.hpp>
 
 #include "base/families.hpp"
-#include "images/spatial.hpp"
+#include "base/spatial.hpp"
 #include "ops/promotion.hpp"
 
 namespace switchyard {
@@ -124,13 +124,8 @@ class ConvolutionLayer : public BuiltinLayer {
     }
   }
 
-  // The tuned depthwise kernel has one output for each channel, so a multiplier repeats channels.
   Tensor convolved_depthwise(const Tensor& x) const {
-    const Index multiplier = dims_of(kernel_).back();
-    const std::vector<Index> shape = kernel_shape(1, channels_ * multiplier);
-    const Tensor kernel = ops::reshape(kernel_, {shape.begin(), shape.end()});
-    if (multiplier == 1 || channels_ == 1) return convolved_by(x, kernel);
-    return convolved_by(repeat_entries(x, rank_ + 1, multiplier), kernel);
+    return ops::depthwise_conv(x, kernel_, options_.strides, padding_, options_.dilation_rate);
   }
 
   int rank_;
@@ -252,9 +247,10 @@ class SeparableConvImpl : public ConvolutionLayer<layers::SeparableConvOptions> 
 }  // namespace
 
 LayerList convolution_layers() {
-  return {blank<ConvImpl, 1>,          blank<ConvImpl, 2>,          blank<ConvTransposeImpl, 1>,
-          blank<ConvTransposeImpl, 2>, blank<DepthwiseConvImpl, 1>, blank<DepthwiseConvImpl, 2>,
-          blank<SeparableConvImpl, 1>, blank<SeparableConvImpl, 2>};
+  return {blank<ConvImpl, 1>,          blank<ConvImpl, 2>,          blank<ConvImpl, 3>,
+          blank<ConvTransposeImpl, 1>, blank<ConvTransposeImpl, 2>, blank<ConvTransposeImpl, 3>,
+          blank<DepthwiseConvImpl, 1>, blank<DepthwiseConvImpl, 2>, blank<SeparableConvImpl, 1>,
+          blank<SeparableConvImpl, 2>};
 }
 
 }  // namespace detail
@@ -291,6 +287,14 @@ layers::SeparableConv1D::SeparableConv1D(std::int64_t filters, PerAxis kernel_si
 layers::SeparableConv2D::SeparableConv2D(std::int64_t filters, PerAxis kernel_size,
                                          SeparableConvOptions options)
     : Layer(configured<SeparableConvImpl>(2, filters, std::move(kernel_size), std::move(options))) {
+}
+
+layers::Conv3D::Conv3D(std::int64_t filters, PerAxis kernel_size, ConvOptions options)
+    : Layer(configured<ConvImpl>(3, filters, std::move(kernel_size), std::move(options))) {}
+
+layers::Conv3DTranspose::Conv3DTranspose(std::int64_t filters, PerAxis kernel_size,
+                                         ConvTransposeOptions options)
+    : Layer(configured<ConvTransposeImpl>(3, filters, std::move(kernel_size), std::move(options))) {
 }
 
 }  // namespace switchyard

@@ -1,7 +1,7 @@
 #include <switchyard/layers/pooling.hpp>
 
 #include "base/families.hpp"
-#include "images/spatial.hpp"
+#include "base/spatial.hpp"
 #include "ops/promotion.hpp"
 
 namespace switchyard {
@@ -67,7 +67,8 @@ class GlobalPoolingImpl : public BuiltinLayer {
 
   Tensor forward(const Tensor& x) override {
     need_spatial_rank(dims_of(x), rank_);
-    const ops::Axes axes = rank_ == 1 ? ops::Axes{1} : ops::Axes{1, 2};
+    std::vector<int> axes(rank_);
+    std::iota(axes.begin(), axes.end(), 1);
     if (keeps_ == Keeps::maximum) return ops::max(x, axes, keepdims_);
     if (rank_ != 1 || !mask_of(x).defined()) return ops::mean(x, axes, keepdims_);
     const Tensor valid = ops::expand_dims(mask_of(x), 2);
@@ -87,7 +88,9 @@ LayerList pooling_layers() {
   return {blank<PoolingImpl, Keeps::maximum, 1>,       blank<PoolingImpl, Keeps::maximum, 2>,
           blank<PoolingImpl, Keeps::average, 1>,       blank<PoolingImpl, Keeps::average, 2>,
           blank<GlobalPoolingImpl, Keeps::maximum, 1>, blank<GlobalPoolingImpl, Keeps::maximum, 2>,
-          blank<GlobalPoolingImpl, Keeps::average, 1>, blank<GlobalPoolingImpl, Keeps::average, 2>};
+          blank<GlobalPoolingImpl, Keeps::average, 1>, blank<GlobalPoolingImpl, Keeps::average, 2>,
+          blank<PoolingImpl, Keeps::maximum, 3>,       blank<PoolingImpl, Keeps::average, 3>,
+          blank<GlobalPoolingImpl, Keeps::maximum, 3>, blank<GlobalPoolingImpl, Keeps::average, 3>};
 }
 
 }  // namespace detail
@@ -117,5 +120,17 @@ layers::GlobalAveragePooling1D::GlobalAveragePooling1D(GlobalPoolingOptions opti
 
 layers::GlobalAveragePooling2D::GlobalAveragePooling2D(GlobalPoolingOptions options)
     : Layer(configured<GlobalPoolingImpl>(Keeps::average, 2, options)) {}
+
+layers::MaxPooling3D::MaxPooling3D(PerAxis pool_size, PoolingOptions options)
+    : Layer(configured<PoolingImpl>(Keeps::maximum, 3, std::move(pool_size), std::move(options))) {}
+
+layers::GlobalMaxPooling3D::GlobalMaxPooling3D(GlobalPoolingOptions options)
+    : Layer(configured<GlobalPoolingImpl>(Keeps::maximum, 3, options)) {}
+
+layers::AveragePooling3D::AveragePooling3D(PerAxis pool_size, PoolingOptions options)
+    : Layer(configured<PoolingImpl>(Keeps::average, 3, std::move(pool_size), std::move(options))) {}
+
+layers::GlobalAveragePooling3D::GlobalAveragePooling3D(GlobalPoolingOptions options)
+    : Layer(configured<GlobalPoolingImpl>(Keeps::average, 3, options)) {}
 
 }  // namespace switchyard

@@ -1,8 +1,9 @@
 #include <switchyard/layers/resizing.hpp>
 
 #include "base/families.hpp"
-#include "images/spatial.hpp"
-#include "ops/promotion.hpp"
+#include "base/spatial.hpp"
+#include "ops/composed/entries.hpp"
+#include "ops/composed/resize.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -119,20 +120,24 @@ class UpSamplingImpl : public BuiltinLayer {
   void fields(Fields& f) override {
     if (rank_ == 1) return f("size", size_.list[0]);
     f("size", size_);
-    f("interpolation", interpolation_);
+    if (rank_ == 2) f("interpolation", interpolation_);
     f.fixed("data_format", "channels_last");
   }
 
   void configure() override {
     spell_out("size", size_, rank_);
-    require(interpolation_ == "nearest" || interpolation_ == "bilinear",
-            R"(interpolation = "{}" is not supported, only "nearest" and "bilinear")",
-            interpolation_);
+    check_resize_options({.interpolation = interpolation_});
   }
 
   Tensor forward(const Tensor& x) override {
     need_spatial_rank(dims_of(x), rank_);
     const bool repeats = interpolation_ == "nearest";
+    if (!repeats && interpolation_ != "bilinear") {
+      const auto enlarged = [&](int axis) {
+        return dim(x, axis) * tensor_of(size_.list[axis - 1]);
+      };
+      return ops::image::resize(x, enlarged(1), enlarged(2), {.interpolation = interpolation_});
+    }
     Tensor y = repeats ? x : as_real(x);
     // The last axis goes first, so that the larger pass moves whole rows.
     for (int axis = rank_; axis >= 1; --axis)
@@ -154,7 +159,10 @@ LayerList resizing_layers() {
           blank<BorderImpl, Border::cropping, 1>,
           blank<BorderImpl, Border::cropping, 2>,
           blank<UpSamplingImpl, 1>,
-          blank<UpSamplingImpl, 2>};
+          blank<UpSamplingImpl, 2>,
+          blank<BorderImpl, Border::padding, 3>,
+          blank<BorderImpl, Border::cropping, 3>,
+          blank<UpSamplingImpl, 3>};
 }
 
 }  // namespace detail
@@ -185,5 +193,22 @@ layers::UpSampling1D::UpSampling1D(std::int64_t size, LayerOptions options)
 
 layers::UpSampling2D::UpSampling2D(PerAxis size, UpSampling2DOptions options)
     : Layer(configured<UpSamplingImpl>(2, std::move(size), options)) {}
+
+layers::ZeroPadding3D::ZeroPadding3D(std::int64_t padding, LayerOptions options)
+    : ZeroPadding3D({padding, padding, padding}, std::move(options)) {}
+
+layers::ZeroPadding3D::ZeroPadding3D(std::initializer_list<Margin> padding, LayerOptions options)
+    : Layer(configured<BorderImpl>(Border::padding, 3, padding, options)) {}
+
+layers::Cropping3D::Cropping3D(std::int64_t cropping, LayerOptions options)
+    : Cropping3D({cropping, cropping, cropping}, std::move(options)) {}
+
+layers::Cropping3D::Cropping3D(std::initializer_list<Margin> cropping, LayerOptions options)
+    : Layer(configured<BorderImpl>(Border::cropping, 3, cropping, options)) {}
+
+layers::UpSampling3D::UpSampling3D(PerAxis size, LayerOptions options)
+    : Layer(configured<UpSamplingImpl>(
+          3, std::move(size),
+          UpSampling2DOptions{.trainable = options.trainable, .name = options.name})) {}
 
 }  // namespace switchyard

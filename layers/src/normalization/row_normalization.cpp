@@ -94,6 +94,42 @@ class GroupNormalizationImpl : public StandardizingLayer<layers::GroupNormalizat
   Index channels_ = 0;
 };
 
+class RMSNormalizationImpl : public BuiltinLayer {
+ public:
+  explicit RMSNormalizationImpl(const layers::RMSNormalizationOptions& options = {})
+      : BuiltinLayer(options), axes_(options.axis.list), epsilon_(options.epsilon) {}
+
+  std::string class_name() const override { return "RMSNormalization"; }
+
+  void fields(Fields& f) override {
+    f("axis", axes_);
+    f("epsilon", epsilon_);
+  }
+
+  void configure() override {
+    require(!axes_.empty(), "needs at least one axis");
+    require(epsilon_ >= 0, "epsilon cannot be {}", epsilon_);
+    std::ranges::sort(axes_);
+  }
+
+  void build(const std::vector<Shape>& shapes) override {
+    Shape sizes;
+    for (const int axis : axes_) sizes.push_back(fixed_size(only_shape(shapes), axis));
+    scale_ = add_weight({.shape = sizes, .initializer = "ones", .name = "scale"});
+  }
+
+  // As in Keras, the scale broadcasts from the last axis, whichever are normalized.
+  Tensor forward(const Tensor& input) override {
+    const Tensor x = as_real(input);
+    return x * ops::rsqrt(ops::mean(ops::square(x), axes_, true) + epsilon_) * scale_;
+  }
+
+ private:
+  std::vector<int> axes_;
+  double epsilon_;
+  Variable scale_;
+};
+
 class UnitNormalizationImpl : public BuiltinLayer {
  public:
   explicit UnitNormalizationImpl(const layers::UnitNormalizationOptions& options = {})
@@ -112,7 +148,7 @@ class UnitNormalizationImpl : public BuiltinLayer {
 }  // namespace
 
 LayerList row_normalization_layers() {
-  return {blank<LayerNormalizationImpl>, blank<GroupNormalizationImpl>,
+  return {blank<LayerNormalizationImpl>, blank<GroupNormalizationImpl>, blank<RMSNormalizationImpl>,
           blank<UnitNormalizationImpl>};
 }
 
@@ -128,5 +164,8 @@ layers::GroupNormalization::GroupNormalization(GroupNormalizationOptions options
 
 layers::UnitNormalization::UnitNormalization(UnitNormalizationOptions options)
     : Layer(configured<UnitNormalizationImpl>(options)) {}
+
+layers::RMSNormalization::RMSNormalization(RMSNormalizationOptions options)
+    : Layer(configured<RMSNormalizationImpl>(options)) {}
 
 }  // namespace switchyard

@@ -57,15 +57,35 @@ class DropoutImpl : public NoiseLayer {
  protected:
   Tensor perturbed(const Tensor& x) const override {
     if (!noise_shape_) return ops::dropout(x, amount_, seed_);
+    return x * ops::dropout(ops::ones(noise_extents(x), x.dtype()), amount_, seed_);
+  }
+
+  ops::Extents noise_extents(const Tensor& x) const {
+    if (!noise_shape_) return extents_of(x);
     const Shape& noise = *noise_shape_;
     ops::Extents shape;
     for (int axis = -noise.rank(); axis < 0; ++axis)
       shape.push_back(noise[axis].known() ? ops::Extent(noise[axis]) : dim(x, axis));
-    return x * ops::dropout(ops::ones(shape, x.dtype()), amount_, seed_);
+    return shape;
   }
 
  private:
   std::optional<Shape> noise_shape_;
+};
+
+class AlphaDropoutImpl : public DropoutImpl {
+ public:
+  using DropoutImpl::DropoutImpl;
+
+  std::string class_name() const override { return "AlphaDropout"; }
+
+ protected:
+  Tensor perturbed(const Tensor& x) const override {
+    constexpr double lowest_selu = -1.7580993408473766;
+    const Tensor stays = ops::random_uniform(noise_extents(x), x.dtype(), seed_) >= amount_;
+    const double gain = 1 / std::sqrt((1 - amount_) * (1 + amount_ * lowest_selu * lowest_selu));
+    return gain * (ops::where(stays, x, lowest_selu) - lowest_selu * amount_);
+  }
 };
 
 class GaussianNoiseImpl : public NoiseLayer {
@@ -157,7 +177,8 @@ class ActivityRegularizationImpl : public BuiltinLayer {
 LayerList regularization_layers() {
   return {blank<DropoutImpl>,           blank<GaussianNoiseImpl>,
           blank<GaussianDropoutImpl>,   blank<SpatialDropoutImpl, 1>,
-          blank<SpatialDropoutImpl, 2>, blank<ActivityRegularizationImpl>};
+          blank<SpatialDropoutImpl, 2>, blank<SpatialDropoutImpl, 3>,
+          blank<AlphaDropoutImpl>,      blank<ActivityRegularizationImpl>};
 }
 
 }  // namespace detail
@@ -180,5 +201,11 @@ layers::SpatialDropout2D::SpatialDropout2D(double rate, NoiseOptions options)
 
 layers::ActivityRegularization::ActivityRegularization(ActivityRegularizationOptions options)
     : Layer(configured<ActivityRegularizationImpl>(options)) {}
+
+layers::SpatialDropout3D::SpatialDropout3D(double rate, NoiseOptions options)
+    : Layer(configured<SpatialDropoutImpl>(3, rate, options)) {}
+
+layers::AlphaDropout::AlphaDropout(double rate, DropoutOptions options)
+    : Layer(configured<AlphaDropoutImpl>(rate, options)) {}
 
 }  // namespace switchyard

@@ -27,7 +27,7 @@ class Projection : public BuiltinLayer {
         produced_(produced),
         activation_(std::move(activation)) {}
 
-  std::string class_name() const override { return "EinsumDense"; }
+  std::string class_name() const override { return "Projection"; }
 
   void build(const std::vector<Shape>& shapes) override {
     bound_ = {};
@@ -38,7 +38,7 @@ class Projection : public BuiltinLayer {
          .regularizer = options_.kernel_regularizer,
          .constraint = options_.kernel_constraint,
          .name = "kernel"},
-        [&] { return draw_with_fans(options_.kernel_initializer, shape, bound_axes_); });
+        [&] { return draw_with_fans(options_.kernel_initializer, shape, shape, bound_axes_); });
     if (!options_.use_bias) return;
     bias_ = add_weight({.shape = produced_.to_shape(),
                         .initializer = options_.bias_initializer,
@@ -90,18 +90,23 @@ struct Subscripts {
 
 class AttentionImpl : public BuiltinLayer {
  public:
-  explicit AttentionImpl(Index num_heads = 0, Index key_dim = 0, Options options = {})
+  explicit AttentionImpl(Index num_heads = 0, Index key_dim = 0, Options options = {},
+                         std::optional<Index> key_heads = {})
       : BuiltinLayer(options),
+        key_heads_(key_heads),
         num_heads_(num_heads),
         key_dim_(key_dim),
         options_(std::move(options)) {}
 
-  std::string class_name() const override { return "MultiHeadAttention"; }
+  std::string class_name() const override {
+    return key_heads_ ? "GroupQueryAttention" : "MultiHeadAttention";
+  }
 
   void fields(Fields& f) override {
-    f.required("num_heads", num_heads_);
-    f.required("key_dim", key_dim_);
-    f("value_dim", options_.value_dim);
+    f.required(key_heads_ ? "num_query_heads" : "num_heads", num_heads_);
+    f.required(key_heads_ ? "head_dim" : "key_dim", key_dim_);
+    key_heads_ ? f.required("num_key_value_heads", *key_heads_)
+               : f("value_dim", options_.value_dim);
     f("dropout", options_.dropout);
     f("use_bias", options_.use_bias);
     f.unless_default("output_shape", options_.output_shape);
@@ -130,6 +135,13 @@ class AttentionImpl : public BuiltinLayer {
     for (const Index size : options_.output_shape) check_positive("output_shape", size);
     require(options_.dropout >= 0 && options_.dropout < 1, "dropout must be in [0, 1), got {}",
             options_.dropout);
+    if (key_heads_) {
+      require(*key_heads_ > 0 && num_heads_ % *key_heads_ == 0,
+              "{} query heads do not make {} equal groups", num_heads_, *key_heads_);
+      require(
+          !options_.value_dim && options_.output_shape.empty() && options_.attention_axes.empty(),
+          "has no value_dim, output_shape or attention_axes");
+    }
     state().activity_regularizer = {};  // The projections apply it.
   }
 
@@ -137,12 +149,15 @@ class AttentionImpl : public BuiltinLayer {
     check_count(shapes.size());
     const Dims produced = options_.output_shape.empty() ? Dims{fixed_size(shapes[0], -1)}
                                                         : Dims(Shape(options_.output_shape));
-    const Dims value_shape{num_heads_, options_.value_dim.value_or(key_dim_)};
-    query_ = add_projection("query", "query_dense", 1, {num_heads_, key_dim_});
-    key_ = add_projection("key", "key_dense", 1, {num_heads_, key_dim_});
-    if (options_.use_gate) gate_ = add_projection("gate", "_gate_dense", 1, value_shape, "sigmoid");
-    value_ = add_projection("value", "value_dense", 1, value_shape);
-    output_ = add_projection("attention_output", "output_dense", 2, produced);
+    const Index key_heads = key_heads_.value_or(num_heads_);
+    const Index value_dim = options_.value_dim.value_or(key_dim_);
+    const std::string prefix = key_heads_ ? "_" : "";  // As Keras names its attributes.
+    query_ = add_projection("query", prefix + "query_dense", 1, {num_heads_, key_dim_});
+    key_ = add_projection("key", prefix + "key_dense", 1, {key_heads, key_dim_});
+    if (options_.use_gate)
+      gate_ = add_projection("gate", "_gate_dense", 1, {num_heads_, value_dim}, "sigmoid");
+    value_ = add_projection("value", prefix + "value_dense", 1, {key_heads, value_dim});
+    output_ = add_projection("attention_output", prefix + "output_dense", 2, produced);
   }
 
   Tensors call_with(const Tensors& inputs, const CallOptions& options) override {
@@ -280,8 +295,10 @@ class AttentionImpl : public BuiltinLayer {
                       const std::vector<int>& axes) const {
     const int count = static_cast<int>(axes.size());
     const Subscripts letters(projected.query.rank(), axes);
-    Tensor scores = ops::einsum(letters.query + "," + letters.source + "->" + letters.scores,
-                                {projected.query * spec.scale, projected.key});
+    const Index group = num_heads_ / key_heads_.value_or(num_heads_);
+    Tensor scores =
+        ops::einsum(letters.query + "," + letters.source + "->" + letters.scores,
+                    {projected.query * spec.scale, ops::repeat(projected.key, group, -2)});
     Tensors masks = projected.masks;
     const Tensor band = attention_band(spec, dim(projected.query, 1), dim(projected.key, 1));
     if (band.defined()) masks.push_back(band);
@@ -296,7 +313,7 @@ class AttentionImpl : public BuiltinLayer {
         with_dropout([&] { return ops::dropout(scores, options_.dropout, options_.seed); },
                      [&] { return scores; });
     return {ops::einsum(letters.scores + "," + letters.source + "->" + letters.query,
-                        {dropped, projected.value}),
+                        {dropped, ops::repeat(projected.value, group, -2)}),
             scores};
   }
 
@@ -304,6 +321,7 @@ class AttentionImpl : public BuiltinLayer {
     return options_.dropout == 0 ? plain() : ops::cond(ops::training(), dropping, plain);
   }
 
+  std::optional<Index> key_heads_;  // Of a GroupQueryAttention.
   Index num_heads_, key_dim_;
   Options options_;
   Layer query_, key_, gate_, value_, output_;
@@ -311,12 +329,23 @@ class AttentionImpl : public BuiltinLayer {
 
 }  // namespace
 
-LayerList attention_layers() { return {blank<AttentionImpl>}; }
+LayerList attention_layers() {
+  return {blank<AttentionImpl>, []() -> std::shared_ptr<BuiltinLayer> {
+            return std::make_shared<AttentionImpl>(0, 0, Options(), 0);
+          }};
+}
 
 }  // namespace detail
 
 layers::MultiHeadAttention::MultiHeadAttention(std::int64_t num_heads, std::int64_t key_dim,
                                                MultiHeadAttentionOptions options)
     : Layer(detail::configured<detail::AttentionImpl>(num_heads, key_dim, std::move(options))) {}
+
+layers::GroupQueryAttention::GroupQueryAttention(std::int64_t head_dim,
+                                                 std::int64_t num_query_heads,
+                                                 std::int64_t num_key_value_heads,
+                                                 MultiHeadAttentionOptions options)
+    : Layer(detail::configured<detail::AttentionImpl>(num_query_heads, head_dim, std::move(options),
+                                                      num_key_value_heads)) {}
 
 }  // namespace switchyard

@@ -8,7 +8,8 @@ namespace {
 
 SteppingLayer& as_recurrent(const Layer& layer) {
   auto* recurrent = layer_as<SteppingLayer>(layer);
-  if (recurrent == nullptr) fail("needs a SimpleRNN, LSTM, GRU or RNN, got {}", describe(layer));
+  if (recurrent == nullptr)
+    fail("needs a SimpleRNN, LSTM, GRU, ConvLSTM or RNN, got {}", describe(layer));
   return *recurrent;
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <switchyard/layers/recurrent.hpp>
-
 #include "base/families.hpp"
-#include "ops/recurrent.hpp"
+#include "sequences/recurrence.hpp"
 
 namespace switchyard::detail {
 
@@ -14,6 +12,7 @@ struct StepFlags {
     return {options.return_sequences, options.return_state, options.go_backwards, options.stateful,
             options.zero_output_for_mask};
   }
+  RunFlags for_run() const { return {return_sequences, go_backwards, zero_output_for_mask}; }
 
   bool &return_sequences, &return_state, &go_backwards, &stateful, &zero_output_for_mask;
 };
@@ -27,35 +26,18 @@ class SteppingLayer : public BuiltinLayer {
   virtual StepFlags flags() = 0;
   // A new layer with the same settings.
   virtual Layer copy(std::string name, Weights weights) const = 0;
-};
 
-// SimpleRNN, LSTM and GRU. LSTM's options hold nearly all that any of them has.
-class RecurrentLayer : public SteppingLayer {
- public:
-  explicit RecurrentLayer(Cell cell, Index units = 0, layers::LSTMOptions options = {});
-
-  std::string class_name() const override;
-  void fields(Fields& f) override;
-  void configure() override;
-  void build(const std::vector<Shape>& shapes) override;
-  Tensors call_with(const Tensors& inputs, const CallOptions& options) override;
-  StepFlags flags() override { return StepFlags::of(options_); }
-  Layer copy(std::string name, Weights weights) const override;
+ protected:
+  void flag_fields(Fields& f);
+  // If the layer is stateful, makes a state for each of `rows`, which are shapes without the rows.
+  void add_states(const Shape& input, const std::vector<Dims>& rows);
+  Tensors kept_states() const { return {states_.begin(), states_.end()}; }
+  // What a call returns, from the output and the last states.
+  Tensors finished(Tensors outputs, const Tensor& input);
 
  private:
-  Tensor fused_bias() const;
-  Tensor dropout_factors(const Tensor& x, Index width, double rate) const;
-  Tensors scan(RecurrentInputs inputs, bool training) const;
-
-  Cell cell_;
-  Index units_;
-  layers::LSTMOptions options_;
-  Variable kernel_, recurrent_kernel_, bias_;
-  std::vector<Variable> states_;  // If stateful. As in Keras, they are not weights.
+  std::vector<Variable> states_;  // As in Keras, they are not weights.
 };
-
-// Throws unless an input of this shape suits a stateful layer.
-void check_fixed_rows(const Shape& shape);
 
 // The states of a call, which come after the first input or as a keyword.
 Tensors initial_states(const Tensors& inputs, const CallOptions& options);

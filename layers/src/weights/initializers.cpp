@@ -165,10 +165,11 @@ Initializer make(const char* name, const Settings& settings) {
 
 }  // namespace
 
-Array draw_with_fans(const Initializer& initializer, const Shape& shape, int input_axes) {
+Array draw_with_fans(const Initializer& initializer, const Shape& shape, const Shape& inputs_first,
+                     int input_axes) {
   const Kind& kind = kind_named(keras_class_name(Codec<Initializer>::write(initializer)));
   if (kind.fields != fan_fields && kind.fields != scaling_fields) return initializer(shape);
-  const Dims sizes(shape);
+  const Dims sizes(inputs_first);
   const Shape matrix{sizes.product(0, input_axes), sizes.product(input_axes, sizes.rank())};
   return initializer(matrix).reshape(shape);
 }

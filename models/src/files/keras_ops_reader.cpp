@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 #include <numeric>
 #include <switchyard/ops.hpp>
@@ -7,8 +8,6 @@
 
 namespace switchyard::detail {
 namespace {
-
-using Rule = Tensor (*)(OpCall&);
 
 template <Tensor (*function)(const Tensor&)>
 Tensor unary(OpCall& c) {
@@ -49,6 +48,12 @@ template <Tensor (*function)(const Tensor&, const Tensor&, int)>
 Tensor gather(OpCall& c) {
   const auto [x, axis] = along_axis(c);
   return function(x, c.tensor("indices"), axis);
+}
+
+template <Tensor (*function)(const Tensor&, int)>
+Tensor ordered(OpCall& c) {
+  const auto [x, axis] = along_axis(c);
+  return function(c.in_dtype(x), axis);
 }
 
 ops::Extents extents(const Config& sizes) {
@@ -130,7 +135,7 @@ Tensor move_axis(OpCall& c) {
 
 Tensor pad(OpCall& c) {
   const Tensor x = c.tensor();
-  c.fixed("mode", "constant");
+  const auto mode = c.get<std::string>("mode", "constant");
   std::vector<std::array<Index, 2>> widths;
   for (const auto& pair : c.need<std::vector<std::vector<Index>>>("pad_width")) {
     require(pair.size() == 2, "pad_width must hold pairs");
@@ -138,30 +143,60 @@ Tensor pad(OpCall& c) {
   }
   if (widths.size() == 1) widths.resize(x.rank(), std::array(widths[0]));
   const Config& value = c.next("constant_values");
+  if (mode != "constant") return ops::pad(x, widths, mode);
   return ops::pad(x, widths, value.is_null() ? 0 : read_as<Array>(value).item<double>());
 }
 
-// Copies of `x` along a new axis at `position`, merged with the axis that was at `axis`.
-Tensor repeated(const Tensor& x, int axis, int position, Index count) {
-  require(count >= 0 && count < (1 << 30), "cannot repeat {} times", count);
-  if (count == 1) return x;
-  ops::Extents shape = extents_of(x);
-  ops::Extents spread = shape;
-  spread.insert(spread.begin() + position, count);
-  shape[axis] = dim(x, axis) * static_cast<int>(count);
-  return ops::reshape(ops::broadcast_to(ops::expand_dims(x, position), spread), shape);
+Tensor roll(OpCall& c) {
+  const Tensor x = c.tensor();
+  const auto shifts = c.need<std::vector<Index>>("shift");
+  const std::vector<int> axes = c.axes();
+  require(shifts.size() == 1 || shifts.size() == axes.size(), "needs a shift for each axis");
+  if (axes.empty()) return reshape_like(ops::roll(ops::reshape(x, {-1}), shifts.at(0), 0), x);
+  Tensor y = x;
+  for (std::size_t i = 0; i < axes.size(); ++i)
+    y = ops::roll(y, shifts[i % shifts.size()], axes[i]);
+  return y;
 }
 
-Tensor tile(OpCall& c) {
-  Tensor x = c.tensor();
-  const auto counts = c.need<std::vector<Index>>("repeats");
-  while (x.rank() < std::ssize(counts)) x = ops::expand_dims(x, 0);
-  int axis = x.rank() - static_cast<int>(counts.size());
-  for (const Index count : counts) {
-    x = repeated(x, axis, axis, count);
-    ++axis;
-  }
-  return x;
+Tensor round_to_decimals(OpCall& c) {
+  const Tensor x = c.tensor();
+  const int decimals = c.get("decimals", 0);
+  if (decimals == 0 || (decimals > 0 && !is_real(x.dtype()))) return ops::round(x);
+  const double factor = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return cast_to(decimals > 0 ? ops::round(x * factor) / factor : ops::round(x / factor) * factor,
+                 x.dtype());
+}
+
+Tensor norm(OpCall& c) {
+  const Tensor x = c.tensor();
+  std::vector<int> axes = c.axes();
+  const auto order = c.get<Config>("ord");
+  const bool keepdims = c.get("keepdims", false);
+  if (order.is_null() || order == "fro") return ops::norm(x, axes, keepdims);
+  if (axes.empty() && x.rank() == 2) axes = {0, 1};
+  const double p = order.is_number() ? order.real() : 0;
+  if (axes.size() != 2) return ops::norm(x, axes, keepdims, order.real());
+  // A matrix's norm is an extreme among the sums of its columns, or of its rows.
+  require(std::abs(p) == 1 || std::isinf(p), "ord = {} is not supported for matrices", order);
+  const Tensor sums = ops::sum(ops::abs(as_real(x)), axes[std::isinf(p) ? 1 : 0], true);
+  return (p > 0 ? ops::max : ops::min)(sums, axes, keepdims);
+}
+
+// A list of numbers and scalar tensors, or one vector.
+ops::Extents start_indices(OpCall& c) {
+  const Config& given = c.next("start_indices");
+  if (!given.is_list()) return c.to_tensor(given);
+  ops::Extents starts;
+  for (const Config& start : given.list())
+    starts.push_back(start.is_number() ? ops::Extent(start.integer()) : c.to_tensor(start));
+  return starts;
+}
+
+Tensor slice_update(OpCall& c) {
+  const Tensor x = c.tensor("inputs");
+  const ops::Extents starts = start_indices(c);
+  return ops::slice_update(x, starts, c.tensor("updates"));
 }
 
 Tensor tensordot(OpCall& c) {
@@ -173,15 +208,9 @@ Tensor tensordot(OpCall& c) {
                         read_as<std::vector<int>>(axes.at(1)));
 }
 
-Tensor logsumexp(const Tensor& x, const ops::Axes& axes, bool keepdims) {
-  const Tensor top = ops::stop_gradient(ops::max(x, axes, true));
-  const Tensor shift = ops::where(ops::isfinite(top), top, 0);
-  return ops::log(ops::sum(ops::exp(x - shift), axes, keepdims)) + ops::sum(shift, axes, keepdims);
-}
-
-const std::map<std::string_view, Rule>& rules() {
+const std::map<std::string_view, OpRule>& rules() {
   // Never destroyed, so that a static destructor can load a model.
-  static const auto& table = *new std::map<std::string_view, Rule>{
+  static const auto& table = *new std::map<std::string_view, OpRule>{
       {"Abs", unary<ops::abs>},
       {"Absolute", unary<ops::abs>},
       {"Add", binary<ops::add>},
@@ -189,9 +218,20 @@ const std::map<std::string_view, Rule>& rules() {
       {"Amax", reduction<ops::max>},
       {"Amin", reduction<ops::min>},
       {"Any", reduction<ops::any>},
+      {"Arccos", unary<ops::arccos>},
+      {"Arccosh", unary<ops::arccosh>},
+      {"Arcsin", unary<ops::arcsin>},
+      {"Arcsinh", unary<ops::arcsinh>},
       {"Arctan", unary<ops::arctan>},
+      {"Arctan2",
+       [](OpCall& c) {
+         const Tensor y = c.tensor("x1");
+         return ops::arctan2(y, c.tensor("x2"));
+       }},
+      {"Arctanh", unary<ops::arctanh>},
       {"Argmax", extreme_position<ops::argmax>},
       {"Argmin", extreme_position<ops::argmin>},
+      {"Argsort", ordered<ops::argsort>},
       {"BroadcastTo",
        [](OpCall& c) { return ops::broadcast_to(c.tensor(), extents(c.need<Config>("shape"))); }},
       {"Cast", [](OpCall& c) { return c.in_dtype(c.tensor()); }},
@@ -212,6 +252,7 @@ const std::map<std::string_view, Rule>& rules() {
       {"Copy", [](OpCall& c) { return c.tensor(); }},
       {"Cos", unary<ops::cos>},
       {"Cosh", unary<ops::cosh>},
+      {"Cumsum", ordered<ops::cumsum>},
       {"Divide", binary<ops::divide>},
       {"Dot",
        [](OpCall& c) {
@@ -257,7 +298,7 @@ const std::map<std::string_view, Rule>& rules() {
       {"LogicalNot", unary<ops::logical_not>},
       {"LogicalOr", binary<ops::logical_or>},
       {"LogicalXor", binary<ops::logical_xor>},
-      {"Logsumexp", reduction<logsumexp>},
+      {"Logsumexp", reduction<ops::logsumexp>},
       {"Matmul",
        [](OpCall& c) {
          const Tensor a = c.tensor("x1");
@@ -272,6 +313,7 @@ const std::map<std::string_view, Rule>& rules() {
       {"Moveaxis", move_axis<false>},
       {"Multiply", binary<ops::multiply>},
       {"Negative", unary<ops::negative>},
+      {"Norm", norm},
       {"NotEqual", binary<ops::not_equal>},
       {"OneHot",
        [](OpCall& c) {
@@ -289,18 +331,25 @@ const std::map<std::string_view, Rule>& rules() {
       {"Relu6", unary<ops::relu6>},
       {"Repeat",
        [](OpCall& c) {
-         const auto [x, given] = along_axis(c);
-         const int axis = dims_of(x).axis(given);
-         return repeated(x, axis, axis + 1, c.need<Index>("repeats"));
+         const auto [x, axis] = along_axis(c);
+         return ops::repeat(x, c.need<Index>("repeats"), axis);
        }},
       {"Reshape",
        [](OpCall& c) { return ops::reshape(c.tensor(), extents(c.need<Config>("newshape"))); }},
-      {"Round",
-       [](OpCall& c) {
-         c.fixed("decimals", 0);
-         return ops::round(c.tensor());
-       }},
+      {"Roll", roll},
+      {"Round", round_to_decimals},
       {"Rsqrt", unary<ops::rsqrt>},
+      {"Scatter",
+       [](OpCall& c) {
+         const Tensor indices = c.tensor("indices");
+         return ops::scatter(indices, c.tensor("values"), extents(c.need<Config>("shape")));
+       }},
+      {"SegmentSum",
+       [](OpCall& c) {
+         const Tensor data = c.tensor("data");
+         (void)c.get("sorted", false);
+         return ops::segment_sum(data, c.tensor("segment_ids"), c.need<Index>("num_segments"));
+       }},
       {"Selu", unary<ops::selu>},
       {"Sigmoid", unary<ops::sigmoid>},
       {"Sign", unary<ops::sign>},
@@ -308,9 +357,11 @@ const std::map<std::string_view, Rule>& rules() {
       {"Sin", unary<ops::sin>},
       {"Sinh", unary<ops::sinh>},
       {"Size", unary<ops::size>},
+      {"SliceUpdate", slice_update},
       {"Softmax", [](OpCall& c) { return ops::softmax(c.tensor(), c.get("axis", -1)); }},
       {"Softplus", unary<ops::softplus>},
       {"Softsign", unary<ops::softsign>},
+      {"Sort", ordered<ops::sort>},
       {"Sqrt", unary<ops::sqrt>},
       {"Square", unary<ops::square>},
       {"Squeeze", squeeze},
@@ -325,8 +376,11 @@ const std::map<std::string_view, Rule>& rules() {
       {"Tan", unary<ops::tan>},
       {"Tanh", unary<ops::tanh>},
       {"Tensordot", tensordot},
-      {"Tile", tile},
+      {"Tile",
+       [](OpCall& c) { return ops::tile(c.tensor(), c.need<std::vector<Index>>("repeats")); }},
       {"Transpose", [](OpCall& c) { return ops::transpose(c.tensor(), c.axes("axes")); }},
+      {"Tril", [](OpCall& c) { return ops::tril(c.tensor(), c.get("k", 0)); }},
+      {"Triu", [](OpCall& c) { return ops::triu(c.tensor(), c.get("k", 0)); }},
       {"TrueDivide", binary<ops::divide>},
       {"Var", reduction<ops::var>},
       {"Where",
@@ -374,8 +428,9 @@ Tensors outputs_of(const std::string& name, OpCall& c) {
     return {top.values, top.indices};
   }
   const auto found = rules().find(name);
-  require(found != rules().end(), "this op is not supported");
-  return {found->second(c)};
+  const OpRule rule = found != rules().end() ? found->second : layer_op_rule(name);
+  require(rule != nullptr, "this op is not supported");
+  return {rule(c)};
 }
 
 }  // namespace

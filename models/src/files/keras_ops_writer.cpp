@@ -55,7 +55,8 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
       "arctan",     "sinh",     "cosh",          "tanh",        "floor",        "ceil",
       "round",      "isnan",    "isfinite",      "logical_not", "where",        "size"};
   static const Names& reductions = *new Names{"sum", "prod", "mean", "max", "min", "any", "all"};
-  static const Names& along_axis = *new Names{"argmax", "argmin", "expand_dims", "squeeze"};
+  static const Names& along_axis =
+      *new Names{"argmax", "argmin", "argsort", "cumsum", "expand_dims", "squeeze"};
 
   const std::string_view name = node.op->name;
   const Attributes& attributes = node.attributes;

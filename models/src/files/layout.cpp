@@ -45,7 +45,8 @@ std::string FolderNames::next(const std::string& class_name) {
 bool is_recurrent(const Layer& layer) {
   const std::string& name = state_of(layer).class_name;
   return makes_own_weights(layer) &&
-         (name == "SimpleRNN" || name == "LSTM" || name == "GRU" || name == "Bidirectional");
+         (name == "SimpleRNN" || name == "LSTM" || name == "GRU" || name == "Bidirectional" ||
+          name == "RNN" || name.starts_with("ConvLSTM"));
 }
 
 bool makes_own_weights(const Layer& layer) {

@@ -87,4 +87,8 @@ class OpCall {
   std::set<std::string, std::less<>> keywords_;
 };
 
+using OpRule = Tensor (*)(OpCall&);
+// For the ops on images and for attention. Null if there is none of that name.
+OpRule layer_op_rule(const std::string& name);
+
 }  // namespace switchyard::detail

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <switchyard/array.hpp>
 #include <switchyard/ops/reductions.hpp>
 #include <switchyard/tensor.hpp>
@@ -69,6 +70,17 @@ Tensor flip(const Tensor& x, const Axes& axes = {});
 /// Adds {before, after} entries of `value` on each axis.
 Tensor pad(const Tensor& x, const std::vector<std::array<std::int64_t, 2>>& widths,
            double value = 0);
+/// With mirrored entries: "reflect" turns at the last one, and "symmetric" repeats it.
+Tensor pad(const Tensor& x, const std::vector<std::array<std::int64_t, 2>>& widths,
+           const std::string& mode);
+/// Copies of the whole along the last axes, and copies of each entry along one.
+Tensor tile(const Tensor& x, const std::vector<std::int64_t>& repeats);
+Tensor repeat(const Tensor& x, std::int64_t repeats, int axis);
+/// Entries that move past the end come back at the start.
+Tensor roll(const Tensor& x, const Extent& shift, int axis);
+/// Zeroes what is above, or below, diagonal `k` of the last two axes.
+Tensor tril(const Tensor& x, int k = 0);
+Tensor triu(const Tensor& x, int k = 0);
 
 /// Python's `start:stop:step`; `Range{}` is a whole axis.
 struct Range {
@@ -83,8 +95,15 @@ Tensor take(const Tensor& x, std::int64_t index, int axis);
 /// Replaces `axis` by the axes of the integer `indices`. A negative index counts from the end; one
 /// outside the axis throws.
 Tensor take(const Tensor& x, const Tensor& indices, int axis);
-/// `indices` has the shape of `x`, except along `axis`.
+/// `indices` and `x` broadcast against each other, except along `axis`.
 Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis);
+
+/// `x` with `updates` in one block. A start moves as far as it must for the block to fit.
+Tensor slice_update(const Tensor& x, const Extents& start_indices, const Tensor& updates);
+/// Zeros of `shape`, plus `values` at the positions that the last axis of `indices` holds.
+Tensor scatter(const Tensor& indices, const Tensor& values, const Extents& shape);
+/// Adds up the entries of the first axis by their ids. A negative id leaves its entry out.
+Tensor segment_sum(const Tensor& data, const Tensor& segment_ids, const Extent& num_segments);
 
 Tensor concatenate(const Tensors& parts, int axis = 0);
 Tensor stack(const Tensors& parts, int axis = 0);

@@ -14,6 +14,9 @@ Tensor random_uniform(const Extents& shape, DType dtype = float32,
 /// With mean 0 and deviation 1.
 Tensor random_normal(const Extents& shape, DType dtype = float32,
                      std::optional<std::int64_t> seed = {});
+/// Replaces the last axis, of classes, by `num_samples` int32 draws from its softmax.
+Tensor random_categorical(const Tensor& logits, std::int64_t num_samples,
+                          std::optional<std::int64_t> seed = {});
 /// Zeroes a share `rate` of the elements and scales up the rest, in training or not.
 Tensor dropout(const Tensor& x, double rate, std::optional<std::int64_t> seed = {});
 

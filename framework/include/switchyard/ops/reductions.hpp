@@ -28,6 +28,14 @@ Tensor max(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor min(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+/// The entries along all of `axes` count as one vector. `order` may be infinite.
+Tensor norm(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double order = 2);
+Tensor cumsum(const Tensor& x, int axis);
+
+/// Ascending, with NaN last. Equal values keep their order.
+Tensor sort(const Tensor& x, int axis = -1);
+Tensor argsort(const Tensor& x, int axis = -1);
 
 /// The int32 position of the first extreme value along `axis`, or in the flattened tensor.
 /// Throws if there are more positions than int32 has.

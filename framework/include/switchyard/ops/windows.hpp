@@ -1,6 +1,6 @@
 #pragma once
-// Ops that slide a window over (rows, steps, channels) or (rows, height, width, channels).
-// `padding` is "valid" or "same".
+// Ops that slide a window over (rows, steps, channels), (rows, height, width, channels) or
+// (rows, depth, height, width, channels). `padding` is "valid" or "same".
 
 #include <concepts>
 #include <cstdint>
@@ -26,6 +26,9 @@ struct PerAxis {
 /// sequence, `padding` may also be "causal".
 Tensor conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides = 1,
             const std::string& padding = "valid", const PerAxis& dilation_rate = 1);
+/// `kernel` is (*size, channels, multiplier).
+Tensor depthwise_conv(const Tensor& x, const Tensor& kernel, const PerAxis& strides = 1,
+                      const std::string& padding = "valid", const PerAxis& dilation_rate = 1);
 /// `kernel` is (*size, filters, channels).
 Tensor conv_transpose(const Tensor& x, const Tensor& kernel, const PerAxis& strides = 1,
                       const std::string& padding = "valid", const PerAxis& output_padding = {},

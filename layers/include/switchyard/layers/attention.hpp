@@ -46,4 +46,45 @@ class MultiHeadAttention : public Layer {
                      MultiHeadAttentionOptions options = {});
 };
 
+/// The same with fewer heads for the keys and values, each shared by neighbouring ones of the
+/// query. It has no `value_dim`, `output_shape` or `attention_axes`.
+class GroupQueryAttention : public Layer {
+ public:
+  GroupQueryAttention(std::int64_t head_dim, std::int64_t num_query_heads,
+                      std::int64_t num_key_value_heads, MultiHeadAttentionOptions options = {});
+};
+
+struct AttentionOptions {
+  /// A learned factor on the scores.
+  bool use_scale = false;
+  /// Or "concat": a learned multiple of the sum of tanh(query + key).
+  std::string score_mode = "dot";
+  double dropout = 0;
+  std::optional<std::int64_t> seed{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// One head with no projections, called as MultiHeadAttention is. It obeys the value's mask and
+/// `use_causal_mask`, and gives zeros where the query is masked.
+class Attention : public Layer {
+ public:
+  explicit Attention(AttentionOptions options = {});
+};
+
+struct AdditiveAttentionOptions {
+  /// A learned factor for each feature.
+  bool use_scale = true;
+  double dropout = 0;
+  std::optional<std::int64_t> seed{};
+  bool trainable = true;
+  std::string name{};
+};
+
+/// As Attention, with the sum of tanh(query + key) as the score.
+class AdditiveAttention : public Layer {
+ public:
+  explicit AdditiveAttention(AdditiveAttentionOptions options = {});
+};
+
 }  // namespace switchyard::layers

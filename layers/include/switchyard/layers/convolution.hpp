@@ -1,5 +1,6 @@
 #pragma once
-// The 1D layers take (rows, steps, channels), and the 2D layers (rows, height, width, channels).
+// The 1D layers take (rows, steps, channels), the 2D layers (rows, height, width, channels), and
+// the 3D layers (rows, depth, height, width, channels).
 // Only the channels need a fixed size. The mask is dropped.
 //
 // With "valid" padding every window lies inside the input, and an input smaller than the window
@@ -47,6 +48,11 @@ class Conv2D : public Layer {
   Conv2D(std::int64_t filters, PerAxis kernel_size, ConvOptions options = {});
 };
 
+class Conv3D : public Layer {
+ public:
+  Conv3D(std::int64_t filters, PerAxis kernel_size, ConvOptions options = {});
+};
+
 struct ConvTransposeOptions {
   PerAxis strides = 1;
   /// "same" gives size * stride outputs, and "valid" max(window - stride, 0) more.
@@ -79,6 +85,11 @@ class Conv1DTranspose : public Layer {
 class Conv2DTranspose : public Layer {
  public:
   Conv2DTranspose(std::int64_t filters, PerAxis kernel_size, ConvTransposeOptions options = {});
+};
+
+class Conv3DTranspose : public Layer {
+ public:
+  Conv3DTranspose(std::int64_t filters, PerAxis kernel_size, ConvTransposeOptions options = {});
 };
 
 struct DepthwiseConvOptions {

@@ -92,4 +92,17 @@ class UnitNormalization : public Layer {
   explicit UnitNormalization(UnitNormalizationOptions options = {});
 };
 
+struct RMSNormalizationOptions {
+  ops::Axes axis = -1;
+  double epsilon = 1e-6;
+  bool trainable = true;
+  std::string name{};
+};
+
+/// scale * x / sqrt(mean(x^2) + epsilon). As in Keras, the mask is dropped.
+class RMSNormalization : public Layer {
+ public:
+  explicit RMSNormalization(RMSNormalizationOptions options = {});
+};
+
 }  // namespace switchyard::layers

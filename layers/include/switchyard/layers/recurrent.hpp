@@ -121,8 +121,32 @@ class GRU : public Layer {
   explicit GRU(std::int64_t units, GRUOptions options = {});
 };
 
+/// Cells for `RNN`, with the options of their layers. Those for a whole sequence belong to `RNN`.
+/// Called by itself, a cell takes one step and its states, and returns its output and the new ones.
+class SimpleRNNCell : public Layer {
+ public:
+  explicit SimpleRNNCell(std::int64_t units, SimpleRNNOptions options = {});
+};
+
+class LSTMCell : public Layer {
+ public:
+  explicit LSTMCell(std::int64_t units, LSTMOptions options = {});
+};
+
+class GRUCell : public Layer {
+ public:
+  explicit GRUCell(std::int64_t units, GRUOptions options = {});
+};
+
+/// Each of those cells reads the one before. The states are theirs, in one list.
+class StackedRNNCells : public Layer {
+ public:
+  explicit StackedRNNCells(std::vector<Layer> cells, LayerOptions options = {});
+};
+
 struct RNNOptions {
-  /// The width of each state. States of other shapes can be given as initial ones.
+  /// For your own cell: the width of each state. States of other shapes can be given as initial
+  /// ones.
   std::vector<std::int64_t> state_size{};
   bool return_sequences = false;
   bool return_state = false;

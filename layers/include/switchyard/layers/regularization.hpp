@@ -65,4 +65,15 @@ class ActivityRegularization : public Layer {
   explicit ActivityRegularization(ActivityRegularizationOptions options = {});
 };
 
+class SpatialDropout3D : public Layer {
+ public:
+  explicit SpatialDropout3D(double rate, NoiseOptions options = {});
+};
+
+/// Dropout that keeps the mean and the variance of what selu gives.
+class AlphaDropout : public Layer {
+ public:
+  explicit AlphaDropout(double rate, DropoutOptions options = {});
+};
+
 }  // namespace switchyard::layers

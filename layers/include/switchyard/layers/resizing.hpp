@@ -1,5 +1,6 @@
 #pragma once
-// The 1D layers take (rows, steps, channels), and the 2D layers (rows, height, width, channels).
+// The 1D layers take (rows, steps, channels), the 2D layers (rows, height, width, channels), and
+// the 3D layers (rows, depth, height, width, channels).
 // The mask is dropped.
 
 #include <cstdint>
@@ -49,7 +50,7 @@ class UpSampling1D : public Layer {
 };
 
 struct UpSampling2DOptions {
-  /// "nearest", or "bilinear", which interpolates between the centres of the pixels.
+  /// Or any other of `ops::image::resize`.
   std::string interpolation = "nearest";
   bool trainable = true;
   std::string name{};
@@ -59,6 +60,23 @@ struct UpSampling2DOptions {
 class UpSampling2D : public Layer {
  public:
   explicit UpSampling2D(PerAxis size = 2, UpSampling2DOptions options = {});
+};
+
+class ZeroPadding3D : public Layer {
+ public:
+  explicit ZeroPadding3D(std::int64_t padding = 1, LayerOptions options = {});
+  explicit ZeroPadding3D(std::initializer_list<Margin> padding, LayerOptions options = {});
+};
+
+class Cropping3D : public Layer {
+ public:
+  explicit Cropping3D(std::int64_t cropping = 1, LayerOptions options = {});
+  explicit Cropping3D(std::initializer_list<Margin> cropping, LayerOptions options = {});
+};
+
+class UpSampling3D : public Layer {
+ public:
+  explicit UpSampling3D(PerAxis size = 2, LayerOptions options = {});
 };
 
 }  // namespace switchyard::layers

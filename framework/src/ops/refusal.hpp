@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <switchyard/tensor.hpp>
+
+namespace switchyard::detail {
+
+// Has the type of `x`, but a run that needs it throws `message`.
+Tensor refused(const Tensor& x, std::string message);
+
+}  // namespace switchyard::detail
