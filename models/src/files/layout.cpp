@@ -37,7 +37,9 @@ class PlaceWalk {
 }  // namespace
 
 std::string FolderNames::next(const std::string& class_name) {
-  const std::string stem = snake_case(class_name);
+  // Keras goes by the name of the Python class, which it exports under another.
+  const std::string stem =
+      snake_case(class_name == "GroupQueryAttention" ? "GroupedQueryAttention" : class_name);
   const Index number = counts_[stem]++;
   return number == 0 ? "layers/" + stem : fmt::format("layers/{}_{}", stem, number);
 }
