@@ -208,10 +208,12 @@ TEST(Loops, ATurnPaysOnlyForTheEntriesThatItTakes) {
   const Tensor turns = row_index();
   const Variable table(noise({6, 2}, 2));
   const auto turn = [&](Tensor i, Tensor h) {
-    const Tensor picks = ops::cast(ops::expand_dims(h, 1) > 0, int32) + i / 2;
+    const Tensor picks = ops::cast(ops::expand_dims(h, 1) > 0, int32) + ops::floor_divide(i, 2);
     const Tensor taken =
         ops::take(x, i, 1) * ops::take(table, i, 0) + ops::take(table, i % 2, 1)[3];
-    const auto more = [&](Tensor j, Tensor sum) { return sum * ops::take(table, j + i / 2, 0); };
+    const auto more = [&](Tensor j, Tensor sum) {
+      return sum * ops::take(table, j + ops::floor_divide(i, 2), 0);
+    };
     return ops::sin(ops::fori_loop(0, 2, more, {h + taken})[0] +
                     ops::squeeze(ops::take_along_axis(x, picks, 1), 1));
   };
@@ -250,7 +252,7 @@ TEST(Loops, RecurrentLayersTrainOnEachMaskedSentenceOfADocument) {
   const Tensor ids = Input({.shape = {2, 3}, .dtype = int32});
   for (const Layer& inner : std::vector<Layer>{SimpleRNN(2), RNN(Dense(2))}) {
     const Embedding table(4, 2, {.mask_zero = true});
-    const Model model(ids, TimeDistributed(inner)(table(ids)));
+    const Model model(ids, ops::tanh(TimeDistributed(inner)(table(ids))));
     model.compile({.loss = "mse"});
     const Gradients gradients =
         model.gradients(ints({1, 2, 0, 3, 0, 0}, {1, 2, 3}), noise({1, 2, 2}));
