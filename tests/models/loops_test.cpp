@@ -210,7 +210,7 @@ TEST(Loops, ATurnPaysOnlyForTheEntriesThatItTakes) {
   const auto turn = [&](Tensor i, Tensor h) {
     const Tensor picks = ops::cast(ops::expand_dims(h, 1) > 0, int32) + ops::floor_divide(i, 2);
     const Tensor taken =
-        ops::take(x, i, 1) * ops::take(table, i, 0) + ops::take(table, i % 2, 1)[3];
+        ops::take(x, i, 1) * ops::take(table, i, 0) + ops::sum(ops::take(table, i % 2, 1));
     const auto more = [&](Tensor j, Tensor sum) {
       return sum * ops::take(table, j + ops::floor_divide(i, 2), 0);
     };
