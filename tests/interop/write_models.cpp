@@ -180,6 +180,13 @@ void write_all(const fs::path& out, const fs::path& cases) {
   const Tensor rescaled = Rescaling(noise({100}))(wide) + ops::constant(noise({100}, 2));
   write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");
   write_own(out / "own_specialized", one_task_of_several(), "sgd");
+  for (const fs::path& file : fs::directory_iterator(fixture("training"))) {
+    if (file.extension() != ".keras") continue;
+    const Model model = load_model(file);
+    const Array input = noise(model.inputs()[0].rank() == 2 ? Shape{rows, 3} : Shape{rows, 2, 3});
+    write_case(out / ("training_" + file.stem().string()), model, {input},
+               Arrays(model.outputs().size(), labels(input.shape(), 2).astype(float32)));
+  }
   // Keras must refuse what it lacks, and not read it as something else.
   const Tensor x = Input({3});
   write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},

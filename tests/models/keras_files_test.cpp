@@ -115,10 +115,12 @@ TEST(KerasFiles, PythonCodeNeedsAStandIn) {
 }
 
 TEST(KerasFiles, AnUnknownOptimizerStopsOnlyTraining) {
-  const Model model = load_model(keras_file("nadam.keras"));
+  const Model model = from_bytes(edited(read_text(keras_file("nadam.keras")), [](auto& root) {
+    root["compile_config"]["optimizer"]["class_name"] = "Adafactor";
+  }));
   EXPECT_TRUE(predicts(model, "nadam.keras"));
   EXPECT_GT(model.test_on_batch(wave({4, 3}), wave({4, 2})).at("loss"), 0);
-  EXPECT_TRUE(refuses([&] { model.fit(wave({4, 3}), wave({4, 2})); }, {"Nadam", "compile"}));
+  EXPECT_TRUE(refuses([&] { model.fit(wave({4, 3}), wave({4, 2})); }, {"Adafactor", "compile"}));
 }
 
 TEST(KerasFiles, UnknownLayersOptionsAndOpsAreNamed) {

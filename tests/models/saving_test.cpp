@@ -67,6 +67,7 @@ TEST(Saving, FiveEpochsAndFiveMoreEqualTen) {
         optimizers::RMSprop({.momentum = 0.5, .centered = true}),
         optimizers::SGD(
             {.learning_rate = schedules::ExponentialDecay({0.1, 10, 0.5}), .momentum = 0.9}),
+        optimizers::Nadam(), optimizers::Lamb(), optimizers::Ftrl({.learning_rate = 0.1}),
         optimizers::Adagrad({.gradient_accumulation_steps = 4})}) {
     const Model unbroken = routed_model();
     unbroken.compile({.optimizer = optimizer, .loss = "mse"});

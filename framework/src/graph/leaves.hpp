@@ -21,6 +21,9 @@ struct Weight : Payload {
   // The penalty is l1 * sum|w| + l2 * sum(w^2).
   double l1 = 0;
   double l2 = 0;
+  // Plus this times the mean |cosine| between the rows of a matrix, or between its columns.
+  double orthogonal = 0;
+  bool orthogonal_by_columns = false;
   // Applied to the values after each update.
   std::function<void(Array&)> constraint;
   // A matrix whose rows learn only in the steps that look them up. Its constraint takes any rows.

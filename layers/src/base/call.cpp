@@ -39,8 +39,7 @@ void build_once(LayerImpl& impl, const Tensors& inputs) {
 
 // Keras divides by the batch size.
 Tensor activity_penalty(const Regularizer& regularizer, const Tensor& y) {
-  const auto [l1, l2] = parts_of(regularizer);
-  const Tensor sum = l1 * ops::sum(ops::abs(y)) + l2 * ops::sum(ops::square(y));
+  const Tensor sum = penalty_on(y, regularizer);
   return dims_of(y).rank() == 0 ? sum : sum / dim(y, 0);
 }
 

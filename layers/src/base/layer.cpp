@@ -36,8 +36,7 @@ Variable LayerState::add_weight(const WeightOptions& options, const std::functio
                     {.trainable = options.trainable && trainable,
                      .name = name.empty() ? options.name : name + "/" + options.name});
   Weight& weight = weight_of(variable);
-  weight.l1 = parts_of(options.regularizer).l1;
-  weight.l2 = parts_of(options.regularizer).l2;
+  set_regularizer(weight, options.shape.rank(), options.regularizer);
   weight.constraint = projection_for(options.constraint, options.shape);
   weights.push_back(variable);
   initializers.emplace(variable, options.initializer);

@@ -6,6 +6,7 @@
 
 #include "core/access.hpp"
 #include "graph/function.hpp"
+#include "weights/penalty.hpp"
 
 namespace switchyard::detail {
 
@@ -40,9 +41,7 @@ struct LayerState {
   // The same, and a frozen parent freezes a new child.
   void adopt(const Layer& layer);
 
-  bool penalizes_activity() const {
-    return parts_of(activity_regularizer).l1 != 0 || parts_of(activity_regularizer).l2 != 0;
-  }
+  bool penalizes_activity() const { return has_penalty(activity_regularizer); }
 };
 
 struct LayerAccess {

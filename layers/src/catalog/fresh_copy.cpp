@@ -73,7 +73,8 @@ class Copier {
     const Weight& old = weight_of(variable);
     made = Variable(values.value_or(old.value), {old.trainable, old.name});
     Weight& weight = weight_of(made);
-    std::tie(weight.l1, weight.l2, weight.constraint) = std::tie(old.l1, old.l2, old.constraint);
+    set_regularizer(weight, made.rank(), regularizer_of(old));
+    weight.constraint = old.constraint;
     return made;
   }
 

@@ -15,6 +15,8 @@ void make_sparse(const Variable& table) {
           "a norm along axis 0 would change every row of the sparse table \"{}\"; give its "
           "constraint .axis = {{1}}",
           weight.name);
+  require(weight.orthogonal == 0,
+          "OrthogonalRegularizer would change every row of the sparse table \"{}\"", weight.name);
   weight.is_sparse = true;
 }
 

@@ -69,6 +69,19 @@ struct CSVLoggerOptions {
   char separator = ',';
   bool append = false;
 };
+/// Those that are set are called as the hooks of a Callback are.
+struct LambdaCallbackOptions {
+  std::function<void(int epoch)> on_epoch_begin{};
+  std::function<void(int epoch, Logs& logs)> on_epoch_end{};
+  std::function<void()> on_train_begin{};
+  std::function<void()> on_train_end{};
+  std::function<void(std::int64_t batch)> on_train_batch_begin{};
+  std::function<void(std::int64_t batch, const Logs& logs)> on_train_batch_end{};
+};
+struct TensorBoardOptions {
+  /// Also writes the logs after every so many batches.
+  std::optional<std::int64_t> update_freq{};
+};
 
 std::shared_ptr<Callback> EarlyStopping(const EarlyStoppingOptions& options = {});
 /// The path may hold fields such as `{epoch:02d}`, which counts from 1, and `{val_loss:.2f}`.
@@ -82,6 +95,11 @@ std::shared_ptr<Callback> CSVLogger(const std::filesystem::path& path,
                                     const CSVLoggerOptions& options = {});
 /// Ends `fit` quietly, where it would throw, if a loss is not finite. That step is not applied.
 std::shared_ptr<Callback> TerminateOnNaN();
+std::shared_ptr<Callback> LambdaCallback(LambdaCallbackOptions options);
+/// Writes each epoch's logs, learning rate and route counts as scalars, to new files in the folders
+/// `train` and `validation` of `log_dir`.
+std::shared_ptr<Callback> TensorBoard(const std::filesystem::path& log_dir = "logs",
+                                      const TensorBoardOptions& options = {});
 
 }  // namespace callbacks
 }  // namespace switchyard

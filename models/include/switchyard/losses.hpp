@@ -8,6 +8,7 @@
 #include <string>
 #include <switchyard/initializers.hpp>
 #include <switchyard/tensor.hpp>
+#include <vector>
 
 namespace switchyard {
 
@@ -39,7 +40,8 @@ class Loss {
   std::shared_ptr<const detail::LossSpec> spec_;
 };
 
-/// `reduction` is "sum_over_batch_size", "mean", "mean_with_sample_weight" or "sum".
+/// `reduction` is "sum_over_batch_size", "mean", "mean_with_sample_weight", "sum" or "none". With
+/// "none", a call gives each row's loss, and `fit` descends on their sum but logs their mean.
 namespace losses {
 
 struct LossOptions {
@@ -64,6 +66,33 @@ struct CosineSimilarityOptions {
   int axis = -1;
   std::string reduction = "sum_over_batch_size";
 };
+struct BinaryFocalOptions {
+  bool apply_class_balancing = false;
+  double alpha = 0.25;
+  double gamma = 2;
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+};
+struct CategoricalFocalOptions {
+  std::vector<double> alpha{0.25};  ///< One for all classes, or one for each.
+  double gamma = 2;
+  bool from_logits = false;
+  double label_smoothing = 0;
+  int axis = -1;
+  std::string reduction = "sum_over_batch_size";
+};
+struct DiceOptions {
+  std::string reduction = "sum_over_batch_size";
+  std::vector<int> axis{};  ///< What one overlap covers. The default is the whole batch.
+};
+struct TverskyOptions {
+  double alpha = 0.5;  ///< Weighs the targets that were missed.
+  double beta = 0.5;   ///< Weighs what was predicted outside them.
+  std::string reduction = "sum_over_batch_size";
+  std::vector<int> axis{};
+};
 
 Loss MeanSquaredError(const LossOptions& options = {});
 Loss MeanAbsoluteError(const LossOptions& options = {});
@@ -81,6 +110,13 @@ Loss CategoricalHinge(const LossOptions& options = {});
 Loss BinaryCrossentropy(const CrossentropyOptions& options = {});
 Loss CategoricalCrossentropy(const CrossentropyOptions& options = {});
 Loss SparseCategoricalCrossentropy(const SparseCrossentropyOptions& options = {});
+Loss BinaryFocalCrossentropy(const BinaryFocalOptions& options = {});
+Loss CategoricalFocalCrossentropy(const CategoricalFocalOptions& options = {});
+Loss Dice(const DiceOptions& options = {});
+Loss Tversky(const TverskyOptions& options = {});
+/// For logits of shape (rows, steps, classes), where class 0 is the blank, and labels of shape
+/// (rows, length) that end in zeros. A row with too few steps for its labels has an infinite loss.
+Loss CTC(const LossOptions& options = {});
 
 }  // namespace losses
 }  // namespace switchyard

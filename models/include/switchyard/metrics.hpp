@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <switchyard/tensor.hpp>
+#include <vector>
 
 namespace switchyard {
 
@@ -55,6 +56,50 @@ struct AUCOptions {
   std::string name{};
   bool from_logits = false;
 };
+struct CountOptions {
+  double thresholds = 0.5;  ///< One threshold.
+  std::string name{};
+};
+struct CosineSimilarityOptions {
+  std::string name{};
+  int axis = -1;
+};
+struct F1ScoreOptions {
+  std::string average = "macro";  ///< Or "micro", "weighted".
+  /// Without one, each row predicts its highest class.
+  std::optional<double> threshold{};
+  std::string name{};
+};
+struct FBetaScoreOptions {
+  std::string average = "macro";
+  double beta = 1;
+  std::optional<double> threshold{};
+  std::string name{};
+};
+struct R2ScoreOptions {
+  std::string class_aggregation = "uniform_average";  ///< Or "variance_weighted_average".
+  int num_regressors = 0;
+  std::string name{};
+};
+/// A sparse side holds class numbers. The other kind has a score for each class along `axis`.
+struct IoUOptions {
+  std::string name{};
+  std::optional<int> ignore_class{};
+  bool sparse_y_true = true;
+  bool sparse_y_pred = true;
+  int axis = -1;
+};
+struct OneHotIoUOptions {
+  std::string name{};
+  std::optional<int> ignore_class{};
+  bool sparse_y_pred = false;
+  int axis = -1;
+};
+struct BinaryIoUOptions {
+  std::vector<int> target_class_ids{0, 1};
+  double threshold = 0.5;
+  std::string name{};
+};
 
 /// The share of predictions that equal their targets.
 Metric Accuracy(const MetricOptions& options = {});
@@ -69,6 +114,25 @@ Metric RootMeanSquaredError(const MetricOptions& options = {});
 Metric Precision(const ConfusionOptions& options = {});
 Metric Recall(const ConfusionOptions& options = {});
 Metric AUC(const AUCOptions& options = {});
+Metric TruePositives(const CountOptions& options = {});
+Metric TrueNegatives(const CountOptions& options = {});
+Metric FalsePositives(const CountOptions& options = {});
+Metric FalseNegatives(const CountOptions& options = {});
+/// Unlike the loss, it is not negated.
+Metric CosineSimilarity(const CosineSimilarityOptions& options = {});
+/// Targets have a 0 or 1 for each class.
+Metric F1Score(const F1ScoreOptions& options = {});
+Metric FBetaScore(const FBetaScoreOptions& options = {});
+Metric R2Score(const R2ScoreOptions& options = {});
+/// Intersection over union, averaged over those target classes that occur. A number that is no
+/// class is left out. The default names are Keras's: "io_u", "mean_io_u" and so on.
+Metric IoU(int num_classes, const std::vector<int>& target_class_ids,
+           const IoUOptions& options = {});
+Metric MeanIoU(int num_classes, const IoUOptions& options = {});
+Metric OneHotIoU(int num_classes, const std::vector<int>& target_class_ids,
+                 const OneHotIoUOptions& options = {});
+Metric OneHotMeanIoU(int num_classes, const OneHotIoUOptions& options = {});
+Metric BinaryIoU(const BinaryIoUOptions& options = {});
 /// The mean of a function of (y_true, y_pred). It is not saved with the model.
 Metric MeanMetricWrapper(std::function<Tensor(const Tensor&, const Tensor&)> function,
                          const std::string& name);

@@ -47,16 +47,17 @@ class Gradients {
 };
 
 /// A shared handle to an update rule and its state. Weights without a gradient are left alone, with
-/// their slots; each weight has its own step count, and schedules follow `iterations()`.
+/// their slots; each weight has its own step count, and schedules count the calls of `apply`.
 class Optimizer {
  public:
-  /// "sgd", "rmsprop", "adam", "adamw" or "adagrad", with the defaults.
+  /// One of the functions below, by a name such as "adam", with the defaults.
   Optimizer(const char* name) : Optimizer(std::string(name)) {}
   Optimizer(const std::string& name);
 
   /// One step: clipping, weight decay, the update and constraints. Throws, and changes nothing, if
   /// a gradient is not finite.
   void apply(const Gradients& gradients) const;
+  /// The updates so far. With gradient accumulation, several calls make one.
   std::int64_t iterations() const;
   /// The rate of the next step.
   double learning_rate() const;
@@ -123,6 +124,39 @@ struct AdagradOptions {
   std::optional<double> weight_decay{};
   SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
 };
+struct AdadeltaOptions {
+  LearningRate learning_rate = 0.001;
+  double rho = 0.95;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct MomentOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.999;
+  double epsilon = 1e-7;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct LionOptions {
+  LearningRate learning_rate = 0.001;
+  double beta_1 = 0.9;
+  double beta_2 = 0.99;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
+struct FtrlOptions {
+  LearningRate learning_rate = 0.001;
+  double learning_rate_power = -0.5;
+  double initial_accumulator_value = 0.1;
+  double l1_regularization_strength = 0;
+  double l2_regularization_strength = 0;
+  double l2_shrinkage_regularization_strength = 0;
+  double beta = 0;
+  std::optional<double> weight_decay{};
+  SWITCHYARD_COMMON_OPTIMIZER_OPTIONS;
+};
 
 #undef SWITCHYARD_COMMON_OPTIMIZER_OPTIONS
 
@@ -131,6 +165,13 @@ Optimizer RMSprop(const RMSpropOptions& options = {});
 Optimizer Adam(const AdamOptions& options = {});
 Optimizer AdamW(const AdamWOptions& options = {});
 Optimizer Adagrad(const AdagradOptions& options = {});
+Optimizer Adadelta(const AdadeltaOptions& options = {});
+Optimizer Adamax(const MomentOptions& options = {});
+Optimizer Nadam(const MomentOptions& options = {});
+/// Scales the step of each weight, or of each row of a sparse table, to its norm.
+Optimizer Lamb(const MomentOptions& options = {});
+Optimizer Lion(const LionOptions& options = {});
+Optimizer Ftrl(const FtrlOptions& options = {});
 
 }  // namespace optimizers
 }  // namespace switchyard

@@ -100,6 +100,9 @@ struct FitOptions {
   /// model, also across `save` and `load_model`. Within an epoch, it throws if the batches differ
   /// in size or count.
   bool resume = false;
+  /// An epoch ends after this many batches at most. With arrays, the next epoch goes on from there
+  /// until all have been used. A source is asked for each epoch from index 0.
+  std::optional<std::int64_t> steps_per_epoch{};
 };
 
 struct EvaluateOptions {

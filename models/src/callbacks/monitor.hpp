@@ -27,9 +27,12 @@ class Monitor {
       });
     };
     const bool falls =
-        name_.ends_with("loss") || mentions({"error", "entropy", "mae", "mse", "mape", "msle",
-                                             "hinge", "kld", "huber", "poisson", "logcosh"});
-    const bool rises = mentions({"acc", "auc", "precision", "recall", "similarity"});
+        name_.ends_with("loss") ||
+        mentions({"error", "entropy", "mae", "mse", "mape", "msle", "hinge", "kld", "huber",
+                  "poisson", "logcosh", "falsepositives", "falsenegatives"});
+    const bool rises = mentions({"acc", "auc", "precision", "recall", "similarity", "f1score",
+                                 "fbetascore", "r2score", "truepositives", "truenegatives"}) ||
+                       name_.ends_with("iou") || name_.find("io_u") != std::string::npos;
     require(mode != "auto" || name_.ends_with("loss") || falls != rises,
             "cannot tell whether \"{}\" should rise or fall; set mode to \"min\" or \"max\"",
             name_);

@@ -1,5 +1,6 @@
 #include "files/compile_config.hpp"
 
+#include "files/keras_training.hpp"
 #include "files/values.hpp"
 #include "training/codecs.hpp"
 #include "training/loss.hpp"
@@ -49,7 +50,7 @@ class OutputKeys {
   }
 
   template <class T>
-  ForOutputs<T> read(const Config& given) const {
+  ForOutputs<T> read(const Config& given, const std::function<T(const Config&)>& read_one) const {
     constexpr bool takes_several = std::same_as<T, Metric>;
     std::vector<typename ForOutputs<T>::Entry> result;
     const auto add = [&](const std::string& output, const Config& given_for_it) {
@@ -58,7 +59,7 @@ class OutputKeys {
         if (value.is_list() && (takes_several || value.list().size() == 1)) {
           for (const Config& entry : value.list()) collect(entry);
         } else if (!value.is_null()) {
-          values.push_back(read_as<T>(value));
+          values.push_back(read_one(value));
         }
       };
       collect(given_for_it);
@@ -75,6 +76,11 @@ class OutputKeys {
     return result;
   }
 
+  // Empty unless the outputs are a flat dict.
+  std::vector<std::string> keys() const {
+    return keys_.size() == names_.size() ? keys_ : std::vector<std::string>();
+  }
+
   bool flat_lists_are_by_output = true;
 
  private:
@@ -87,6 +93,18 @@ class OutputKeys {
   std::vector<std::string> names_, keys_;
 };
 
+Optimizer read_optimizer(const Config& config, const Config& extra) {
+  // Keras leaves it out if `compile` was given none, and then takes its default.
+  if (!config.dict().contains("optimizer")) return CompileOptions().optimizer;
+  if (extra.is_null())
+    return keras_optimizer(config.at("optimizer"), config.get("slots_are_by_kind") == true);
+  const auto optimizer = read_as<Optimizer>(config.at("optimizer"));
+  OptimizerSettings& settings = OptimizerState::of(optimizer).settings;
+  settings.waits_for_updates =
+      settings.gradient_accumulation_steps && read_as(extra.get("waits_for_updates"), true);
+  return optimizer;
+}
+
 }  // namespace
 
 Config write_compile_config(const Model& model, Config& extra) {
@@ -98,6 +116,9 @@ Config write_compile_config(const Model& model, Config& extra) {
       write_objective(Objective(trainer.options, impl.graph().output_names), config);
   extra["objective_refusal"] = refusal.empty() ? trainer.objective_refusal : refusal;
   extra["optimizer_refusal"] = trainer.optimizer_refusal;
+  if (!trainer.output_keys.empty()) extra["output_keys"] = written(trainer.output_keys);
+  const OptimizerSettings& settings = OptimizerState::of(trainer.options.optimizer).settings;
+  if (settings.gradient_accumulation_steps) extra["waits_for_updates"] = settings.waits_for_updates;
   config["optimizer"] = written(trainer.options.optimizer);
   // Keras would train on the parts that remain.
   if (extra["objective_refusal"] != "" || extra["optimizer_refusal"] != "")
@@ -111,21 +132,31 @@ void read_compile_config(const Model& model, const Config& root, const Config& e
   if (config.is_null() || config == Config::Dict()) return;
   ModelImpl& impl = impl_of(model);
   const std::vector<std::string>& names = impl.graph().output_names;
+  const bool is_keras2 = config.get("is_from_keras2") == true;
+  OutputKeys keys(names, root.at("config").get("output_layers"));
+  keys.flat_lists_are_by_output = !is_keras2;
+  const auto loss = [&](const Config& value) {
+    return extra.is_null() ? keras_loss(value, is_keras2) : read_as<Loss>(value);
+  };
+  const auto metric = [&](const Config& value) {
+    return extra.is_null() ? keras_metric(value, is_keras2) : read_as<Metric>(value);
+  };
   CompileOptions options;
   const std::string objective_error = error_of([&] {
-    OutputKeys keys(names, root.at("config").get("output_layers"));
-    keys.flat_lists_are_by_output = !read_as(config.get("metrics_are_for_all"), false);
     const CompileOptions read{
-        .loss = keys.read<Loss>(config.get("loss")),
-        .loss_weights = keys.read<double>(config.get("loss_weights")),
-        .metrics = keys.read<Metric>(config.get("metrics")),
-        .weighted_metrics = keys.read<Metric>(config.get("weighted_metrics"))};
+        .loss = keys.read<Loss>(config.get("loss"), loss),
+        .loss_weights = keys.read<double>(config.get("loss_weights"), Codec<double>::read),
+        .metrics = keys.read<Metric>(config.get("metrics"), metric),
+        .weighted_metrics = keys.read<Metric>(config.get("weighted_metrics"), metric)};
     (void)Objective(read, names);
     options = read;
   });
   const std::string optimizer_error =
-      error_of([&] { options.optimizer = read_as<Optimizer>(config.at("optimizer")); });
+      error_of([&] { options.optimizer = read_optimizer(config, extra); });
   impl.training.trainer = std::make_shared<Trainer>(options);
+  // Keras 2 named the figures after the layers, whatever the keys.
+  impl.training.trainer->output_keys =
+      read_as(extra.get("output_keys"), is_keras2 ? std::vector<std::string>() : keys.keys());
   const auto reason = [&](const char* key, const std::string& error) {
     return error.empty() ? read_as(extra.get(key), std::string()) : error;
   };

@@ -280,25 +280,10 @@ void modernise_layer(Config& object, bool is_keras2) {
   }
 }
 
-// Losses and metrics, in any nesting.
-void modernise_measures(Config& value) {
-  if (value.is_list()) {
-    for (Config& entry : value.list()) modernise_measures(entry);
-  } else if (value.get("class_name") == "MeanMetricWrapper") {
-    const Config& name = value.at("config").get("name");
-    value = Config(name == "accuracy" || name == "acc" ? name : value.at("config").get("fn"));
-  } else if (has(value, "class_name")) {
-    if (value.get("config").get("reduction") == "auto") take(value["config"], "reduction");
-  } else if (value.is_dict()) {
-    for (auto& [key, entry] : value.dict()) modernise_measures(entry);
-  }
-}
-
 void modernise_training(Config& config, bool is_keras2) {
   rename(config, "optimizer_config", "optimizer");
-  for (const char* key : {"loss", "metrics", "weighted_metrics"}) modernise_measures(config[key]);
   if (!is_keras2) return;
-  config["metrics_are_for_all"] = true;
+  config["is_from_keras2"] = true;
   config["rate_is_a_variable"] = false;
   config["slots_are_by_kind"] =
       config.get("optimizer").get("config").get("is_legacy_optimizer") != false;

@@ -8,7 +8,7 @@ namespace switchyard::detail {
 
 // `root` is a model with its `compile_config`, as Keras of this major version wrote it. What
 // today's form cannot say gets a key of ours: `fixed_training` in a call, and
-// `metrics_are_for_all`, `rate_is_a_variable` and `slots_are_by_kind` in the compile_config.
+// `is_from_keras2`, `rate_is_a_variable` and `slots_are_by_kind` in the compile_config.
 void modernise(Config& root, int keras_version);
 
 }  // namespace switchyard::detail

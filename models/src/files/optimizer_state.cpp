@@ -31,7 +31,7 @@ std::vector<Array*> slot_arrays(const OptimizerSettings& settings,
     if (settings.gradient_accumulation_steps) arrays.push_back(&entry->accumulated);
   }
   const Slots slots = settings.rule->slots();
-  const int interleaved = by_kind ? 0 : slots.interleaved;
+  const int interleaved = by_kind ? slots.legacy_interleaved : slots.interleaved;
   for (WeightSlots* entry : entries) {
     for (int slot = 0; slot < interleaved; ++slot) arrays.push_back(&entry->slots[slot]);
   }
@@ -67,7 +67,7 @@ void read_rows(WeightSlots& entry, std::size_t position, const Hdf5Reader& file)
 void read_variables(const Optimizer& optimizer, const std::vector<Variable>& variables,
                     const OptimizerSource& source) {
   OptimizerState& state = OptimizerState::of(optimizer);
-  const std::vector<std::string>& paths = source.paths;
+  std::vector<std::string> paths = source.paths;
   const Config& exact = source.extra.get("optimizer");
   const bool by_kind = source.layout.get("slots_are_by_kind") == true;
   const bool has_rate = source.layout.get("rate_is_a_variable") != false &&
@@ -77,6 +77,9 @@ void read_variables(const Optimizer& optimizer, const std::vector<Variable>& var
   std::vector<WeightSlots*> entries;
   for (const Variable& variable : variables) entries.push_back(&state.slots_for(variable));
   const std::vector<Array*> arrays = slot_arrays(state.settings, entries, by_kind);
+  // The older optimizers have it before the slots, and some versions of Keras leave it out.
+  if (state.settings.rule->saved_number(0) && paths.size() == position + arrays.size() + 1)
+    paths.erase(by_kind ? paths.begin() + static_cast<Index>(position) : paths.end() - 1);
   if (paths.size() != position + arrays.size()) {
     if (paths.size() <= position && exact.is_null()) return;  // Never trained.
     const std::size_t placeholders =
@@ -140,6 +143,8 @@ void write_optimizer_state(const Model& model, const std::vector<Place>& places,
   }
   for (const Array* array : slot_arrays(state.settings, entries))
     file.write(optimizer_path(position++), *array);
+  if (const std::optional<double> number = state.settings.rule->saved_number(state.iterations()))
+    file.write(optimizer_path(position), static_cast<float>(*number));
   extra["optimizer"] = Config::Dict{{"steps", steps}, {"used", used}, {"accumulated", accumulated}};
 }
 

@@ -211,6 +211,8 @@ Variable LayerReader::read_variable(const Config& config) {
   Weight& weight = weight_of(variable);
   weight.l1 = config.at("l1").real();
   weight.l2 = config.at("l2").real();
+  if (!config.get("regularizer").is_null())
+    set_regularizer(weight, shape.rank(), read_as<Regularizer>(config.at("regularizer")));
   weight.constraint = projection_for(read_as<Constraint>(config.get("constraint")), shape);
   return variable;
 }

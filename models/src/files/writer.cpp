@@ -95,6 +95,7 @@ Config LayerWriter::write_variable(const Variable& variable) {
   config["trainable"] = weight.trainable;
   config["l1"] = weight.l1;
   config["l2"] = weight.l2;
+  if (weight.orthogonal != 0) config["regularizer"] = written(regularizer_of(weight));
   config["constraint"] = written(constraint_of(weight.constraint));
   return config;
 }

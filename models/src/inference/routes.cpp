@@ -35,7 +35,7 @@ void add_route_counts(const Executor& executor, RouteCounts& counts) {
       switches.insert(add_switch(node, executor.counts(i), counts));
   }
   for (std::size_t i = 0; i < nests.size(); ++i) {
-    if (!nests[i].node->is(loop_op)) continue;
+    if (!nests[i].node->is(loop_op) || loop_name(*nests[i].node) == hidden_switch) continue;
     std::string name = loop_name(*nests[i].node);
     while (switches.contains(name)) name += "_turns";
     std::vector<BranchRows> own;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <switchyard/logs.hpp>
 
 #include "core/dims.hpp"
 #include "model/draws.hpp"
@@ -29,6 +30,7 @@ struct TrainingState {
   std::atomic<bool> stop_requested{false};
   bool is_validating = false;  // Whether the current fit has validation data.
   std::string refusal;         // What was not finite in fit's last step. Empty if it was applied.
+  RouteCounts routes;          // Of fit's last epoch.
 };
 
 }  // namespace switchyard::detail

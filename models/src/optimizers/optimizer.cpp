@@ -57,7 +57,7 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
   const Slots slots = settings.rule->slots();
   for (int i = 0; i < slots.count; ++i) {
     Array& slot = entry.slots.at(i) = weight_zeros(value.shape(), value.dtype());
-    if (slots.initial_value == 0) continue;
+    if (i > 0 || slots.initial_value == 0) continue;
     visit_real(value.dtype(), [&]<class T>(T) {
       std::ranges::fill(slot.mutable_values<T>(), static_cast<T>(slots.initial_value));
     });
@@ -114,7 +114,7 @@ GradientLimit OptimizerState::limit_at(double rate) const {
 std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients, Threads& threads) {
   const StepTimer timer(nullptr, "optimizer");
   const FlushDenormals flush;
-  const double rate = settings.learning_rate(iterations());
+  const double rate = learning_rate();
   const Index accumulation = settings.gradient_accumulation_steps.value_or(1);
   std::string fault = fault_in_gradients(gradients, limit_at(rate), accumulation, threads);
   if (!fault.empty()) return fault;
@@ -127,6 +127,8 @@ std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients,
     for (const WeightGradient& gradient : gradients) add_job(gradient, rate);
   } else if (accumulate(gradients)) {
     add_accumulated_jobs(rate);
+  } else if (!settings.waits_for_updates) {
+    for (const WeightGradient& gradient : gradients) finish_call(gradient, false);
   }
   clip_by_norm();
 
@@ -139,7 +141,9 @@ std::string OptimizerState::try_apply(std::span<const WeightGradient> gradients,
   threads.for_each(parts, [&](Index part, int lane) {
     update_range(part * part_size, (part + 1) * part_size, tuned, threads.lane(lane));
   });
-  for (const Job& job : jobs_) finish_update(job.gradient);
+  if (settings.rule->has_whole_pass())
+    update_whole_weights(tuned, lanes == 1 ? Threads::serial() : threads);
+  for (const Job& job : jobs_) finish_call(job.gradient, true);
   ++calls;
   return {};
 }
@@ -164,18 +168,19 @@ void OptimizerState::add_job(const WeightGradient& gradient, double rate) {
   Array& value = entry.weight->value;
   ++entry.steps;
   const Job* last = jobs_.empty() ? nullptr : &jobs_.back();
-  const bool has_same_rate = last != nullptr && last->gradient.slots->steps == entry.steps &&
-                             !last->gradient.slots->weight->is_sparse;
+  const bool has_same_factors = last != nullptr && last->gradient.slots->steps == entry.steps &&
+                                !last->gradient.slots->weight->is_sparse;
   Update update{
       .dtype = value.dtype(),
       .count = gradient.count(),
       .weights = value.mutable_data(),
       .gradients = gradient.factor_rows > 0 ? nullptr : gradient.values,
-      .rate = has_same_rate ? last->update.rate : settings.rule->rate_at(rate, entry.steps),
+      .factors =
+          has_same_factors ? last->update.factors : settings.rule->factors_at(rate, entry.steps),
       .gradient_scale = 1 / static_cast<double>(settings.gradient_accumulation_steps.value_or(1)),
       .clip_value = settings.clipvalue.value_or(0),
       .decay = rate * settings.weight_decay.value_or(0)};
-  if (entry.weight->is_sparse) update.rate = rate;  // Each row has its own step count.
+  if (entry.weight->is_sparse) update.factors = {rate};  // Each row has its own step count.
   for (int i = 0; i < most_slots; ++i)
     update.slots[i] = entry.slots[i].size() > 0 ? entry.slots[i].mutable_data() : nullptr;
   jobs_.push_back({gradient, update, last != nullptr ? last->end() : 0});
@@ -207,27 +212,36 @@ void OptimizerState::update_range(Index begin, Index end, bool tuned, Threads& l
   }
 }
 
-void OptimizerState::finish_update(const WeightGradient& gradient) const {
+void OptimizerState::update_whole_weights(bool tuned, Threads& threads) const {
+  threads.for_each(std::ssize(jobs_), [&](Index i, int /*lane*/) {
+    const Job& job = jobs_[i];
+    if (!job.gradient.slots->weight->is_sparse)
+      settings.rule->update_whole(job.update, tuned && job.update.dtype == float32);
+  });
+}
+
+void OptimizerState::finish_call(const WeightGradient& gradient, bool was_updated) const {
   WeightSlots& entry = *gradient.slots;
   Weight& weight = *entry.weight;
-  if (std::exchange(entry.has_accumulated, false))
+  const Index new_steps = was_updated ? 1 : 0;
+  if (was_updated && std::exchange(entry.has_accumulated, false))
     zero_bytes(entry.accumulated.mutable_data(), bytes_in(weight.value));
   if (!settings.use_ema && !weight.constraint) return;
   if (!weight.is_sparse)
-    return average_and_constrain(weight, weight.value, entry.average, entry.steps);
+    return average_and_constrain(weight, weight.value, entry.average, entry.steps - new_steps);
   for (Index i = 0, count = gradient.row_count(); i < count; ++i) {
     const Index id = gradient.id_of(i);
     Array row = weight.value.rows(id, id + 1);
     Array average = settings.use_ema ? entry.average.rows(id, id + 1) : Array();
-    average_and_constrain(weight, row, average, entry.rows.steps.values<Index>()[id]);
+    average_and_constrain(weight, row, average, entry.rows.steps.values<Index>()[id] - new_steps);
   }
 }
 
 void OptimizerState::average_and_constrain(const Weight& weight, Array& value, Array& average,
-                                           Index steps) const {
+                                           Index earlier_steps) const {
   if (settings.use_ema) {
     visit_real(value.dtype(), [&]<class T>(T) {
-      const auto kept = static_cast<T>(steps > 1 ? settings.ema_momentum : 0);
+      const auto kept = static_cast<T>(earlier_steps > 0 ? settings.ema_momentum : 0);
       const T* now = value.values<T>().data();
       for (T& mean : average.mutable_values<T>()) mean = kept * mean + (1 - kept) * *now++;
     });
@@ -272,7 +286,7 @@ void Optimizer::apply(const Gradients& gradients) const {
 
 std::int64_t Optimizer::iterations() const { return state_->iterations(); }
 
-double Optimizer::learning_rate() const { return state_->settings.learning_rate(iterations()); }
+double Optimizer::learning_rate() const { return state_->learning_rate(); }
 
 void Optimizer::set_learning_rate(double rate) const {
   require(!state_->settings.learning_rate.is_schedule(),

@@ -28,6 +28,10 @@ class OptimizerState {
   // With use_ema, sets the weights to their averages, as Keras does at the end of fit.
   void adopt_averages();
   Index iterations() const { return calls / settings.gradient_accumulation_steps.value_or(1); }
+  // Of the next call.
+  double learning_rate() const {
+    return settings.learning_rate(settings.waits_for_updates ? iterations() : calls);
+  }
 
   OptimizerSettings settings;
   Index calls = 0;  // Of try_apply, that succeeded.
@@ -48,9 +52,12 @@ class OptimizerState {
   void add_job(const WeightGradient& gradient, double rate);
   void clip_by_norm();
   void update_range(Index begin, Index end, bool tuned, Threads& lane) const;
-  void finish_update(const WeightGradient& gradient) const;
-  // For a whole weight, or one row of a table, that has had `steps` updates.
-  void average_and_constrain(const Weight& weight, Array& value, Array& average, Index steps) const;
+  void update_whole_weights(bool tuned, Threads& threads) const;
+  // What follows every call, also one that only accumulates.
+  void finish_call(const WeightGradient& gradient, bool was_updated) const;
+  // For a whole weight, or one row of a table, that had `earlier_steps` updates before this call.
+  void average_and_constrain(const Weight& weight, Array& value, Array& average,
+                             Index earlier_steps) const;
 
   std::unordered_map<const Weight*, WeightSlots> slots_;
   std::vector<WeightSlots*> entries_;     // In the order of first use.

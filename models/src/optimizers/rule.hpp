@@ -12,10 +12,11 @@ namespace switchyard::detail {
 // The arrays that a rule keeps beside each weight, numbered in the order of Keras's file.
 struct Slots {
   int count = 0;
-  double initial_value = 0;
+  double initial_value = 0;  // Of the first. The others start at zero.
   // The file has this many first slots weight by weight. Each other one then follows for all
   // weights.
   int interleaved = 0;
+  int legacy_interleaved = 0;  // Likewise, for the older optimizers of Keras 2.
   // For each weight, placeholders that the oldest Keras wrote after all slots.
   int legacy_placeholders = 0;
 };
@@ -31,15 +32,25 @@ class UpdateRule {
 
   // Its own settings, by their names in Keras. Both writes and reads.
   virtual void fields(Fields& f) = 0;
+  // Likewise those that only the older optimizers of Keras 2 had, which Keras 3 would refuse.
+  virtual void legacy_fields(Fields& /*f*/) {}
   // Throws on bad settings.
   virtual void check() const = 0;
   virtual Slots slots() const = 0;
   // If so, a gradient whose square overflows is refused.
   virtual bool squares_gradients() const = 0;
-  // Update::rate for a weight's step number `step`, from 1.
-  virtual double rate_at(double learning_rate, Index /*step*/) const { return learning_rate; }
+  // A number that Keras's file holds beside the slots, although it follows from the step count.
+  virtual std::optional<double> saved_number(Index /*steps*/) const { return {}; }
+  // For a weight's step number `step`, from 1.
+  virtual StepFactors factors_at(double learning_rate, Index /*step*/) const {
+    return {learning_rate};
+  }
   virtual void update_vectors(const Update& update) const = 0;
   virtual void update_scalars(const Update& update) const = 0;
+  // Those two get any part of a weight. If a step depends on all of it, this gets the whole weight
+  // afterwards, or one row of a sparse table.
+  virtual bool has_whole_pass() const { return false; }
+  virtual void update_whole(const Update& /*update*/, bool /*in_vectors*/) const {}
 };
 
 struct OptimizerSettings {
@@ -55,6 +66,9 @@ struct OptimizerSettings {
   bool use_ema;
   double ema_momentum;
   std::optional<Index> ema_overwrite_frequency, gradient_accumulation_steps;
+  // While gradients accumulate, the schedule, the averages and the constraints wait for the update.
+  // Only for resuming files that were trained so.
+  bool waits_for_updates = false;
 };
 
 // Throws on bad settings.
@@ -72,5 +86,6 @@ Optimizer make_optimizer(const char* class_name, const Options& options) {
 // For UpdateRule::check.
 void check_share(const char* name, double value);
 void check_not_negative(const char* name, double value);
+void check_betas(double beta_1, double beta_2);
 
 }  // namespace switchyard::detail

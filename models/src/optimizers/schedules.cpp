@@ -11,15 +11,15 @@ using namespace detail;
 // Every option that a schedule may have. Each class lists those that it does.
 struct Settings {
   double initial = 0;
-  Index decay_steps = 0;
+  double decay_steps = 0;  // Keras takes fractions of steps too.
   double decay_rate = 0, end = 1e-4, power = 1, alpha = 0, t_mul = 2, m_mul = 1;
   bool staircase = false, cycle = false;
   std::optional<double> warmup_target{};
-  Index warmup_steps = 0;
+  double warmup_steps = 0;
   std::vector<double> boundaries{}, values{};
 
   double periods(double step) const {
-    const double exact = step / static_cast<double>(decay_steps);
+    const double exact = step / decay_steps;
     return staircase ? std::floor(exact) : exact;
   }
   double cosine(double fraction, double height = 1) const {
@@ -61,7 +61,7 @@ void cosine_fields(Fields& f, Settings& settings) {
 }
 
 double cosine(const Settings& settings, double step) {
-  const double warmup = settings.warmup_target ? static_cast<double>(settings.warmup_steps) : 0;
+  const double warmup = settings.warmup_target ? settings.warmup_steps : 0;
   const double peak = settings.warmup_target.value_or(settings.initial);
   if (step < warmup) return settings.initial + (peak - settings.initial) * step / warmup;
   return peak * settings.cosine(std::min(settings.periods(step - warmup), 1.0));
@@ -130,7 +130,7 @@ LearningRate make(const char* name, const Settings& settings) {
 
 Settings settings_of(const schedules::DecayOptions& o) {
   return {.initial = o.initial_learning_rate,
-          .decay_steps = o.decay_steps,
+          .decay_steps = static_cast<double>(o.decay_steps),
           .decay_rate = o.decay_rate,
           .staircase = o.staircase};
 }
@@ -176,7 +176,7 @@ LearningRate InverseTimeDecay(const DecayOptions& options) {
 
 LearningRate PolynomialDecay(const PolynomialDecayOptions& options) {
   return make("PolynomialDecay", {.initial = options.initial_learning_rate,
-                                  .decay_steps = options.decay_steps,
+                                  .decay_steps = static_cast<double>(options.decay_steps),
                                   .end = options.end_learning_rate,
                                   .power = options.power,
                                   .cycle = options.cycle});
@@ -184,15 +184,15 @@ LearningRate PolynomialDecay(const PolynomialDecayOptions& options) {
 
 LearningRate CosineDecay(const CosineDecayOptions& options) {
   return make("CosineDecay", {.initial = options.initial_learning_rate,
-                              .decay_steps = options.decay_steps,
+                              .decay_steps = static_cast<double>(options.decay_steps),
                               .alpha = options.alpha,
                               .warmup_target = options.warmup_target,
-                              .warmup_steps = options.warmup_steps});
+                              .warmup_steps = static_cast<double>(options.warmup_steps)});
 }
 
 LearningRate CosineDecayRestarts(const CosineDecayRestartsOptions& options) {
   return make("CosineDecayRestarts", {.initial = options.initial_learning_rate,
-                                      .decay_steps = options.first_decay_steps,
+                                      .decay_steps = static_cast<double>(options.first_decay_steps),
                                       .alpha = options.alpha,
                                       .t_mul = options.t_mul,
                                       .m_mul = options.m_mul});

@@ -19,6 +19,12 @@ constexpr std::array kinds{
     Kind{"Adam", [] { return optimizers::Adam(); }},
     Kind{"Adamw", [] { return optimizers::AdamW(); }},
     Kind{"Adagrad", [] { return optimizers::Adagrad(); }},
+    Kind{"Adadelta", [] { return optimizers::Adadelta(); }},
+    Kind{"Adamax", [] { return optimizers::Adamax(); }},
+    Kind{"Nadam", [] { return optimizers::Nadam(); }},
+    Kind{"Lamb", [] { return optimizers::Lamb(); }},
+    Kind{"Lion", [] { return optimizers::Lion(); }},
+    Kind{"Ftrl", [] { return optimizers::Ftrl(); }},
 };
 
 void fields(Fields& f, OptimizerSettings& settings) {
@@ -35,6 +41,18 @@ void fields(Fields& f, OptimizerSettings& settings) {
   f.ignored("loss_scale_factor");  // Guards half precision against underflow; it cancels out.
   settings.rule->fields(f);
 }
+
+// In Keras these are off at zero.
+void drop_unused(OptimizerSettings& settings) {
+  for (auto* limit : {&settings.clipnorm, &settings.clipvalue, &settings.global_clipnorm}) {
+    if (limit->value_or(1) <= 0) limit->reset();
+  }
+  for (auto* period : {&settings.ema_overwrite_frequency, &settings.gradient_accumulation_steps}) {
+    if (*period == 0) period->reset();
+  }
+}
+
+void legacy_fields(Fields& f, OptimizerSettings& settings) { settings.rule->legacy_fields(f); }
 
 void check(const OptimizerSettings& settings) {
   const double rate = settings.learning_rate(0);
@@ -64,6 +82,11 @@ void check_not_negative(const char* name, double value) {
   require(value >= 0, "{} cannot be {}", name, value);
 }
 
+void check_betas(double beta_1, double beta_2) {
+  for (const double beta : {beta_1, beta_2})
+    require(beta >= 0 && beta < 1, "beta_1 and beta_2 cannot be {}", beta);
+}
+
 Optimizer make_optimizer(OptimizerSettings settings) {
   in_context(settings.class_name, [&] { check(settings); });
   return OptimizerState::wrap(std::make_shared<OptimizerState>(std::move(settings)));
@@ -71,14 +94,21 @@ Optimizer make_optimizer(OptimizerSettings settings) {
 
 Config Codec<Optimizer>::write(const Optimizer& value) {
   const OptimizerSettings& settings = OptimizerState::of(value).settings;
-  return keras_object("keras.optimizers", settings.class_name, write_fields(settings, fields));
+  Config object =
+      keras_object("keras.optimizers", settings.class_name, write_fields(settings, fields));
+  // Keras passes over keys beside the class's name.
+  if (const Config legacy = write_fields(settings, legacy_fields); !legacy.dict().empty())
+    object["legacy_config"] = legacy;
+  return object;
 }
 
 Optimizer Codec<Optimizer>::read(const Config& config) {
   if (config.is_text()) return config.text();
   const Optimizer defaults(keras_class_name(config));
-  return make_optimizer(
-      read_fields(config.get("config"), fields, OptimizerState::of(defaults).settings));
+  OptimizerSettings settings =
+      read_fields(config.get("config"), fields, OptimizerState::of(defaults).settings);
+  drop_unused(settings);
+  return make_optimizer(read_fields(config.get("legacy_config"), legacy_fields, settings));
 }
 
 }  // namespace detail

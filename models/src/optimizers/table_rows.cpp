@@ -5,22 +5,22 @@
 namespace switchyard::detail {
 namespace {
 
-// A rule's rate can cost more than a short row's update, and most rows share a few step counts.
-class Rates {
+// A rule's factors can cost more than a short row's update, and most rows share a few step counts.
+class KnownFactors {
  public:
-  Rates(const UpdateRule& rule, double learning_rate)
+  KnownFactors(const UpdateRule& rule, double learning_rate)
       : rule_(rule), learning_rate_(learning_rate) {}
 
-  double at(Index step) {
-    auto& [known_step, rate] = known_[static_cast<std::size_t>(step) % known_.size()];
-    if (std::exchange(known_step, step) != step) rate = rule_.rate_at(learning_rate_, step);
-    return rate;
+  const StepFactors& at(Index step) {
+    auto& [known_step, factors] = known_[static_cast<std::size_t>(step) % known_.size()];
+    if (std::exchange(known_step, step) != step) factors = rule_.factors_at(learning_rate_, step);
+    return factors;
   }
 
  private:
   const UpdateRule& rule_;
   double learning_rate_;
-  std::array<std::pair<Index, double>, 64> known_{};
+  std::array<std::pair<Index, StepFactors>, 64> known_{};
 };
 
 // The hardware follows a long row by itself once it has begun.
@@ -72,7 +72,8 @@ void update_rows(const WeightGradient& gradient, Update update, Index begin, Ind
   const Index width = gradient.slots->width();
   const Index bytes = width * bytes_of(update.dtype);
   Index* steps = gradient.slots->rows.steps.mutable_values<Index>().data();
-  Rates rates(rule, update.rate);
+  KnownFactors factors(rule, update.factors.rate);
+  const bool has_whole_pass = rule.has_whole_pass();
   update.gradients = nullptr;
   for (Index i = begin; i < end; ++i) {
     const Index later = gradient.id_of(std::min(i + rows_ahead, end - 1));
@@ -83,8 +84,9 @@ void update_rows(const WeightGradient& gradient, Update update, Index begin, Ind
     const Index id = gradient.id_of(i);
     Update row = update.part(id * width, (id + 1) * width);
     row.gradients = as_bytes(gradient.values) + i * bytes;
-    row.rate = rates.at(++steps[id]);
+    row.factors = factors.at(++steps[id]);
     in_vectors ? rule.update_vectors(row) : rule.update_scalars(row);
+    if (has_whole_pass) rule.update_whole(row, in_vectors);
   }
 }
 

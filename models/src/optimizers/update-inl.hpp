@@ -18,7 +18,8 @@ class VectorUpdate {
  public:
   explicit VectorUpdate(const Update& update) : update_(update) {}
 
-  HWY_INLINE Floats rate() const { return constant(update_.rate); }
+  const StepFactors& factors() const { return update_.factors; }
+  HWY_INLINE Floats rate() const { return constant(update_.factors.rate); }
   static HWY_INLINE Floats constant(double value) { return splat(static_cast<float>(value)); }
   // As the share that a step takes, which a float holds to more digits.
   static HWY_INLINE Floats momentum(double kept) { return constant(1 - kept); }
@@ -36,8 +37,31 @@ class VectorUpdate {
           Floats gradient = load(gradients + i, n) * scale;
           if (limit > 0) gradient = clamp(gradient, -limit, limit);
           const Floats weight = load(weights + i, n);
-          const Floats step = descent(gradient, Elements{slots, i, n});
-          store(hn::NegMulAdd(decay, weight, weight) - step, weights + i, n);
+          const Floats decayed = hn::NegMulAdd(decay, weight, weight);
+          store(decayed - descent(gradient, Elements{slots, i, n, decayed}), weights + i, n);
+        });
+  }
+
+  template <class Term>
+  HWY_INLINE double norm_of(const Term& term) const {
+    const auto* weights = static_cast<const float*>(update_.weights);
+    const std::array<void*, most_slots> slots = update_.slots;
+    return std::sqrt(sum_in_blocks(
+        update_.count, [=](Floats sums, Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+          const Floats value = hn::IfThenElseZero(
+              hn::FirstN(Tag(), n), term(Elements{slots, i, n, load(weights + i, n)}));
+          return hn::MulAdd(value, value, sums);
+        }));
+  }
+
+  template <class Step>
+  HWY_INLINE void subtract(const Step& step) const {
+    auto* weights = static_cast<float*>(update_.weights);
+    const std::array<void*, most_slots> slots = update_.slots;
+    for_vectors(
+        update_.count, [=](Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+          const Floats weight = load(weights + i, n);
+          store(weight - step(Elements{slots, i, n, weight}), weights + i, n);
         });
   }
 
@@ -56,8 +80,13 @@ class VectorUpdate {
     }
 
     static HWY_INLINE Floats negative(Floats x) { return hn::Neg(x); }
+    static HWY_INLINE Floats abs(Floats x) { return hn::Abs(x); }
+    static HWY_INLINE Floats sign(Floats x) {
+      return hn::IfThenZeroElse(x == hn::Zero(Tag()), hn::CopySign(splat(1), x));
+    }
     static HWY_INLINE Floats sqrt(Floats x) { return hn::Sqrt(x); }
     static HWY_INLINE Floats max(Floats a, Floats b) { return maximum(a, b); }
+    static HWY_INLINE Floats min(Floats a, Floats b) { return minimum(a, b); }
     static HWY_INLINE Floats plus_product(Floats sum, Floats a, Floats b) {
       return hn::MulAdd(a, b, sum);
     }
@@ -67,6 +96,7 @@ class VectorUpdate {
 
     std::array<void*, most_slots> slots;
     Index position, count;
+    Floats weight;
   };
 
   const Update& update_;

@@ -37,19 +37,27 @@ class ArrayStream : public BatchStream {
         data_(std::move(data)),
         exchange_(exchange),
         shuffles_(options.shuffle),
+        steps_per_epoch_(options.steps_per_epoch),
         examples_(model_, data_.x, data_.y, data_.sample_weight, options.batch_size,
                   {.training = options.training, .cluster = exchange.cluster()}) {}
 
   Batches& batches() { return examples_.batches(); }
 
-  Index begin_epoch(int /*epoch*/, Index first_batch) override {
-    if (shuffles_) batches().shuffle(impl_of(model_).training.draws.for_shuffling(first_batch));
-    return batches().count();
+  // One pass over the rows, in one order, may take several epochs.
+  Index begin_epoch(int epoch, Index first_batch) override {
+    const Index all = batches().count();
+    const Index steps = std::min(steps_per_epoch_.value_or(all), all);
+    skipped_ = epoch % ceil_div(all, steps) * steps;
+    count_ = std::min(steps, all - skipped_);
+    if (shuffles_)
+      batches().shuffle(impl_of(model_).training.draws.for_shuffling(skipped_ + first_batch));
+    return count_;
   }
 
   std::optional<Share> share_of(Index batch) override {
-    if (batch >= batches().count()) return std::nullopt;
-    return Share::of(examples_, batches().rows_of(batch, exchange_.rank(), exchange_.size()));
+    if (batch >= count_) return std::nullopt;
+    return Share::of(examples_,
+                     batches().rows_of(skipped_ + batch, exchange_.rank(), exchange_.size()));
   }
 
  private:
@@ -57,6 +65,8 @@ class ArrayStream : public BatchStream {
   Batch data_;
   const Exchange& exchange_;
   bool shuffles_;
+  std::optional<Index> steps_per_epoch_;
+  Index skipped_ = 0, count_ = 0;  // Batches before this epoch's, and its own.
   Examples examples_;
 };
 
@@ -67,17 +77,19 @@ class SourceStream : public BatchStream {
       : model_(std::move(model)),
         source_(std::move(source)),
         class_weight_(options.class_weight),
+        steps_per_epoch_(options.steps_per_epoch),
         purpose_{.training = options.training, .cluster = exchange.cluster()} {
     require(static_cast<bool>(source_), "the batch source is empty");
   }
 
   Index begin_epoch(int epoch, Index /*first_batch*/) override {
     epoch_ = epoch;
-    return 0;
+    return steps_per_epoch_.value_or(0);
   }
 
   std::optional<Share> share_of(Index batch) override {
     examples_.reset();
+    if (steps_per_epoch_ && batch >= *steps_per_epoch_) return std::nullopt;
     data_ = source_(epoch_, batch);
     if (!data_) return std::nullopt;
     apply_class_weights(*data_, class_weight_);
@@ -89,6 +101,7 @@ class SourceStream : public BatchStream {
   Model model_;
   BatchSource source_;
   ClassWeights class_weight_;
+  std::optional<Index> steps_per_epoch_;
   Purpose purpose_;
   int epoch_ = 0;
   std::optional<Batch> data_;

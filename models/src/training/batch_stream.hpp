@@ -30,6 +30,7 @@ struct StreamOptions {
   bool shuffle = false;
   ClassWeights class_weight{};
   double validation_split = 0;
+  std::optional<Index> steps_per_epoch{};
 };
 
 // Each batch is cut among the exchange's processes. The second is the held-out part, or null.

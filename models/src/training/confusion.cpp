@@ -13,8 +13,6 @@ namespace {
 
 using namespace ops;
 
-double ratio(double a, double b) { return b == 0 ? 0 : a / b; }
-
 // The sums: for positives and then for negatives, the weight above each threshold, and in all.
 class Counts {
  public:
@@ -35,12 +33,15 @@ class Counts {
 
   std::size_t size() const { return size_; }
   double true_positives(std::size_t i) const { return totals_[i]; }
-  double predicted(std::size_t i) const { return totals_[i] + totals_[size_ + 1 + i]; }
+  double false_positives(std::size_t i) const { return totals_[size_ + 1 + i]; }
+  double true_negatives(std::size_t i) const { return totals_.back() - false_positives(i); }
+  double false_negatives(std::size_t i) const { return positives() - true_positives(i); }
+  double predicted(std::size_t i) const { return true_positives(i) + false_positives(i); }
   double positives() const { return totals_[size_]; }
-  double precision(std::size_t i) const { return ratio(totals_[i], predicted(i)); }
-  double recall(std::size_t i) const { return ratio(totals_[i], positives()); }
+  double precision(std::size_t i) const { return ratio_or_zero(totals_[i], predicted(i)); }
+  double recall(std::size_t i) const { return ratio_or_zero(totals_[i], positives()); }
   double false_positive_rate(std::size_t i) const {
-    return ratio(totals_[size_ + 1 + i], totals_.back());
+    return ratio_or_zero(false_positives(i), totals_.back());
   }
 
  private:
@@ -80,11 +81,11 @@ double interpolated_precision_area(const Counts& counts) {
   double area = 0;
   for (std::size_t i = 0; i + 1 < counts.size(); ++i) {
     const double gained = counts.true_positives(i) - counts.true_positives(i + 1);
-    const double slope = ratio(gained, counts.predicted(i) - counts.predicted(i + 1));
+    const double slope = ratio_or_zero(gained, counts.predicted(i) - counts.predicted(i + 1));
     const double intercept = counts.true_positives(i + 1) - slope * counts.predicted(i + 1);
     const double growth =
         counts.predicted(i + 1) > 0 ? counts.predicted(i) / counts.predicted(i + 1) : 1;
-    area += ratio(slope * (gained + intercept * std::log(growth)), counts.positives());
+    area += ratio_or_zero(slope * (gained + intercept * std::log(growth)), counts.positives());
   }
   return area;
 }
@@ -115,6 +116,12 @@ MetricSpec precision_metric(const metrics::ConfusionOptions& options) {
 
 MetricSpec recall_metric(const metrics::ConfusionOptions& options) {
   return at_threshold(options, &Counts::recall);
+}
+
+MetricSpec count_metric(const metrics::ConfusionOptions& options, bool is_right, bool is_positive) {
+  if (is_right)
+    return at_threshold(options, is_positive ? &Counts::true_positives : &Counts::true_negatives);
+  return at_threshold(options, is_positive ? &Counts::false_positives : &Counts::false_negatives);
 }
 
 MetricSpec auc_metric(const metrics::AUCOptions& options) {

@@ -43,6 +43,8 @@ class Fit {
             "give resume or initial_epoch, not both");
     require(options.validation_freq >= 1, "validation_freq must be at least 1, got {}",
             options.validation_freq);
+    require(options.steps_per_epoch.value_or(1) >= 1, "steps_per_epoch must be at least 1, got {}",
+            options.steps_per_epoch.value_or(1));
     require(std::ranges::count(options.callbacks, nullptr) == 0, "a callback is null");
     const bool has_arrays = !options.validation_data.x.entries().empty();
     require((validation_ ? 1 : 0) + (has_arrays ? 1 : 0) + (options.validation_source ? 1 : 0) <= 1,
@@ -106,10 +108,10 @@ class Fit {
     if (!state_.stop_requested) state_.bookmark = {epoch + 1};
     if (runner.done() == first_batch) return {};
 
-    const RouteCounts routes = runner.routes();
+    state_.routes = runner.routes();
     if (!state_.stop_requested && first_batch == 0 && is_reporter())
-      warn_of_branches(trainer_of(model_), routes);
-    if (options_.routes != nullptr) *options_.routes = routes;
+      warn_of_branches(trainer_of(model_), state_.routes);
+    if (options_.routes != nullptr) *options_.routes = state_.routes;
     Logs logs = runner.logs();
     if (validation_ && (epoch + 1) % options_.validation_freq == 0) {
       for (const auto& [name, value] : evaluate_epoch(handle_, *validation_, epoch, {.verbose = 0},
@@ -153,8 +155,9 @@ class Fit {
 };
 
 StreamOptions training_options(const FitOptions& options) {
-  return {options.batch_size, true, options.shuffle, options.class_weight,
-          options.validation_split};
+  return {options.batch_size,       true,
+          options.shuffle,          options.class_weight,
+          options.validation_split, options.steps_per_epoch};
 }
 
 // Runs `fit` together with the processes of the MpiSession, if there is one.

@@ -14,14 +14,17 @@ struct Terms {
 };
 
 struct LossSpec {
-  enum class Reduction : std::uint8_t { mean, weighted_mean, sum };
+  enum class Reduction : std::uint8_t { mean, weighted_mean, sum, none };
 
   // Null for no loss.
   static const LossSpec* of(const Loss& loss) { return loss.spec_.get(); }
   static Loss wrap(LossSpec spec);
-  // Whether `name` is one of the losses.
-  static bool exists(std::string_view name);
+  // The class that `name` stands for; empty if it is none of the losses.
+  static std::string class_named(std::string_view name);
 
+  // The terms times their mask and weights, and for `valid`, what each counts in a mean.
+  Terms weigh(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+              const Tensor& weights) const;
   // The loss of a batch. `mask` and `weights` may be undefined. With a `cluster`, it is this
   // process's part of the loss of a batch that several hold.
   Tensor reduce(const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,

@@ -5,6 +5,7 @@
 
 #include "ops/internal.hpp"
 #include "ops/switch/switch.hpp"
+#include "training/class_scores.hpp"
 #include "training/codecs.hpp"
 #include "training/confusion.hpp"
 #include "training/loss.hpp"
@@ -17,23 +18,41 @@ namespace {
 using namespace ops;
 using PairFunction = std::function<Tensor(const Tensor& y_true, const Tensor& y_pred)>;
 
-MetricSpec mean_of(PairFunction function) {
-  const auto sums = [own = std::move(function)](const Tensor& y_true, const Tensor& y_pred,
-                                                const Tensor& mask,
-                                                const Tensor& weights) -> Tensors {
-    const Tensor values = as_real(own(y_true, y_pred));
-    const Tensor factors = combined(spread_over(mask, values), spread_over(weights, values));
-    return {sum(combined(values, factors)), factors.defined() ? sum(factors) : size(values)};
+MetricSpec mean_of_terms(std::function<Terms(const Tensor&, const Tensor&)> terms) {
+  const auto sums = [own = std::move(terms)](const Tensor& y_true, const Tensor& y_pred,
+                                             const Tensor& mask, const Tensor& weights) -> Tensors {
+    const Terms found = own(y_true, y_pred);
+    const Tensor values = as_real(found.values);
+    const Tensor valid = spread_over(found.valid, values);
+    const Tensor given = combined(spread_over(mask, values), spread_over(weights, values));
+    const Tensor factors = combined(given, valid);
+    // As in Keras, an ignored class counts as a zero unless there are weights or a mask.
+    return {sum(combined(values, factors)), given.defined() ? sum(factors) : size(values)};
   };
-  return {{}, sums, [](std::span<const double> totals) {
-            return totals[1] == 0 ? 0 : totals[0] / totals[1];
-          }};
+  return {
+      .name = {},
+      .sums = sums,
+      .result = [](std::span<const double> totals) { return ratio_or_zero(totals[0], totals[1]); },
+      .is_mean = true};
 }
 
-MetricSpec mean_of_loss(const Loss& loss) {
-  return mean_of([loss](const Tensor& y_true, const Tensor& y_pred) {
-    return LossSpec::of(loss)->terms(y_true, y_pred).values;
+MetricSpec mean_of(PairFunction function) {
+  return mean_of_terms([own = std::move(function)](const Tensor& y_true, const Tensor& y_pred) {
+    return Terms{own(y_true, y_pred)};
   });
+}
+
+MetricSpec mean_of_loss(const Loss& loss) { return mean_of_terms(LossSpec::of(loss)->terms); }
+
+// Keras reduces a loss object over each batch, and lets every batch count the same.
+MetricSpec mean_of_batch_losses(const Loss& loss) {
+  MetricSpec spec = mean_of_loss(loss);
+  if (LossSpec::of(loss)->reduction == LossSpec::Reduction::none) return spec;
+  spec.sums = [loss](const Tensor& y_true, const Tensor& y_pred, const Tensor& mask,
+                     const Tensor& weights) -> Tensors {
+    return {LossSpec::of(loss)->reduce(y_true, y_pred, mask, weights, nullptr), constant(1.0)};
+  };
+  return spec;
 }
 
 Tensor binary_matches(const Tensor& y_true, const Tensor& y_pred, double threshold) {
@@ -85,6 +104,10 @@ struct Settings {
   int k = 5;
   metrics::ConfusionOptions confusion{};
   metrics::AUCOptions auc{};
+  int axis = -1;
+  metrics::FBetaScoreOptions f_score{};
+  metrics::R2ScoreOptions r2{};
+  IoUSettings iou{};
 };
 
 void top_k_fields(Fields& f, Settings& settings) {
@@ -109,11 +132,86 @@ void auc_fields(Fields& f, Settings& settings) {
   f.ignored("num_labels");
 }
 
+void count_fields(Fields& f, Settings& settings) { f("thresholds", settings.confusion.thresholds); }
+
+// With null, Keras gives a score for each class. A figure here is one number, so it is their mean.
+void average_field(Fields& f, const char* key, std::string& average) {
+  std::optional<std::string> given = average;
+  f(key, given);
+  average = given.value_or(average);
+}
+
+void f1_fields(Fields& f, Settings& settings) {
+  average_field(f, "average", settings.f_score.average);
+  f("threshold", settings.f_score.threshold);
+}
+
+void f_beta_fields(Fields& f, Settings& settings) {
+  f1_fields(f, settings);
+  f("beta", settings.f_score.beta);
+}
+
+void r2_fields(Fields& f, Settings& settings) {
+  average_field(f, "class_aggregation", settings.r2.class_aggregation);
+  f("num_regressors", settings.r2.num_regressors);
+}
+
+// Keras counts in this dtype, which is an integer one by default.
+void counting_dtype_field(Fields& f, IoUSettings& iou) {
+  std::optional<std::string> dtype = iou.cuts_weights ? "int32" : "float32";
+  f("dtype", dtype);
+  iou.cuts_weights = !dtype.value_or("").starts_with("float");
+}
+
+template <bool IsOneHot, bool HasTargets>
+void iou_fields(Fields& f, Settings& settings) {
+  IoUSettings& iou = settings.iou;
+  if (IsOneHot) iou.sparse_y_true = false;
+  if (IsOneHot && f.is_reading()) iou.sparse_y_pred = false;
+  f.required("num_classes", iou.classes);
+  if (HasTargets) f.required("target_class_ids", iou.targets);
+  f("ignore_class", iou.ignore_class);
+  if (!IsOneHot) f("sparse_y_true", iou.sparse_y_true);
+  f("sparse_y_pred", iou.sparse_y_pred);
+  f("axis", iou.axis);
+  counting_dtype_field(f, iou);
+}
+
+void binary_iou_fields(Fields& f, Settings& settings) {
+  f.unless_default("target_class_ids", settings.iou.targets);
+  f("threshold", settings.threshold);
+  counting_dtype_field(f, settings.iou);
+}
+
+MetricSpec iou(const Settings& settings) { return iou_metric(settings.iou); }
+
+MetricSpec binary_iou(const Settings& settings) {
+  return iou_metric({.classes = 2,
+                     .targets = settings.iou.targets,
+                     .threshold = settings.threshold,
+                     .cuts_weights = settings.iou.cuts_weights});
+}
+
+MetricSpec f_score(const Settings& settings) { return f_score_metric(settings.f_score); }
+
+template <bool IsRight, bool IsPositive>
+MetricSpec confusion_count(const Settings& settings) {
+  return count_metric(settings.confusion, IsRight, IsPositive);
+}
+
+MetricSpec cosine_similarity(const Settings& settings) {
+  return mean_of([loss = losses::CosineSimilarity({settings.axis})](const Tensor& y_true,
+                                                                    const Tensor& y_pred) {
+    return -LossSpec::of(loss)->terms(y_true, y_pred).values;
+  });
+}
+
 MetricSpec root_mean_squared_error(const Settings& /*settings*/) {
   MetricSpec spec = mean_of_loss("mse");
   spec.result = [mean = spec.result](std::span<const double> totals) {
     return std::sqrt(mean(totals));
   };
+  spec.is_mean = false;
   return spec;
 }
 
@@ -121,6 +219,7 @@ struct Kind {
   const char* name;
   MetricSpec (*make)(const Settings&);
   void (*fields)(Fields&, Settings&) = [](Fields&, Settings&) {};
+  const char* default_name = nullptr;  // If it is not the class's in snake case.
 };
 
 constexpr std::array kinds{
@@ -166,13 +265,29 @@ constexpr std::array kinds{
     Kind{"Recall", [](const Settings& settings) { return recall_metric(settings.confusion); },
          confusion_fields},
     Kind{"AUC", [](const Settings& settings) { return auc_metric(settings.auc); }, auc_fields},
+    Kind{"TruePositives", confusion_count<true, true>, count_fields},
+    Kind{"TrueNegatives", confusion_count<true, false>, count_fields},
+    Kind{"FalsePositives", confusion_count<false, true>, count_fields},
+    Kind{"FalseNegatives", confusion_count<false, false>, count_fields},
+    Kind{"CosineSimilarity", cosine_similarity,
+         [](Fields& f, Settings& settings) { f.unless_default("axis", settings.axis, -1); }},
+    Kind{"F1Score", f_score, f1_fields},
+    Kind{"FBetaScore", f_score, f_beta_fields, "fbeta_score"},
+    Kind{"R2Score", [](const Settings& settings) { return r2_metric(settings.r2); }, r2_fields},
+    Kind{"IoU", iou, iou_fields<false, true>},
+    Kind{"MeanIoU", iou, iou_fields<false, false>},
+    Kind{"OneHotIoU", iou, iou_fields<true, true>},
+    Kind{"OneHotMeanIoU", iou, iou_fields<true, false>},
+    Kind{"BinaryIoU", binary_iou, binary_iou_fields},
 };
 
 Metric make(std::string_view class_name, const Settings& settings) {
   const Kind& kind = find_by_name(kinds, "metric", class_name);
   Config config = write_fields(settings, kind.fields);
   MetricSpec spec = in_context(kind.name, [&] { return kind.make(settings); });
-  spec.name = settings.name.empty() ? snake_case(kind.name) : settings.name;
+  spec.name = !settings.name.empty()         ? settings.name
+              : kind.default_name != nullptr ? kind.default_name
+                                             : snake_case(kind.name);
   config["name"] = spec.name;
   spec.config = keras_object("keras.metrics", kind.name, config);
   return MetricSpec::wrap(std::move(spec));
@@ -182,13 +297,78 @@ MetricSpec spec_named(const std::string& name) {
   const std::string folded = folded_name(name);
   if (folded == "accuracy" || folded == "acc") return by_shapes("_accuracy");
   if (folded == "crossentropy" || folded == "ce") return by_shapes("_crossentropy");
-  // As a metric, Keras does not negate the cosine.
-  if (folded == "cosinesimilarity")
-    return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
-      return -LossSpec::of(losses::CosineSimilarity())->terms(y_true, y_pred).values;
-    });
-  if (LossSpec::exists(name)) return mean_of_loss(name);
-  return find_by_name(kinds, "metric", folded == "rmse" ? "RootMeanSquaredError" : name).make({});
+  if (MetricSpec::class_named(name).empty() && !LossSpec::class_named(name).empty())
+    return mean_of_loss(name);
+  const Kind& kind =
+      find_by_name(kinds, "metric", folded == "rmse" ? "RootMeanSquaredError" : name);
+  return in_context(kind.name, [&] { return kind.make({}); });
+}
+
+Metric named(MetricSpec spec, const Config& name, const std::string& otherwise, Config config) {
+  spec.name = name.is_text() ? name.text() : otherwise;
+  spec.config = std::move(config);
+  return MetricSpec::wrap(std::move(spec));
+}
+
+Metric read_class(std::string_view class_name, const Config& options) {
+  const Kind& kind = find_by_name(kinds, "metric", class_name);
+  return make(kind.name, read_fields<Settings>(options, [&](Fields& f, Settings& settings) {
+                kind.fields(f, settings);
+                f("name", settings.name);
+                f.ignored("dtype");
+              }));
+}
+
+// `options` has the wrapper's name, its function or loss object, and the function's own options.
+Metric read_wrapper(Config options) {
+  const Config function = options.at("fn");
+  Config object = keras_object("keras.metrics", "MeanMetricWrapper", options);
+  if (function.is_dict() && function.get("class_name") != "function") {
+    const Loss loss = Codec<Loss>::read(function);
+    object["config"]["fn"] = Codec<Loss>::write(loss);
+    return named(mean_of_batch_losses(loss), options.get("name"), "mean_metric_wrapper", object);
+  }
+  const std::string& name = function_name(function);
+  if (name.ends_with("accuracy") && name == snake_case(MetricSpec::class_named(name))) {
+    options.dict().erase("fn");
+    return read_class(name, options);
+  }
+  const Loss loss = Codec<Loss>::read(keras_object("keras.losses", "LossFunctionWrapper", options));
+  object["config"]["fn"] = keras_object("builtins", "function", name);
+  return named(mean_of_loss(loss), options.get("name"), name, object);
+}
+
+Metric read_object(const Config& object) {
+  if (object.get("class_name") == "function")
+    return read_wrapper(Config::Dict{{"fn", object}, {"name", function_name(object)}});
+  const std::string& class_name = keras_class_name(object);
+  const Config& options = object.get("config");
+  if (class_name == "MeanMetricWrapper") return read_wrapper(options);
+  if (options.is_dict() && options.dict().contains("reduction"))
+    return read_wrapper(Config::Dict{{"fn", object}, {"name", options.get("name")}});
+  if (!MetricSpec::class_named(class_name).empty() || LossSpec::class_named(class_name).empty())
+    return read_class(class_name, options);
+  return named(mean_of_loss(Codec<Loss>::read(object)), options.get("name"), snake_case(class_name),
+               keras_object("keras.metrics", class_name, options));
+}
+
+Metric make_iou(const char* class_name, int classes, std::optional<std::vector<int>> targets,
+                const metrics::IoUOptions& options) {
+  const IoUSettings settings{classes,
+                             std::move(targets),
+                             options.ignore_class,
+                             options.sparse_y_true,
+                             options.sparse_y_pred,
+                             options.axis};
+  return make(class_name, {.name = options.name, .iou = settings});
+}
+
+metrics::IoUOptions with_one_hot_targets(const metrics::OneHotIoUOptions& options) {
+  return {options.name, options.ignore_class, false, options.sparse_y_pred, options.axis};
+}
+
+Metric make_count(const char* class_name, const metrics::CountOptions& options) {
+  return make(class_name, {.name = options.name, .confusion = {options.thresholds}});
 }
 
 }  // namespace
@@ -199,26 +379,26 @@ Metric MetricSpec::wrap(MetricSpec spec) {
   return metric;
 }
 
+std::string MetricSpec::class_named(std::string_view name) {
+  const auto* found = std::ranges::find(kinds, folded_name(name),
+                                        [](const Kind& kind) { return folded_name(kind.name); });
+  return found != kinds.end() ? found->name : "";
+}
+
 Config Codec<Metric>::write(const Metric& value) { return MetricSpec::of(value).config; }
 
 Metric Codec<Metric>::read(const Config& config) {
   if (config.is_text()) return config.text();
-  if (config.get("class_name") == "function") return config.at("config").text();
-  const std::string& class_name = keras_class_name(config);
-  if (LossSpec::exists(class_name) && folded_name(class_name) != "cosinesimilarity") {
-    MetricSpec spec = mean_of_loss(Codec<Loss>::read(config));
-    const Config& name = config.get("config").get("name");
-    spec.name = name.is_text() ? name.text() : snake_case(class_name);
-    spec.config = config;
-    return MetricSpec::wrap(std::move(spec));
+  MetricSpec spec = MetricSpec::of(read_object(config));
+  // Keras passes over keys beside the class's name.
+  if (config.get("ignores_mask") == true) {
+    spec.config["ignores_mask"] = true;
+    spec.sums = [sums = spec.sums](const Tensor& y_true, const Tensor& y_pred,
+                                   const Tensor& /*mask*/, const Tensor& weights) {
+      return sums(y_true, y_pred, {}, weights);
+    };
   }
-  const Kind& kind = find_by_name(kinds, "metric", class_name);
-  return make(kind.name,
-              read_fields<Settings>(config.get("config"), [&](Fields& f, Settings& settings) {
-                kind.fields(f, settings);
-                f("name", settings.name);
-                f.ignored("dtype");
-              }));
+  return MetricSpec::wrap(std::move(spec));
 }
 
 }  // namespace detail
@@ -269,6 +449,41 @@ Metric Recall(const ConfusionOptions& options) {
 }
 Metric AUC(const AUCOptions& options) {
   return make("AUC", {.name = options.name, .auc = options});
+}
+Metric TruePositives(const CountOptions& options) { return make_count("TruePositives", options); }
+Metric TrueNegatives(const CountOptions& options) { return make_count("TrueNegatives", options); }
+Metric FalsePositives(const CountOptions& options) { return make_count("FalsePositives", options); }
+Metric FalseNegatives(const CountOptions& options) { return make_count("FalseNegatives", options); }
+Metric CosineSimilarity(const CosineSimilarityOptions& options) {
+  return make("CosineSimilarity", {.name = options.name, .axis = options.axis});
+}
+Metric F1Score(const F1ScoreOptions& options) {
+  return make("F1Score", {.name = options.name,
+                          .f_score = {.average = options.average, .threshold = options.threshold}});
+}
+Metric FBetaScore(const FBetaScoreOptions& options) {
+  return make("FBetaScore", {.name = options.name, .f_score = options});
+}
+Metric R2Score(const R2ScoreOptions& options) {
+  return make("R2Score", {.name = options.name, .r2 = options});
+}
+Metric IoU(int num_classes, const std::vector<int>& target_class_ids, const IoUOptions& options) {
+  return make_iou("IoU", num_classes, target_class_ids, options);
+}
+Metric MeanIoU(int num_classes, const IoUOptions& options) {
+  return make_iou("MeanIoU", num_classes, {}, options);
+}
+Metric OneHotIoU(int num_classes, const std::vector<int>& target_class_ids,
+                 const OneHotIoUOptions& options) {
+  return make_iou("OneHotIoU", num_classes, target_class_ids, with_one_hot_targets(options));
+}
+Metric OneHotMeanIoU(int num_classes, const OneHotIoUOptions& options) {
+  return make_iou("OneHotMeanIoU", num_classes, {}, with_one_hot_targets(options));
+}
+Metric BinaryIoU(const BinaryIoUOptions& options) {
+  return make("BinaryIoU", {.name = options.name,
+                            .threshold = options.threshold,
+                            .iou = {.targets = options.target_class_ids}});
 }
 
 Metric MeanMetricWrapper(std::function<Tensor(const Tensor&, const Tensor&)> function,

@@ -1,6 +1,9 @@
 #include "training/penalties.hpp"
 
 #include <cmath>
+#include <numeric>
+
+#include "kernels/product.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -21,6 +24,55 @@ void add_slopes(const Weight& weight, std::span<const T> values, const T* given,
     sum[i] = (given != nullptr ? given[i] : 0) + l2 * values[i] + (values[i] > 0 ? l1 : 0) -
              (values[i] < 0 ? l1 : 0);
   }
+}
+
+// Gives the penalty, and adds its slopes to `slopes` unless that is null.
+template <class T>
+double orthogonal_penalty(const Weight& weight, T* slopes, std::vector<double>& scratch) {
+  const Index rows = weight.value.shape()[0];
+  const Index columns = weight.value.shape()[1];
+  const bool by_columns = weight.orthogonal_by_columns;
+  const Index count = by_columns ? columns : rows;
+  const Index length = by_columns ? rows : columns;
+  if (count < 2 || length == 0) return 0;
+  const auto place = [&](Index i, Index k) {
+    return by_columns ? k * columns + i : i * columns + k;
+  };
+  scratch.resize(count * (1 + 2 * length + count));
+  double* norms = scratch.data();
+  double* units = norms + count;
+  double* pulls = units + count * length;
+  double* cosines = pulls + count * length;
+
+  const T* values = weight.value.values<T>().data();
+  for (Index i = 0; i < count; ++i) {
+    double squares = 0;
+    for (Index k = 0; k < length; ++k) squares += std::pow(values[place(i, k)], 2);
+    norms[i] = std::max(std::sqrt(squares), 1e-7);
+    for (Index k = 0; k < length; ++k) units[i * length + k] = values[place(i, k)] / norms[i];
+  }
+  general_product<double>(
+      {count, count, length, {units, length}, {units, length, true}, cosines, count});
+  const double factor = weight.orthogonal / static_cast<double>(count * (count - 1));
+  double sum = 0;
+  for (Index i = 0; i < count; ++i) cosines[i * count + i] = 0;
+  for (double& cosine : std::span(cosines, count * count)) {
+    sum += std::abs(cosine);
+    // Its slope: every pair occurs twice.
+    if (cosine != 0) cosine = std::copysign(2 * factor, cosine);
+  }
+  if (slopes == nullptr) return factor * sum;
+
+  general_product<double>({count, length, count, {cosines, count}, {units, length}, pulls, length});
+  for (Index i = 0; i < count; ++i) {
+    const double* unit = units + i * length;
+    const double* pull = pulls + i * length;
+    // A vector's length does not matter, so the part along it drops out.
+    const double along = std::inner_product(unit, unit + length, pull, 0.0);
+    for (Index k = 0; k < length; ++k)
+      slopes[place(i, k)] += static_cast<T>((pull[k] - along * unit[k]) / norms[i]);
+  }
+  return factor * sum;
 }
 
 }  // namespace
@@ -49,6 +101,7 @@ void Penalties::add_to(Outcome& outcome, bool training) {
         if (training)
           add_slopes(weight, values, given != nullptr ? given + in_values : given, sum + in_values);
       });
+      if (weight.orthogonal != 0) outcome.loss += orthogonal_penalty(weight, sum, scratch_);
       if (training) gradient.values = sum;
     });
   }

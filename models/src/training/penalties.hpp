@@ -6,9 +6,11 @@
 
 namespace switchyard::detail {
 
-inline bool has_penalty(const Weight& weight) { return weight.l1 != 0 || weight.l2 != 0; }
+inline bool has_penalty(const Weight& weight) {
+  return weight.l1 != 0 || weight.l2 != 0 || weight.orthogonal != 0;
+}
 
-// The L1 and L2 penalties on weights. A sparse table owes those of the rows that its gradient has.
+// The penalties on weights. A sparse table owes those of the rows that its gradient has.
 class Penalties {
  public:
   // Adds those that are owed to the loss, and in training to the gradients, which then stay valid
@@ -19,6 +21,7 @@ class Penalties {
   void* buffer_for(const WeightGradient& gradient);
 
   std::unordered_map<const Weight*, Array> gradient_buffers_;
+  std::vector<double> scratch_;
 };
 
 }  // namespace switchyard::detail

@@ -24,6 +24,10 @@ const Objective& Trainer::objective(ModelImpl& model) {
   check_loaded(objective_refusal, "losses and metrics");
   if (!objective_ || objective_revision_ != *model.revision()) {
     objective_ = Objective(options, model.graph().output_names);
+    if (output_keys.size() == objective_->heads.size()) {
+      for (std::size_t i = 0; i < output_keys.size(); ++i)
+        objective_->heads[i].name = output_keys[i];
+    }
     objective_revision_ = *model.revision();
   }
   return *objective_;

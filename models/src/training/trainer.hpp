@@ -21,6 +21,8 @@ class Trainer {
   const CompileOptions options;
   // Why a loaded model lacks its losses and metrics, or its optimizer. Empty if it has them.
   std::string objective_refusal, optimizer_refusal;
+  // If a loaded model's outputs were a dict: their keys, which name their figures in the logs.
+  std::vector<std::string> output_keys;
   bool has_warned_of_weights = false;
   bool has_warned_of_branches = false;
   // Every step uses these again, so that none allocates.

@@ -11,18 +11,20 @@ HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 
 template <class AnyUpdate>
-void adagrad(const optimizers::AdagradOptions& options, const AnyUpdate& update) {
+void adagrad(const optimizers::AdagradOptions& options, bool epsilon_after_root,
+             const AnyUpdate& update) {
   constexpr int squares = 0;
   const auto rate = update.rate();
   const auto epsilon = update.constant(options.epsilon);
   update.descend([=](auto gradient, auto at) HWY_ATTR __attribute__((always_inline)) {
     const auto sum = at.keep(squares, at.plus_product(at.slot(squares), gradient, gradient));
-    return rate * gradient / at.sqrt(sum + epsilon);
+    return rate * gradient / (epsilon_after_root ? at.sqrt(sum) + epsilon : at.sqrt(sum + epsilon));
   });
 }
 
-void tuned_adagrad(const optimizers::AdagradOptions& options, const Update& update) {
-  adagrad(options, VectorUpdate(update));
+void tuned_adagrad(const optimizers::AdagradOptions& options, bool epsilon_after_root,
+                   const Update& update) {
+  adagrad(options, epsilon_after_root, VectorUpdate(update));
 }
 
 }  // namespace switchyard::detail::HWY_NAMESPACE
@@ -43,6 +45,9 @@ class AdagradRule : public UpdateRule {
     f("epsilon", options_.epsilon);
     f("initial_accumulator_value", options_.initial_accumulator_value);
   }
+  void legacy_fields(Fields& f) override {
+    f.unless_default("epsilon_after_root", epsilon_after_root_);
+  }
   void check() const override {
     check_not_negative("epsilon", options_.epsilon);
     check_not_negative("initial_accumulator_value", options_.initial_accumulator_value);
@@ -52,14 +57,15 @@ class AdagradRule : public UpdateRule {
   }
   bool squares_gradients() const override { return true; }
   void update_vectors(const Update& update) const override {
-    HWY_DYNAMIC_DISPATCH(tuned_adagrad)(options_, update);
+    HWY_DYNAMIC_DISPATCH(tuned_adagrad)(options_, epsilon_after_root_, update);
   }
   void update_scalars(const Update& update) const override {
-    HWY_STATIC_DISPATCH(adagrad)(options_, ScalarUpdate(update));
+    HWY_STATIC_DISPATCH(adagrad)(options_, epsilon_after_root_, ScalarUpdate(update));
   }
 
  private:
   optimizers::AdagradOptions options_;
+  bool epsilon_after_root_ = false;
 };
 
 }  // namespace

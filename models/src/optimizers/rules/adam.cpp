@@ -61,8 +61,7 @@ class AdamRule : public UpdateRule {
   }
   void check() const override {
     check_not_negative("epsilon", options_.epsilon);
-    for (const double beta : {options_.beta_1, options_.beta_2})
-      require(beta >= 0 && beta < 1, "beta_1 and beta_2 cannot be {}", beta);
+    check_betas(options_.beta_1, options_.beta_2);
   }
   Slots slots() const override {
     const int maxima = options_.amsgrad ? 1 : 0;
@@ -70,10 +69,10 @@ class AdamRule : public UpdateRule {
   }
   bool squares_gradients() const override { return true; }
   // Corrects for the moments having started at zero.
-  double rate_at(double learning_rate, Index step) const override {
+  StepFactors factors_at(double learning_rate, Index step) const override {
     const auto power = static_cast<double>(step);
-    return learning_rate * std::sqrt(1 - std::pow(options_.beta_2, power)) /
-           (1 - std::pow(options_.beta_1, power));
+    return {learning_rate * std::sqrt(1 - std::pow(options_.beta_2, power)) /
+            (1 - std::pow(options_.beta_1, power))};
   }
   void update_vectors(const Update& update) const override {
     HWY_DYNAMIC_DISPATCH(tuned_adam)(options_, update);

@@ -11,7 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 
 template <class AnyUpdate>
-void rmsprop(const optimizers::RMSpropOptions& options, const AnyUpdate& update) {
+void rmsprop(const optimizers::RMSpropOptions& options, bool epsilon_after_root,
+             const AnyUpdate& update) {
   constexpr int mean_square = 0;
   constexpr int velocity = 1;
   const auto rate = update.rate();
@@ -27,14 +28,16 @@ void rmsprop(const optimizers::RMSpropOptions& options, const AnyUpdate& update)
       const auto mean = has_momentum ? at.average(2, gradient, rho) : at.average(1, gradient, rho);
       spread = at.minus_product(spread, mean, mean);
     }
-    const auto step = rate * gradient / at.sqrt(spread + epsilon);
+    const auto root = epsilon_after_root ? at.sqrt(spread) + epsilon : at.sqrt(spread + epsilon);
+    const auto step = rate * gradient / root;
     return has_momentum ? at.keep(velocity, at.plus_product(step, momentum, at.slot(velocity)))
                         : step;
   });
 }
 
-void tuned_rmsprop(const optimizers::RMSpropOptions& options, const Update& update) {
-  rmsprop(options, VectorUpdate(update));
+void tuned_rmsprop(const optimizers::RMSpropOptions& options, bool epsilon_after_root,
+                   const Update& update) {
+  rmsprop(options, epsilon_after_root, VectorUpdate(update));
 }
 
 }  // namespace switchyard::detail::HWY_NAMESPACE
@@ -57,6 +60,9 @@ class RmspropRule : public UpdateRule {
     f("rho", options_.rho);
     f("centered", options_.centered);
   }
+  void legacy_fields(Fields& f) override {
+    f.unless_default("epsilon_after_root", epsilon_after_root_);
+  }
   void check() const override {
     check_not_negative("epsilon", options_.epsilon);
     check_share("momentum", options_.momentum);
@@ -67,14 +73,15 @@ class RmspropRule : public UpdateRule {
   }
   bool squares_gradients() const override { return true; }
   void update_vectors(const Update& update) const override {
-    HWY_DYNAMIC_DISPATCH(tuned_rmsprop)(options_, update);
+    HWY_DYNAMIC_DISPATCH(tuned_rmsprop)(options_, epsilon_after_root_, update);
   }
   void update_scalars(const Update& update) const override {
-    HWY_STATIC_DISPATCH(rmsprop)(options_, ScalarUpdate(update));
+    HWY_STATIC_DISPATCH(rmsprop)(options_, epsilon_after_root_, ScalarUpdate(update));
   }
 
  private:
   optimizers::RMSpropOptions options_;
+  bool epsilon_after_root_ = false;
 };
 
 }  // namespace
