@@ -144,7 +144,7 @@ void write_own(const fs::path& folder, const Model& model, const Optimizer& opti
                                        : noise(shape, static_cast<unsigned>(x.size())));
   }
   for (const Array& output : model.predict(x)) y.push_back(noise(output.shape(), 7));
-  model.compile({.optimizer = optimizer, .loss = "mse", .metrics = {"mae"}});
+  model.compile({.optimizer = optimizer, .loss = "mse", .metrics = {"mae", "huber"}});
   write_case(folder, model, x, y);
 }
 
@@ -184,8 +184,11 @@ void write_all(const fs::path& out, const fs::path& cases) {
     if (file.extension() != ".keras") continue;
     const Model model = load_model(file);
     const Array input = noise(model.inputs()[0].rank() == 2 ? Shape{rows, 3} : Shape{rows, 2, 3});
+    // One-hot, since TensorFlow's gradient of the cross-entropy counts on that.
+    std::vector<float> flags(input.size());
+    for (std::size_t row = 0; 3 * row < flags.size(); ++row) flags[3 * row + row % 3] = 1;
     write_case(out / ("training_" + file.stem().string()), model, {input},
-               Arrays(model.outputs().size(), labels(input.shape(), 2).astype(float32)));
+               Arrays(model.outputs().size(), floats(flags, input.shape())));
   }
   // Keras must refuse what it lacks, and not read it as something else.
   const Tensor x = Input({3});

@@ -23,9 +23,7 @@ const Config::Dict& cases(const char* group) {
 
 Array array_named(const Config& name) { return read_as<Array>(cases("arrays").at(name.text())); }
 
-std::string keras_file(const std::string& name) {
-  return read_text(fixture("training/" + name + ".keras"));
-}
+std::string keras_file(const std::string& name) { return read_text(fixture("training/" + name)); }
 
 std::vector<std::int64_t> row_shape(const Array& array) {
   const detail::Dims shape(array.shape());
@@ -242,7 +240,7 @@ TEST(KerasTraining, AUsersFunctionIsNotTakenForOneOfKerass) {
 TEST(KerasTraining, AFileWithoutAnOptimizerGetsTheDefault) {
   Model model;
   logged([&] {
-    model = from_bytes(edited(keras_file("by_shape"), [](auto& root) {
+    model = from_bytes(edited(keras_file("by_shape.keras"), [](auto& root) {
       root["compile_config"].dict().erase("optimizer");
     }));
   });

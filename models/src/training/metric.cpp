@@ -304,6 +304,20 @@ MetricSpec spec_named(const std::string& name) {
   return in_context(kind.name, [&] { return kind.make({}); });
 }
 
+// The name itself, unless Keras's metrics lack it.
+Config config_for(const std::string& name) {
+  if (folded_name(name) == "rmse")
+    return Codec<Metric>::write(metrics::RootMeanSquaredError({name}));
+  const std::string loss = LossSpec::class_named(name);
+  const auto only_losses = {
+      "Huber",   "LogCosh", "BinaryFocalCrossentropy", "CategoricalFocalCrossentropy", "Dice",
+      "Tversky", "CTC"};
+  if (name != "kld" && std::ranges::count(only_losses, loss) == 0) return name;
+  return keras_object(
+      "keras.metrics", "MeanMetricWrapper",
+      Config::Dict{{"name", name}, {"fn", keras_object("builtins", "function", snake_case(loss))}});
+}
+
 Metric named(MetricSpec spec, const Config& name, const std::string& otherwise, Config config) {
   spec.name = name.is_text() ? name.text() : otherwise;
   spec.config = std::move(config);
@@ -408,9 +422,7 @@ using namespace detail;
 Metric::Metric(const std::string& name) {
   MetricSpec spec = spec_named(name);
   spec.name = name;
-  spec.config = folded_name(name) == "rmse"
-                    ? Codec<Metric>::write(metrics::RootMeanSquaredError({name}))
-                    : Config(name);
+  spec.config = config_for(name);
   *this = MetricSpec::wrap(std::move(spec));
 }
 
