@@ -144,7 +144,7 @@ void write_own(const fs::path& folder, const Model& model, const Optimizer& opti
                                        : noise(shape, static_cast<unsigned>(x.size())));
   }
   for (const Array& output : model.predict(x)) y.push_back(noise(output.shape(), 7));
-  model.compile({.optimizer = optimizer, .loss = "mse", .metrics = {"mae"}});
+  model.compile({.optimizer = optimizer, .loss = "mse", .metrics = {"mae", "huber"}});
   write_case(folder, model, x, y);
 }
 
@@ -180,6 +180,16 @@ void write_all(const fs::path& out, const fs::path& cases) {
   const Tensor rescaled = Rescaling(noise({100}))(wide) + ops::constant(noise({100}, 2));
   write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");
   write_own(out / "own_specialized", one_task_of_several(), "sgd");
+  for (const fs::path& file : fs::directory_iterator(fixture("training"))) {
+    if (file.extension() != ".keras") continue;
+    const Model model = load_model(file);
+    const Array input = noise(model.inputs()[0].rank() == 2 ? Shape{rows, 3} : Shape{rows, 2, 3});
+    // One-hot, since TensorFlow's gradient of the cross-entropy counts on that.
+    std::vector<float> flags(input.size());
+    for (std::size_t row = 0; 3 * row < flags.size(); ++row) flags[3 * row + row % 3] = 1;
+    write_case(out / ("training_" + file.stem().string()), model, {input},
+               Arrays(model.outputs().size(), floats(flags, input.shape())));
+  }
   // Keras must refuse what it lacks, and not read it as something else.
   const Tensor x = Input({3});
   write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},
