@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <csignal>
+#include <fstream>
 #include <iostream>
+#include <sstream>
 #include <switchyard/callbacks.hpp>
 #include <switchyard/datasets.hpp>
 #include <switchyard/plot.hpp>
@@ -45,9 +47,19 @@ bool has_trained(const Model& model) {
   }
 }
 
+Model open_json(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::ostringstream text;
+  if (!(text << file.rdbuf())) throw Error(fmt::format("{}: it cannot be read, or is empty", path));
+  return model_from_json(text.str());
+}
+
 Model open_model(const Arguments& arguments) {
   set_num_threads(arguments.threads);
-  Model model = load_model(arguments.model);
+  // The seed also decides the first weights of a model that has none.
+  if (arguments.seed && is_json(arguments.model)) set_random_seed(*arguments.seed);
+  Model model = is_json(arguments.model) ? open_json(arguments.model) : load_model(arguments.model);
+  if (!arguments.weights.empty()) model.load_weights(arguments.weights);
   if (arguments.seed) model.set_random_seed(*arguments.seed);
   if (arguments.loss.empty()) return model;
   CompileOptions options{
@@ -89,7 +101,7 @@ Batch read_examples(const Model& model, const Arguments& arguments, bool shows_n
 
 void refuse_overwriting(const std::string& output, const Arguments& arguments) {
   std::vector<std::string> sources = arguments.inputs;
-  sources.insert(sources.end(), {arguments.data, arguments.model});
+  sources.insert(sources.end(), {arguments.data, arguments.model, arguments.weights});
   for (const std::string& source : sources) {
     std::error_code missing;
     if (std::filesystem::equivalent(source, output, missing))

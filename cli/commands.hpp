@@ -10,7 +10,7 @@
 namespace switchyard::cli {
 
 struct Arguments {
-  std::string model;
+  std::string model, weights;
   std::vector<std::string> inputs, targets, outputs;
   std::string data, checkpoint;
   std::vector<std::string> target_columns, dropped;
@@ -30,6 +30,9 @@ struct Arguments {
   std::optional<std::uint64_t> seed;
   int threads = 0;
 };
+
+// Such a file describes a model, and holds no weights.
+inline bool is_json(const std::string& path) { return path.ends_with(".json"); }
 
 void summary(const Arguments& arguments);
 void plot(const Arguments& arguments);

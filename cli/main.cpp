@@ -25,15 +25,22 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name,
 CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& name,
                       void (*run)(const Arguments&), const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("model", arguments.model, "A .keras or .h5 file")
+  command
+      .add_option("model", arguments.model,
+                  "A .keras, .h5 or .json file, or an unzipped .keras folder")
       ->type_name("FILE")
       ->required();
+  command.add_option("--weights", arguments.weights, "Load these weights into the model")
+      ->type_name("FILE");
   command.callback([&command, &arguments, run] {
     const bool takes_data = command.get_option_no_throw("--data") != nullptr;
     if (takes_data && arguments.inputs.empty() && arguments.data.empty())
       throw CLI::RequiredError("-x or --data");
     if (run == predict && arguments.data.empty() && arguments.outputs.empty())
       throw CLI::RequiredError("With -x, -o");
+    if ((run == predict || run == evaluate) && is_json(arguments.model) &&
+        arguments.weights.empty())
+      throw CLI::RequiredError("With a .json model, --weights");
     run(arguments);
   });
   return command;

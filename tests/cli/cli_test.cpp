@@ -129,5 +129,17 @@ TEST_F(CommandLine, CtrlCStopsAfterTheStepAndSaves) {
   EXPECT_NE(snapshot(load_model(folder / "a.keras")), snapshot(model));
 }
 
+TEST_F(CommandLine, TakesAModelAsJsonAndItsWeightsApart) {
+  const auto quoted = [](const char* name) {
+    return " '" + fixture("quirks/").string() + name + "'";
+  };
+  const std::string command = "predict" + quoted("pair2.json") + " -o p.npy -x" + quoted("ids.npy");
+  ASSERT_EQ(run(command + " --weights" + quoted("pair2.h5")), 0) << err;
+  EXPECT_TRUE(near(read_npy(folder / "p.npy"), read_npy(fixture("quirks/pair2.npy"))));
+  EXPECT_EQ(run(command), 2);
+  EXPECT_TRUE(says(err, "--weights"));
+  EXPECT_TRUE(fails("summary nowhere.json", "nowhere.json"));
+}
+
 }  // namespace
 }  // namespace switchyard::tests

@@ -30,12 +30,16 @@ def check_refusal(folder: Path) -> None:
     try:
         keras.saving.load_model(folder / "model.keras")
     except (TypeError, ValueError) as error:
-        assert "switchyard" in str(error), f"refused for another reason: {error}"
+        reason = str(error).split("Full object config")[0]
+        wanted = (folder / "obstacle.txt").read_text()
+        assert wanted in reason and "Functional" not in reason, f"refused so: {reason[:300]}"
     else:
         raise AssertionError("Keras loaded a model that it cannot compute")
 
 
 def check(folder: Path) -> None:
+    # As in a new process, the names that Keras makes up start over.
+    keras.backend.clear_session()
     if folder.name.startswith("refused_"):
         return check_refusal(folder)
     targets = arrays(folder, "y")

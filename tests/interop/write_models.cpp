@@ -118,6 +118,21 @@ Model sequences() {
   return {ids, Add()(decoded, SimpleRNN(3, {.go_backwards = true})(words))};
 }
 
+// In a new process, Keras makes mask ops with these names.
+Model joined_words() {
+  const Tensor ids = Input({.shape = {5}, .dtype = int32});
+  const Tensor words = Embedding(4, 3, {.mask_zero = true})(ids);
+  const Tensor joined = Concatenate({.name = "concatenate"})(words, Dense(2)(words));
+  return {ids, LSTM(3)(joined) * ops::any(ids != 1, 1, true)};
+}
+
+Model masked_blocks(int count) {
+  const Tensor ids = Input({.shape = {5}, .dtype = int32});
+  Tensor x = Embedding(4, 3, {.mask_zero = true})(ids);
+  for (int i = 0; i < count; ++i) x = Add()(x, MultiHeadAttention(2, 2)(x, x));
+  return {ids, GlobalAveragePooling1D()(x)};
+}
+
 Model attention() {
   const Tensor x = Input({4, 3}), memory = Input({2, 3});
   const Tensor own = MultiHeadAttention(2, 2)({x, x}, {.use_causal_mask = true});
@@ -163,6 +178,8 @@ void write_all(const fs::path& out, const fs::path& cases) {
   write_own(out / "own_sequences", sequences(),
             SGD({.learning_rate = schedules::ExponentialDecay({0.5, 2, 0.5}), .momentum = 0.5}));
   write_own(out / "own_attention", attention(), Adam({.learning_rate = 0.05, .epsilon = 1e-3}));
+  write_own(out / "own_joined", joined_words(), "sgd");
+  write_case(out / "masked_block", masked_blocks(1), {labels({rows, 5}, 4)}, {});
   write_own(out / "own_accumulating", parallel_layers(),
             SGD({.learning_rate = 0.1, .momentum = 0.5, .gradient_accumulation_steps = 3}));
   write_own(out / "own_averaging", parallel_layers(),
@@ -181,12 +198,25 @@ void write_all(const fs::path& out, const fs::path& cases) {
   write_own(out / "own_constants", {wide, Dense(2)(rescaled)}, "sgd");
   write_own(out / "own_specialized", one_task_of_several(), "sgd");
   // Keras must refuse what it lacks, and not read it as something else.
+  const auto write_refused = [&](const std::string& name, const Model& model,
+                                 const char* obstacle) {
+    write_own(out / ("refused_" + name), model, "sgd");
+    write_text(out / ("refused_" + name) / "obstacle.txt", obstacle);
+  };
   const Tensor x = Input({3});
-  write_own(out / "refused_lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},
-            "sgd");
-  write_own(out / "refused_graph", {x, Dropout(0.5)(Dense(2)(x), {.training = false})}, "sgd");
-  write_own(out / "refused_constant",
-            {x, ops::matmul(Dense(2)(x), ops::constant(noise({2, 40000})))}, "sgd");
+  write_refused("lambda", {x, Lambda([](const Tensor& t) { return t * 2; })(Dense(2)(x))},
+                "Lambda");
+  write_refused("switch", {x, SwitchCase({Dense(2), Dense(2)})(ops::argmax(Dense(2)(x), 1), x)},
+                "SwitchCase");
+  write_refused("graph", {x, Dropout(0.5)(Dense(2)(x), {.training = false})}, "Dropout");
+  write_refused("constant", {x, ops::matmul(Dense(2)(x), ops::constant(noise({2, 40000})))},
+                "StoredConstant");
+  write_refused("blocks", masked_blocks(2), "MultiHeadAttention");
+  for (const std::string name :
+       {"masks3.keras", "channels_first.keras", "options3.keras", "cudnn.h5"}) {
+    write_case(out / name, load_model(fixture("quirks/" + name)),
+               {read_npy(fixture("quirks/ids.npy"))}, {});
+  }
   if (cases.empty()) return;
   for (const fs::path& folder : fs::directory_iterator(cases)) {
     for (const char* name : {"model.keras", "model.h5"}) {

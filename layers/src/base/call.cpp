@@ -1,5 +1,6 @@
 #include "base/call.hpp"
 
+#include <span>
 #include <switchyard/ops.hpp>
 
 #include "base/builtin.hpp"
@@ -44,18 +45,34 @@ Tensor activity_penalty(const Regularizer& regularizer, const Tensor& y) {
   return dims_of(y).rank() == 0 ? sum : sum / dim(y, 0);
 }
 
-Tensors run_layer(LayerImpl& impl, Tensors inputs, const CallOptions& options) {
+Tensors run_through(std::span<const CallAdapter> adapters, const Layer& layer,
+                    const Tensors& inputs, const CallOptions& options) {
+  LayerImpl& impl = LayerAccess::impl(layer);
   LayerState& state = LayerAccess::state(impl);
+  if (!adapters.empty()) {
+    require(!inputs.empty(), "is called without inputs");
+    Tensors outputs = adapters[0](layer, inputs, options, [&](const Tensors& adapted) {
+      return run_through(adapters.subspan(1), layer, adapted, options);
+    });
+    state.built = true;
+    return outputs;
+  }
+  build_once(impl, inputs);
   auto* builtin = dynamic_cast<BuiltinLayer*>(&impl);
-  if (options.mask.defined() && !inputs.empty())
-    inputs[0] = with_mask(inputs[0], cast_to(options.mask, boolean));
   if (builtin == nullptr) refuse_keywords(options);
   state.added_losses.clear();
   Tensors outputs = builtin != nullptr ? builtin->call_with(inputs, options) : impl.call(inputs);
   require(!outputs.empty(), "returned no tensor");
   if (builtin != nullptr && builtin->keeps_mask())
     outputs[0] = with_mask(outputs[0], mask_of(inputs[0]));
+  return outputs;
+}
 
+Tensors run_layer(const Layer& layer, Tensors inputs, const CallOptions& options) {
+  LayerState& state = state_of(layer);
+  if (options.mask.defined() && !inputs.empty())
+    inputs[0] = with_mask(inputs[0], cast_to(options.mask, boolean));
+  Tensors outputs = run_through(state.adapters, layer, inputs, options);
   for (Tensor& output : outputs) {
     if (state.penalizes_activity())
       output = with_loss(output, activity_penalty(state.activity_regularizer, output));
@@ -82,14 +99,12 @@ Tensors trace_call(const Layer& layer, const Tensors& inputs, const CallOptions&
   Tensors parameters;
   for (const Tensor& argument : arguments) parameters.push_back(placeholder_like(argument));
 
-  LayerImpl& impl = LayerAccess::impl(layer);
   Function body = trace(parameters, [&] {
     const OriginScope scope(std::make_shared<const std::string>(layer.name()));
-    build_once(impl, inputs);
     const auto [own_inputs, own_options] = call->unpack(parameters);
     Tensors results;
     std::tie(results, call->outputs) =
-        MaskLayout::flatten(run_layer(impl, own_inputs, own_options));
+        MaskLayout::flatten(run_layer(layer, own_inputs, own_options));
     return results;
   });
   track_uses(state_of(layer), body);

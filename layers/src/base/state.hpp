@@ -13,6 +13,14 @@ namespace switchyard::detail {
 // anything is allocated, and to skip the draws.
 using WeightSource = std::function<Array(const WeightOptions&)>;
 
+class Config;
+
+// Stands between a built-in layer and its calls, where a file gives the layer another meaning than
+// ours. `run` builds and calls the layer itself.
+using RunLayer = std::function<Tensors(const Tensors& inputs)>;
+using CallAdapter = Tensors (*)(const Layer& layer, const Tensors& inputs,
+                                const CallOptions& options, const RunLayer& run);
+
 // What every layer has, behind the public LayerImpl.
 struct LayerState {
   struct Child {
@@ -32,6 +40,9 @@ struct LayerState {
   Regularizer activity_regularizer;
   Tensors added_losses;                             // Of the call in progress.
   std::weak_ptr<const WeightSource> weight_source;  // Expires with the loader that set it.
+  std::vector<CallAdapter> adapters;                // The outermost first.
+  // The penalties and constraints in its file that we lack. They stop training, and are saved.
+  std::shared_ptr<const Config> lacking_settings;
 
   // Without a source, the values come from `draw`.
   Variable add_weight(const WeightOptions& options, const std::function<Array()>& draw);

@@ -32,6 +32,11 @@ class Copier {
     });
     Layer made =
         read_builtin(config, [&](const Config& key) { return copy(inner.at(key.text())); });
+    state_of(made).adapters = state_of(layer).adapters;
+    state_of(made).lacking_settings = state_of(layer).lacking_settings;
+    for (const LayerState::Child& child : state_of(layer).children) {
+      if (child.slot == "activation") state_of(made).add_child(copy(child.layer), child.slot);
+    }
     // Its weights must exist before another layer reads them.
     if (const Nodes& calls = calls_[&state_of(layer)]; !calls.empty()) {
       const auto [inputs, options] = layer_call(*calls[0])->unpack(calls[0]->bodies[0].parameters);

@@ -22,7 +22,7 @@ class BatchNormalizationImpl : public StandardizingLayer<layers::BatchNormalizat
     f("momentum", options_.momentum);
     f("moving_mean_initializer", options_.moving_mean_initializer);
     f("moving_variance_initializer", options_.moving_variance_initializer);
-    f.fixed("synchronized", false);
+    f.ignored("synchronized");  // It means nothing to one process.
     f.fixed("renorm", false);
     f.ignored("renorm_clipping");
     f.ignored("renorm_momentum");

@@ -18,27 +18,31 @@ class NoiseLayer : public BuiltinLayer {
   void fields(Fields& f) override {
     f.required("rate", amount_);
     f("seed", seed_);
+    is_from_file_ = is_from_file_ || f.is_reading();
   }
 
   void configure() override {
-    require(amount_ >= 0 && amount_ < 1, "the rate must be in [0, 1), got {}", amount_);
+    require((amount_ >= 0 && amount_ < 1) || (is_from_file_ && amount_ == 1),
+            "the rate must be in [0, 1), got {}", amount_);
   }
 
   Tensor forward(const Tensor& input) override {
     Tensor x = as_real(input);
     if (amount_ == 0) return x;
     return ops::cond(
-        ops::training(), [&] { return perturbed(x); }, [&] { return x; });
+        ops::training(), [&] { return drops_all() ? x * 0 : perturbed(x); }, [&] { return x; });
   }
 
  protected:
   virtual Tensor perturbed(const Tensor& x) const = 0;
+  virtual bool drops_all() const { return amount_ == 1; }
   Tensor normal_like(const Tensor& x) const {
     return ops::random_normal(extents_of(x), x.dtype(), seed_);
   }
 
   double amount_;
   std::optional<std::int64_t> seed_;
+  bool is_from_file_ = false;  // Keras allows more than we do, and such a file must predict.
 };
 
 class DropoutImpl : public NoiseLayer {
@@ -77,13 +81,16 @@ class GaussianNoiseImpl : public NoiseLayer {
   void fields(Fields& f) override {
     f.required("stddev", amount_);
     f("seed", seed_);
+    is_from_file_ = is_from_file_ || f.is_reading();
   }
 
   void configure() override {
-    require(amount_ >= 0 && amount_ <= 1, "stddev must be in [0, 1], got {}", amount_);
+    require(amount_ >= 0 && (amount_ <= 1 || is_from_file_), "stddev must be in [0, 1], got {}",
+            amount_);
   }
 
  protected:
+  bool drops_all() const override { return false; }
   Tensor perturbed(const Tensor& x) const override { return x + amount_ * normal_like(x); }
 };
 

@@ -116,6 +116,7 @@ class AttentionImpl : public BuiltinLayer {
     f("bias_constraint", options_.bias_constraint);
     f.unless_default("use_gate", options_.use_gate);
     f.unless_default("seed", options_.seed);
+    f.unless_default("blind_queries_average", blind_queries_average_);
     f.ignored("flash_attention");
   }
 
@@ -222,7 +223,7 @@ class AttentionImpl : public BuiltinLayer {
       spec.behind = spec.ahead = std::min(*options_.sliding_window - 1, AttentionSpec::unlimited);
     if (options.use_causal_mask) spec.ahead = 0;
     // As in Keras, where that depends on which of its two implementations runs.
-    spec.blind_queries_average = options_.dropout == 0;
+    spec.blind_queries_average = blind_queries_average_ || options_.dropout == 0;
     return spec;
   }
 
@@ -266,8 +267,14 @@ class AttentionImpl : public BuiltinLayer {
                                  projected.dropout_seed};
     AttentionSpec dropping = spec;
     dropping.dropout = options_.dropout;
-    const Tensor heads = with_dropout([&] { return attention(dropping, inputs); },
-                                      [&] { return attention(spec, inputs); });
+    dropping.blind_queries_average = false;
+    // The fused op cannot both drop and average.
+    const bool needs_scores = blind_queries_average_ && !projected.masks.empty();
+    const Tensor heads = with_dropout(
+        [&] {
+          return needs_scores ? with_scores(spec, projected, {1})[0] : attention(dropping, inputs);
+        },
+        [&] { return attention(spec, inputs); });
     if (projected.query.rank() == 4) return heads;
     ops::Extents shape = extents_of(projected.query);
     shape.front() = dim(heads, 0);
@@ -291,7 +298,7 @@ class AttentionImpl : public BuiltinLayer {
     std::vector<int> attended(count);
     std::iota(attended.begin(), attended.end(), -count);
     scores = softmax_over(mask.defined() ? ops::where(mask, scores, -1e9) : scores, attended);
-    if (mask.defined()) scores = ops::where(mask, scores, 0);
+    if (mask.defined() && !blind_queries_average_) scores = ops::where(mask, scores, 0);
     const Tensor dropped =
         with_dropout([&] { return ops::dropout(scores, options_.dropout, options_.seed); },
                      [&] { return scores; });
@@ -306,6 +313,7 @@ class AttentionImpl : public BuiltinLayer {
 
   Index num_heads_, key_dim_;
   Options options_;
+  bool blind_queries_average_ = false;  // Always, as in Keras 2. Only a file sets it.
   Layer query_, key_, gate_, value_, output_;
 };
 

@@ -3,6 +3,7 @@
 #include <ctime>
 #include <deque>
 
+#include "files/format.hpp"
 #include "files/zip_source.hpp"
 #include "io/inflated.hpp"
 
@@ -21,14 +22,39 @@ zip_t* open_on(const ZipSource& source, int flags) {
   return archive;
 }
 
+// libzip's comparison of the two headers of each member rejects valid archives from several tools,
+// so it serves only for ours. There, a damaged name would hide switchyard.json.
+int flags_for(const Bytes& bytes) {
+  const std::string start = bytes.part(0, 128);
+  const bool is_ours = start.find(metadata_member) == 30 && (start[6] & 8) == 0 &&
+                       start.find(extra_member) != std::string::npos;
+  return ZIP_RDONLY | (is_ours ? ZIP_CHECKCONS : 0);
+}
+
+// A tool that was given a folder puts its name in front of each member's.
+std::string folder_of_model(zip_t* archive) {
+  std::vector<std::string> folders;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    const char* text = zip_get_name(archive, i, 0);
+    const std::string name = text != nullptr ? text : "";
+    const std::size_t start = name.find_last_of("/\\") + 1;
+    if (name == config_member) return "";
+    if (name.substr(start) == config_member) folders.push_back(name.substr(0, start));
+  }
+  return folders.size() == 1 ? folders[0] : "";
+}
+
 }  // namespace
 
 struct OpenArchive {
-  explicit OpenArchive(SharedBytes bytes)
-      : source(std::move(bytes)), zip(open_on(source, ZIP_RDONLY | ZIP_CHECKCONS), zip_discard) {}
+  explicit OpenArchive(const SharedBytes& bytes)
+      : source(bytes),
+        zip(open_on(source, flags_for(*bytes)), zip_discard),
+        folder(folder_of_model(zip.get())) {}
 
   ZipSource source;
   std::unique_ptr<zip_t, decltype(&zip_discard)> zip;
+  std::string folder;
 };
 
 namespace {
@@ -98,11 +124,12 @@ SharedBytes verified(const std::shared_ptr<OpenArchive>& archive, const zip_stat
 
 }  // namespace
 
-Archive::Archive(SharedBytes bytes) : archive_(std::make_shared<OpenArchive>(std::move(bytes))) {}
+Archive::Archive(const SharedBytes& bytes) : archive_(std::make_shared<OpenArchive>(bytes)) {}
 
 SharedBytes Archive::open(const char* name, Index limit, std::string_view limit_name) const {
   zip_stat_t status;
-  if (zip_stat(archive_->zip.get(), name, 0, &status) != 0) return nullptr;
+  if (zip_stat(archive_->zip.get(), (archive_->folder + name).c_str(), 0, &status) != 0)
+    return nullptr;
   require(limit >= 0 && status.size <= static_cast<zip_uint64_t>(limit),
           "{} has {} bytes, more than the limit {} = {}", name, status.size, limit_name, limit);
   return in_context(fmt::format("{} is damaged or cannot be unpacked", name),

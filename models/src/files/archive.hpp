@@ -13,7 +13,7 @@ struct OpenArchive;
 class Archive {
  public:
   static bool recognises(const Bytes& bytes) { return bytes.starts_with("PK"); }
-  explicit Archive(SharedBytes bytes);
+  explicit Archive(const SharedBytes& bytes);
 
   // Null if there is no such member. Throws if its checksum is wrong, or if it is larger than
   // `limit`, which has the name `limit_name`. The result may outlive the archive.

@@ -1,6 +1,7 @@
 #pragma once
 // The members of a .keras archive.
 
+#include <compare>
 #include <filesystem>
 
 #include "core/dims.hpp"
@@ -16,6 +17,14 @@ inline constexpr const char* extra_member = "switchyard.json";
 // Covers that member, and the layers and graphs that are saved as ops: the names, attributes and
 // meanings of those ops cannot change without a new version.
 inline constexpr Index format_version = 2;
+
+// The Keras that wrote a file. The default stands for switchyard.
+struct KerasVersion {
+  int major = 0, minor = 0;
+
+  bool is_keras() const { return major > 0; }
+  auto operator<=>(const KerasVersion& other) const = default;
+};
 
 // Such a name promises another format than the archive.
 inline bool has_hdf5_extension(const std::filesystem::path& path) {

@@ -1,5 +1,7 @@
 #include "files/hdf5.hpp"
 
+#include <bit>
+#include <deque>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -97,23 +99,40 @@ Dims shape_of(hid_t dataset) {
   return shape;
 }
 
-void check_fit(hid_t dataset, const Array& target) {
-  const Dims shape = shape_of(dataset);
+void check_shape(const Dims& shape, const Array& target) {
   require(shape == Dims(target.shape()), "the file has shape {}, but the model needs {}", shape,
           target.shape());
+}
+
+// HDF5 has no such type, so Keras writes pairs of bytes, and an attribute that names them.
+bool holds_bfloat16(hid_t dataset, hid_t type) {
+  return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == 2 &&
+         checked(H5Aexists(dataset, "dtype")) > 0;
+}
+
+void check_fit(hid_t dataset, const Array& target) {
+  check_shape(shape_of(dataset), target);
   const Handle type(H5Dget_type(dataset));
   const H5T_class_t kind = H5Tget_class(type);
   const std::size_t width = H5Tget_size(type);
   // Integers for a float32 weight would be quantized values.
-  require((kind == H5T_FLOAT ? is_real(target.dtype())
-                             : kind == H5T_INTEGER && target.dtype() != float32) &&
-              width <= 8,
-          "the file's element type does not suit {}", target.dtype());
+  const bool suits = kind == H5T_FLOAT ? is_real(target.dtype())
+                     : kind == H5T_INTEGER
+                         ? target.dtype() != float32
+                         : holds_bfloat16(dataset, type) && target.dtype() == float32;
+  require(suits && width <= 8, "the file's element type does not suit {}", target.dtype());
   require(H5Dget_storage_size(dataset) >= target.size() * width, "its values were never written");
 }
 
 void read_values(hid_t dataset, hid_t memory_space, hid_t file_space, Array& target) {
   if (target.size() == 0) return;
+  if (const Handle type(H5Dget_type(dataset)); holds_bfloat16(dataset, type)) {
+    std::vector<std::uint16_t> halves(target.size());
+    checked(H5Dread(dataset, type, memory_space, file_space, H5P_DEFAULT, halves.data()));
+    std::ranges::transform(halves, target.mutable_values<float>().begin(),
+                           [](std::uint32_t half) { return std::bit_cast<float>(half << 16); });
+    return;
+  }
   checked(H5Dread(dataset, native_type(target.dtype()), memory_space, file_space, H5P_DEFAULT,
                   target.mutable_data()));
   if (target.dtype() == boolean) check_exact(target.data(), uint8, boolean, target.size());
@@ -193,32 +212,76 @@ class Hdf5File {
   std::vector<std::pair<std::string, Handle>> trail_;
 };
 
-Hdf5Reader::Hdf5Reader(SharedBytes bytes) : bytes_(bytes->size()) {
-  require(recognises(*bytes), "the weights are not HDF5 data");
-  file_ = std::make_shared<Hdf5File>(std::move(bytes));
+struct Hdf5Reader::Shards {
+  // The last first, since each restores the error printer that it found.
+  ~Shards() {
+    while (!files.empty()) files.pop_back();
+  }
+
+  std::deque<Hdf5File> files;
+};
+
+Hdf5Reader::Hdf5Reader(SharedBytes bytes) : shards_(std::make_shared<Shards>()) {
+  add_shard(std::move(bytes));
 }
 
-bool Hdf5Reader::has(const std::string& path) const { return file_->find(path).has_value(); }
+void Hdf5Reader::add_shard(SharedBytes bytes) {
+  require(recognises(*bytes), "the weights are not HDF5 data");
+  bytes_ += bytes->size();
+  shards_->files.emplace_back(std::move(bytes));
+}
+
+void Hdf5Reader::replace(const std::string& path, Array values) {
+  replacements_[path] = std::move(values);
+}
+
+// The last one if none has it.
+Hdf5File& Hdf5Reader::holder_of(const std::string& path) const {
+  std::deque<Hdf5File>& files = shards_->files;
+  return *std::find_if(files.begin(), files.end() - 1,
+                       [&](Hdf5File& file) { return file.find(path).has_value(); });
+}
+
+const Array* Hdf5Reader::replacement_for(const std::string& path, const Array& target) const {
+  const auto found = replacements_.find(path);
+  if (found == replacements_.end()) return nullptr;
+  check_shape(Dims(found->second.shape()), target);
+  require(target.dtype() == float32, "the file's element type does not suit {}", target.dtype());
+  return &found->second;
+}
+
+bool Hdf5Reader::has(const std::string& path) const {
+  return holder_of(path).find(path).has_value();
+}
 
 std::vector<std::string> Hdf5Reader::list(const std::string& path) const {
   std::vector<std::string> names;
-  const std::optional<hid_t> group = file_->find(path);
-  if (!group || H5Iget_type(*group) != H5I_GROUP) return names;
   const H5L_iterate_t collect = [](hid_t, const char* name, const H5L_info_t*, void* found) {
     static_cast<std::vector<std::string>*>(found)->emplace_back(name);
     return 0;
   };
-  checked(H5Literate(*group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
+  for (Hdf5File& file : shards_->files) {
+    const std::optional<hid_t> group = file.find(path);
+    if (group && H5Iget_type(*group) == H5I_GROUP)
+      checked(H5Literate(*group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, collect, &names));
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   return names;
 }
 
 Dims Hdf5Reader::shape(const std::string& path) const {
-  return in_context(path, [&] { return shape_of(file_->dataset(path)); });
+  if (replacements_.contains(path)) return Dims(replacements_.at(path).shape());
+  return in_context(path, [&] { return shape_of(holder_of(path).dataset(path)); });
 }
 
 void Hdf5Reader::read(const std::string& path, Array& target) const {
   in_context(path, [&] {
-    const hid_t dataset = file_->dataset(path);
+    if (const Array* values = replacement_for(path, target)) {
+      std::ranges::copy(values->values<float>(), target.mutable_values<float>().begin());
+      return;
+    }
+    const hid_t dataset = holder_of(path).dataset(path);
     check_fit(dataset, target);
     if (target.size() > 0)
       ask_for_pages_now(target.mutable_data(), target.size() * bytes_of(target.dtype()));
@@ -228,7 +291,8 @@ void Hdf5Reader::read(const std::string& path, Array& target) const {
 
 void Hdf5Reader::rehearse_read(const std::string& path, const Array& target) const {
   in_context(path, [&] {
-    const hid_t dataset = file_->dataset(path);
+    if (replacement_for(path, target) != nullptr) return;
+    const hid_t dataset = holder_of(path).dataset(path);
     check_fit(dataset, target);
     const Dims shape(target.shape());
     try_block(dataset, target.dtype(), std::vector<hsize_t>(shape.rank()), shape);
@@ -237,7 +301,7 @@ void Hdf5Reader::rehearse_read(const std::string& path, const Array& target) con
 
 std::vector<std::string> Hdf5Reader::texts(const std::string& path,
                                            const std::string& attribute) const {
-  const std::optional<hid_t> object = file_->find(path);
+  const std::optional<hid_t> object = holder_of(path).find(path);
   if (!object || checked(H5Aexists(*object, attribute.c_str())) == 0) return {};
   const Handle handle(H5Aopen(*object, attribute.c_str(), H5P_DEFAULT));
   const Index count = checked(H5Sget_simple_extent_npoints(Handle(H5Aget_space(handle))));

@@ -1,6 +1,7 @@
 #pragma once
 // HDF5 files. Paths are names joined by slashes; the empty path is the root.
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -21,6 +22,12 @@ class Hdf5Reader {
   static bool recognises(const Bytes& bytes) { return bytes.starts_with("\x89HDF\r\n\x1a\n"); }
   explicit Hdf5Reader(SharedBytes bytes);
 
+  // Makes the groups and datasets of another file a part of this one.
+  void add_shard(SharedBytes bytes);
+  // Lets float32 `values` stand for the dataset at `path`, whether or not there is one.
+  void replace(const std::string& path, Array values);
+  bool has_replacements() const { return !replacements_.empty(); }
+
   Index bytes() const { return bytes_; }
   bool has(const std::string& path) const;
   // The names in a group. Empty for a dataset, or if nothing is there.
@@ -34,8 +41,14 @@ class Hdf5Reader {
   std::vector<std::string> texts(const std::string& path, const std::string& attribute) const;
 
  private:
-  std::shared_ptr<Hdf5File> file_;
-  Index bytes_;
+  struct Shards;
+
+  Hdf5File& holder_of(const std::string& path) const;
+  const Array* replacement_for(const std::string& path, const Array& target) const;
+
+  std::shared_ptr<Shards> shards_;
+  std::map<std::string, Array> replacements_;
+  Index bytes_ = 0;
 };
 
 class Hdf5Writer {

@@ -1,5 +1,6 @@
 // A graph of layers and ops as the entries of a Keras Functional model.
 #include "files/keras_ops.hpp"
+#include "files/taken_masks.hpp"
 #include "files/values.hpp"
 #include "files/writer.hpp"
 #include "graph/leaves.hpp"
@@ -55,22 +56,39 @@ bool mask_ops_may_reorder(const Nodes& nodes) {
   return false;
 }
 
+// Keras numbers those ops from the start in each process, whatever names a file has.
+bool is_name_of_mask_op(const std::string& name) {
+  const std::string stem = name.substr(0, name.find_last_not_of("_0123456789") + 1);
+  return std::ranges::count(std::array{"any", "concatenate", "expand_dims", "logical_or",
+                                       "not_equal", "ones_like", "zeros_like"},
+                            stem) > 0;
+}
+
+bool makes_masks(const Node* node) {
+  const LayerCall* call = layer_call(*node);
+  return call != nullptr && flat_count(call->outputs) > call->outputs.values();
+}
+
 class KerasGraphWriter {
  public:
-  KerasGraphWriter(const ModelGraph& graph, LayerWriter& writer) : graph_(graph), writer_(writer) {}
+  KerasGraphWriter(const ModelGraph& graph, LayerWriter& writer, std::string& obstacle)
+      : graph_(graph), writer_(writer), obstacle_(obstacle) {}
 
   Config write() {
     const Nodes order = keras_order(graph_.function);
     for (const Node* node : order) {
       if (const LayerCall* call = layer_call(*node)) names_.reserve(call->layer.name());
     }
+    has_masks_ = std::ranges::any_of(order, makes_masks);
+    obstacle_ = "an Input of unknown rank";
     for (const Tensor& input : graph_.function.parameters) add_input(input);
     for (const Node* node : order) {
       if (const LayerCall* call = layer_call(*node)) add_layer(call->layer);
     }
     const Nodes nodes = sorted_nodes(graph_.function);
-    need(!mask_ops_may_reorder(nodes));
     for (const Node* node : nodes) add_node(*node);
+    obstacle_ = "a mask";
+    need(!mask_ops_may_reorder(nodes));
 
     Config::List entries = std::move(inputs_);
     for (const Node* node : order) {
@@ -80,6 +98,8 @@ class KerasGraphWriter {
       if (found == entries_.end()) continue;
       Entry& entry = found->second;
       if (call != nullptr) entry.object = writer_.write(call->layer);
+      if (call != nullptr && would_clash(call->layer.name()))
+        entry.object["own_name"] = call->layer.name();
       entries.push_back(finished(std::move(entry)));
       entries_.erase(found);
     }
@@ -113,13 +133,22 @@ class KerasGraphWriter {
     inputs_.push_back(finished({name, write_input_layer(input)}));
   }
 
+  bool would_clash(const std::string& name) const { return has_masks_ && is_name_of_mask_op(name); }
+
   void add_layer(const Layer& layer) {
-    if (!entries_.contains(identity(layer)))
-      entries_[identity(layer)] = {names_.claim(layer.name())};
+    if (entries_.contains(identity(layer))) return;
+    const std::string& name = layer.name();
+    entries_[identity(layer)] = {would_clash(name) ? names_.invent(name + "_layer")
+                                                   : names_.claim(name)};
   }
 
   void add_node(const Node& node) {
-    if (const LayerCall* call = layer_call(node)) return add_call(node, *call);
+    if (const LayerCall* call = layer_call(node)) {
+      obstacle_ = "this call of " + state_of(call->layer).class_name;
+      return add_call(node, *call);
+    }
+    const std::string op_name(node.op->name);
+    obstacle_ = op_name == "switch" ? "switch_case" : op_name;
     need(node.payload == nullptr && node.bodies.empty());
     const auto is_constant = [&](const Tensor& t) { return constants_.contains(&node_of(t)); };
     if (std::ranges::all_of(node.inputs, is_constant)) {
@@ -132,7 +161,7 @@ class KerasGraphWriter {
       operands.push_back(is_constant(input) ? constant(*node_of(input).known) : tensor(input));
     std::optional<KerasOp> op = keras_op_for(node, std::move(operands));
     if (!op) throw Inexpressible{};
-    const std::string name = names_.invent(std::string(node.op->name));
+    const std::string name = names_.invent(would_clash(op_name) ? op_name + "_op" : op_name);
     const Config::Dict call{{"args", std::move(op->arguments)}, {"kwargs", Config::Dict()}};
     entries_[&node] = {name, std::move(op->object), Config::List(1, call)};
     histories_[node.output()] = {name, 0, op->output};
@@ -217,6 +246,8 @@ class KerasGraphWriter {
 
   const ModelGraph& graph_;
   LayerWriter& writer_;
+  std::string& obstacle_;  // What is being written.
+  bool has_masks_ = false;
   UniqueNames names_;
   Config::List inputs_;
   std::unordered_map<const void*, Entry> entries_;  // By layer, or by the node of an op.
@@ -226,9 +257,16 @@ class KerasGraphWriter {
 
 }  // namespace
 
-std::optional<Config> write_keras_graph(const ModelGraph& graph, LayerWriter& writer) {
+std::optional<Config> write_keras_graph(const Layer& model, LayerWriter& writer,
+                                        std::string& obstacle) {
+  const ModelGraph& graph = layer_as<ModelImpl>(model)->graph();
   try {
-    return KerasGraphWriter(graph, writer).write();
+    obstacle = "a mask that outlasts MultiHeadAttention";
+    need(!keras_would_lose_a_mask(graph.function));
+    // Only the calls of a nested model show the masks that it is given.
+    for (const Node* call : writer.survey().calls_of(model))
+      need(!keras_would_lose_a_mask(call->bodies[0]));
+    return KerasGraphWriter(graph, writer, obstacle).write();
   } catch (const Inexpressible&) {
     return std::nullopt;
   }

@@ -3,26 +3,11 @@
 #include <functional>
 #include <utility>
 
+#include "files/config_edits.hpp"
+#include "files/keras1.hpp"
+
 namespace switchyard::detail {
 namespace {
-
-bool has(const Config& config, std::string_view key) {
-  return config.is_dict() && config.dict().contains(key);
-}
-
-// Removes an entry and gives it; null if there is none.
-Config take(Config& config, const std::string& key) {
-  return has(config, key) ? std::move(config.dict().extract(key).mapped()) : Config();
-}
-
-void rename(Config& config, const std::string& from, const std::string& to) {
-  if (has(config, from)) config[to] = take(config, from);
-}
-
-// Any other value stays, and is refused by name.
-void drop_if(Config& config, const std::string& key, const Config& harmless) {
-  if (config.get(key).is_null() || config.get(key) == harmless) take(config, key);
-}
 
 // Python's tuples, shapes and NumPy values as plain lists and numbers. In the arguments of calls,
 // arrays keep their dtypes.
@@ -43,6 +28,26 @@ void unwrap(Config& value, bool keeps_arrays = false) {
   } else if (value.is_dict()) {
     for (auto& [key, entry] : value.dict())
       unwrap(entry, keeps_arrays || key == "inbound_nodes" || key == "traces" || key == "graph");
+  }
+}
+
+bool is_half_precision(const Config& dtype) {
+  const Config& name = dtype.is_dict() ? dtype.get("config").get("name") : dtype;
+  return name == "float16" || name == "bfloat16" || name == "mixed_float16" ||
+         name == "mixed_bfloat16";
+}
+
+// Keras 2 has been packaged under three names. Half precision runs in float32.
+void unify_modules_and_dtypes(Config& value) {
+  if (value.is_list()) std::ranges::for_each(value.list(), unify_modules_and_dtypes);
+  if (!value.is_dict()) return;
+  for (auto& [key, entry] : value.dict()) {
+    if (key == "dtype" && is_half_precision(entry)) entry = "float32";
+    for (const std::string_view package : {"tf_keras.", "tensorflow.python.keras."}) {
+      if (key == "module" && entry.is_text() && (entry.text() + ".").starts_with(package))
+        entry = "keras" + entry.text().substr(package.size() - 1);
+    }
+    unify_modules_and_dtypes(entry);
   }
 }
 
@@ -92,6 +97,10 @@ Config modern_call(Config old) {
   });
   Config call;
   call["fixed_training"] = take(keywords, "training");
+  drop_if(keywords, "constants", {});
+  // States count as inputs, beside which a recurrent layer obeys its mask.
+  const Config states = take(keywords, "initial_state");
+  if (!states.is_null() && old.list().size() == 1) old.list().push_back(states);
   Config inputs = with_tensors(std::move(old));
   call["args"] =
       Config::List(1, inputs.is_list() && inputs.list().size() == 1 ? inputs.at(0) : inputs);
@@ -209,14 +218,17 @@ void modernise_settings(Config& object) {
     if (config.get(key) == "hard_sigmoid") config[key] = "keras2_hard_sigmoid";
   }
   drop_if(config, "time_major", false);
-  if (kind.starts_with("BatchNormalizationV")) object["class_name"] = "BatchNormalization";
+  const bool is_batch_normalization =
+      kind.starts_with("BatchNormalization") || kind == "SyncBatchNormalization";
+  if (is_batch_normalization) object["class_name"] = "BatchNormalization";
+  if (kind == "CuDNNLSTM" || kind == "CuDNNGRU") object["class_name"] = kind.substr(5);
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
   if (kind == "ThresholdedReLU") {
     object["class_name"] = "ReLU";
     rename(config, "theta", "threshold");
   }
   if (kind == "GRU" && !has(config, "reset_after")) config["reset_after"] = false;
-  if (kind.starts_with("BatchNormalization") && config.get("axis").is_list() &&
+  if (is_batch_normalization && config.get("axis").is_list() &&
       config.at("axis").list().size() == 1)
     config["axis"] = Config(config.at("axis").at(0));
   if (kind == "MultiHeadAttention") {
@@ -261,6 +273,8 @@ void modernise_layer(Config& object, bool is_keras2) {
     for (const char* key : {"layer", "backward_layer"}) {
       if (config.get(key).is_dict()) modernise_layer(config[key], is_keras2);
     }
+    if (config.get("activation").get("config").is_dict())
+      modernise_layer(config["activation"], is_keras2);
     if (is_keras2) modernise_settings(object);
     return;
   }
@@ -319,12 +333,14 @@ void modernise_training(Config& config, bool is_keras2) {
 }  // namespace
 
 void modernise(Config& root, int keras_version) {
-  require(keras_version >= 2, "files from Keras {} are not supported", keras_version);
+  require(keras_version >= 1, "files from Keras {} are not supported", keras_version);
   unwrap(root);
-  modernise_layer(root, keras_version == 2);
+  unify_modules_and_dtypes(root);
+  if (keras_version == 1) translate_keras1(root);
+  modernise_layer(root, keras_version <= 2);
   const Config& training = root.get("compile_config");
   if (training.is_dict() && !training.dict().empty())
-    modernise_training(root["compile_config"], keras_version == 2);
+    modernise_training(root["compile_config"], keras_version <= 2);
 }
 
 }  // namespace switchyard::detail

@@ -1,5 +1,5 @@
-#include <bit>
 #include <charconv>
+#include <iostream>
 #include <switchyard/saving.hpp>
 
 #include "files/archive.hpp"
@@ -10,7 +10,10 @@
 #include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/legacy.hpp"
+#include "files/members.hpp"
+#include "files/missing.hpp"
 #include "files/named_weights.hpp"
+#include "files/obstacle.hpp"
 #include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
 #include "files/values.hpp"
@@ -22,30 +25,35 @@ namespace switchyard {
 namespace detail {
 namespace {
 
+// For a file that does not say.
+constexpr KerasVersion latest_keras{3, 15};
+
 // All of a model file but its weights.
 struct Description {
   Config root;
   Config extra{};
-  int keras_version = 3;
+  KerasVersion version = latest_keras;
   bool is_archive = true;
 };
 
-int major_version(const std::string& text) {
-  int major = 0;
-  const auto result = std::from_chars(text.data(), text.data() + text.size(), major);
+KerasVersion parse_version(const std::string& text) {
+  KerasVersion version;
+  const char* const end = text.data() + text.size();
+  const auto result = std::from_chars(text.data(), end, version.major);
   require(result.ec == std::errc(), "\"{:.20}\" is not a version of Keras", text);
-  return major;
+  if (result.ptr != end) std::from_chars(result.ptr + 1, end, version.minor);
+  return version;
 }
 
 // Null if there is no such member.
-Config json_member(const Archive& archive, const char* name, const LoadLimits& limits) {
-  const SharedBytes text = archive.open(name, limits.max_config_bytes, "max_config_bytes");
+Config json_member(const OpenMember& open, const char* name, const LoadLimits& limits) {
+  const SharedBytes text = open(name, limits.max_config_bytes, "max_config_bytes");
   if (text == nullptr) return {};
   return in_context(name, [&] { return parse_json(text->part(0, text->size()), limits); });
 }
 
-Config read_extra(const Archive& archive, const LoadLimits& limits) {
-  Config extra = json_member(archive, extra_member, limits);
+Config read_extra(const OpenMember& open, const LoadLimits& limits) {
+  Config extra = json_member(open, extra_member, limits);
   if (extra.is_null()) return extra;
   const Index version =
       in_context(extra_member, [&] { return extra.at("format_version").integer(); });
@@ -55,19 +63,19 @@ Config read_extra(const Archive& archive, const LoadLimits& limits) {
   return extra;
 }
 
-SharedBytes weights_of(const Archive& archive, const LoadLimits& limits) {
-  SharedBytes bytes = archive.open(weights_member, limits.max_file_bytes, "max_file_bytes");
+SharedBytes weights_of(const OpenMember& open, const LoadLimits& limits) {
+  SharedBytes bytes = open(weights_member, limits.max_file_bytes, "max_file_bytes");
   require(bytes != nullptr, "the archive has no {}", weights_member);
   return bytes;
 }
 
-Description describe_archive(const Archive& archive, const LoadLimits& limits) {
+Description describe_archive(const OpenMember& open, const LoadLimits& limits) {
   Description description;
-  description.extra = read_extra(archive, limits);
-  description.root = json_member(archive, config_member, limits);
+  description.extra = read_extra(open, limits);
+  description.root = json_member(open, config_member, limits);
   require(description.root.is_dict(), "the archive has no model in {}", config_member);
-  const Config version = json_member(archive, metadata_member, limits).get("keras_version");
-  if (version.is_text()) description.keras_version = major_version(version.text());
+  const Config version = json_member(open, metadata_member, limits).get("keras_version");
+  if (version.is_text()) description.version = parse_version(version.text());
   return description;
 }
 
@@ -84,14 +92,70 @@ Description describe_h5(const Hdf5Reader& file, const LoadLimits& limits) {
   std::vector<std::string> version = file.texts("", "keras_version");
   if (version.empty()) version = file.texts("model_weights", "keras_version");
   require(!version.empty(), "it does not say which version of Keras wrote it");
-  description.keras_version = major_version(version[0]);
+  description.version = parse_version(version[0]);
   return description;
 }
 
-bool is_stateful(const Config& value) {
-  if (value.is_list()) return std::ranges::any_of(value.list(), is_stateful);
-  return value.is_dict() && (value.get("stateful") == true || is_stateful(value.get("config")) ||
-                             is_stateful(value.get("layers")) || is_stateful(value.get("layer")));
+// Whether any object in `value` is such.
+bool holds(const Config& value, bool (*is_such)(const Config&)) {
+  const auto search = [&](const Config& part) { return holds(part, is_such); };
+  if (value.is_list()) return std::ranges::any_of(value.list(), search);
+  return value.is_dict() &&
+         (is_such(value) ||
+          std::ranges::any_of(value.dict(), search, &Config::Dict::value_type::second));
+}
+
+bool is_stateful(const Config& object) { return object.get("stateful") == true; }
+
+bool makes_mask(const Config& object) {
+  return object.get("mask_zero") == true || object.get("class_name") == "Masking" ||
+         object.get("mask").is_dict();
+}
+
+// Keras 3 does not write its version there, and neither did the first releases of Keras 1.
+Description describe_json(const std::string& json, const LoadLimits& limits) {
+  Description description{.root = parse_json(json, limits)};
+  const Config& root = description.root;
+  require(root.get("class_name").is_text(), "it describes no model");
+  if (root.get("keras_version").is_text()) {
+    description.version = parse_version(root.at("keras_version").text());
+  } else if (holds(root, [](const Config& c) { return !c.get("input_dtype").is_null(); })) {
+    description.version = {1, 0};
+  } else if (holds(root, [](const Config& c) { return !c.get("batch_input_shape").is_null(); })) {
+    description.version = {2, 15};
+  }
+  return description;
+}
+
+// Brings `description` into today's form.
+LayerReader::Source prepare(Description& description, const LoadOptions& options,
+                            Index weight_bytes) {
+  Config& root = description.root;
+  restore_model_class(root);
+  if (!description.extra.is_null()) return {.weight_bytes = weight_bytes, .keeps_batch_size = true};
+  modernise(root, description.version.major);
+  // A stateful layer has a state for each row, so there the batch size is part of the model.
+  return {.weight_bytes = weight_bytes,
+          .keeps_batch_size = holds(root, is_stateful),
+          .written_by = description.version,
+          .has_masks = holds(root, makes_mask) || !options.custom_layers.empty()};
+}
+
+struct ReadModel {
+  Model model;
+  Folders folders;
+};
+
+ReadModel read_layers(const Config& root, const LayerReader::Source& source,
+                      const LoadOptions& options) {
+  try {
+    LayerReader reader(options, source);
+    Model model = reader.read_model(root);
+    return {std::move(model), reader.folders()};
+  } catch (const Error&) {
+    if (source.written_by.is_keras()) refuse_all_that_is_missing(root, source.written_by, options);
+    throw;
+  }
 }
 
 void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
@@ -99,15 +163,14 @@ void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
     in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
 }
 
-Model build(Description description, const Hdf5Reader& file, const LoadOptions& options) {
+Model build(Description description, Hdf5Reader file, const LoadOptions& options) {
+  const LayerReader::Source source = prepare(description, options, file.bytes());
   Config& root = description.root;
   const Config& extra = description.extra;
-  if (extra.is_null()) modernise(root, description.keras_version);
   if (!extra.is_null()) insert_constants(root, read_constants(extra.get("constants"), file));
-  // A stateful layer has a state for each row, so there the batch size is part of the model.
-  LayerReader reader(options, {file.bytes(), !extra.is_null() || is_stateful(root)});
-  Model model = reader.read_model(root);
-  const std::vector<Place> places = places_of(model, reader.folders());
+  const ReadModel read = read_layers(root, source, options);
+  Model model = read.model;
+  const std::vector<Place> places = places_of(model, read.folders);
   Mismatches refused;
   read_weights(description.is_archive ? find_weights(places, file, refused)
                                       : find_named_weights(places, file),
@@ -116,15 +179,27 @@ Model build(Description description, const Hdf5Reader& file, const LoadOptions& 
     in_context(extra_member, [&] { read_extra_state(impl_of(model), places, extra); });
   if (!options.compile) return model;
   read_compile_config(model, root, extra);
-  read_optimizer_state(model, places,
-                       {file, optimizer_paths(file), root.get("compile_config"), extra});
+  const std::vector<std::string> slots = optimizer_paths(file);
+  if (!file.has_replacements()) {
+    read_optimizer_state(model, places, {file, slots, root.get("compile_config"), extra});
+  } else if (!slots.empty()) {
+    std::clog << fmt::format(
+        "warning: the optimizer of \"{}\" starts afresh (the weights were converted)\n",
+        model.name());
+  }
   return model;
 }
 
 void check_kind(const Bytes& bytes) {
   require(bytes.size() > 0, "it is empty");
   require(Archive::recognises(bytes) || Hdf5Reader::recognises(bytes),
-          "it is neither a .keras archive nor an HDF5 file");
+          "it is neither a .keras archive nor an HDF5 file{}",
+          bytes.starts_with("{") ? "; for JSON, see model_from_json" : "");
+}
+
+Model load(const OpenMember& open, const LoadOptions& options) {
+  Description description = describe_archive(open, options.limits);
+  return build(std::move(description), Hdf5Reader(weights_of(open, options.limits)), options);
 }
 
 Model load(const SharedBytes& bytes, const LoadOptions& options) {
@@ -137,20 +212,44 @@ Model load(const SharedBytes& bytes, const LoadOptions& options) {
     const Hdf5Reader file(bytes);
     return build(describe_h5(file, limits), file, options);
   }
-  const Archive archive(bytes);
-  Description description = describe_archive(archive, limits);
-  return build(std::move(description), Hdf5Reader(weights_of(archive, limits)), options);
+  return load(members_of_archive(bytes), options);
 }
 
-void load_weights_into(const Model& model, SharedBytes bytes, Mismatches& mismatches) {
-  check_kind(*bytes);
-  Survey::Order order = Survey::Order::of_model;
-  if (Archive::recognises(*bytes)) {
-    const Archive archive(bytes);
-    if (!read_extra(archive, {}).is_null()) order = Survey::Order::of_saved_graph;
-    bytes = weights_of(archive, {});
-  }
-  const Hdf5Reader file(bytes);
+Model build_from_json(const std::string& json, const LoadOptions& options) {
+  Description description = describe_json(json, options.limits);
+  LayerReader::Source source =
+      prepare(description, options, options.limits.max_file_bytes / Index{sizeof(float)});
+  // No file bounds the weights here, so they are counted first. A stand-in is made only once.
+  source.is_rehearsal = true;
+  if (options.custom_layers.empty()) read_layers(description.root, source, options);
+  source.is_rehearsal = false;
+  source.draws_weights = true;
+  Model model = read_layers(description.root, source, options).model;
+  if (options.compile) read_compile_config(model, description.root, {});
+  return model;
+}
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code missing;
+  return std::filesystem::is_directory(path, missing);
+}
+
+// `bytes` is null for a folder.
+std::pair<Hdf5Reader, Survey::Order> open_weights(const std::filesystem::path& path,
+                                                  const SharedBytes& bytes) {
+  if (bytes != nullptr && path.extension() == ".json")
+    return {open_shards(path, *bytes), Survey::Order::of_model};
+  if (bytes != nullptr) check_kind(*bytes);
+  if (bytes != nullptr && Hdf5Reader::recognises(*bytes))
+    return {Hdf5Reader(bytes), Survey::Order::of_model};
+  const OpenMember open = bytes != nullptr ? members_of_archive(bytes) : members_of_folder(path);
+  const bool is_ours = !read_extra(open, {}).is_null();
+  return {Hdf5Reader(weights_of(open, {})),
+          is_ours ? Survey::Order::of_saved_graph : Survey::Order::of_model};
+}
+
+void load_weights_into(const Model& model, Hdf5Reader& file, Survey::Order order,
+                       Mismatches& mismatches) {
   const Survey survey(model, order);
   const std::vector<Place> places =
       follow_branch_keys(places_of(model, survey.folders()), survey, file);
@@ -173,8 +272,11 @@ void load_weights_into(const Model& model, SharedBytes bytes, Mismatches& mismat
 using namespace detail;
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
+  const std::string context = "cannot load " + path.string();
+  if (is_folder(path))
+    return in_context(context, [&] { return load(members_of_folder(path), options); });
   const SharedBytes bytes = open_file(path, options.limits.max_file_bytes);
-  return in_context("cannot load " + path.string(), [&] { return load(bytes, options); });
+  return in_context(context, [&] { return load(bytes, options); });
 }
 
 Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
@@ -184,14 +286,20 @@ Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
   });
 }
 
+Model model_from_json(const std::string& json, const LoadOptions& options) {
+  return in_context("cannot read the model's JSON", [&] { return build_from_json(json, options); });
+}
+
 void Model::load_weights(const std::filesystem::path& path) const { load_weights(path, {}); }
 
 std::vector<SkippedWeight> Model::load_weights(const std::filesystem::path& path,
                                                const LoadWeightsOptions& options) const {
-  const SharedBytes bytes = open_file(path);
+  const SharedBytes bytes = is_folder(path) ? nullptr : open_file(path);
   Mismatches mismatches{.skips = options.skip_mismatch};
-  in_context("cannot load weights from " + path.string(),
-             [&] { load_weights_into(*this, bytes, mismatches); });
+  in_context("cannot load weights from " + path.string(), [&] {
+    auto [file, order] = open_weights(path, bytes);
+    load_weights_into(*this, file, order, mismatches);
+  });
   return std::move(mismatches.skipped);
 }
 

@@ -4,6 +4,7 @@
 
 #include "files/inner_layers.hpp"
 #include "files/json.hpp"
+#include "files/weight_conversion.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -19,7 +20,7 @@ std::vector<Variable> variables_of(const NamedGroup& group) {
   return variables;
 }
 
-std::vector<NamedGroup> groups_of(const std::vector<Place>& places, const Hdf5Reader& file) {
+std::vector<NamedGroup> groups_of(const std::vector<Place>& places, Hdf5Reader& file) {
   const std::string root = named_root(file);
   std::vector<NamedGroup> groups;
   for (const std::string& name : name_list(file, root, "layer_names")) {
@@ -33,12 +34,13 @@ std::vector<NamedGroup> groups_of(const std::vector<Place>& places, const Hdf5Re
     const auto inside = std::span(places).subspan(i, places[i].end - i);
     if (std::ranges::all_of(inside, [](const Place& p) { return p.variables.empty(); })) continue;
     require(next < groups.size(), "the file has no weights for {}", describe(places[i].layer));
-    NamedGroup& group = groups[next++];
-    group.places = inside;
-    check_count(places[i].layer, variables_of(group).size(), group.names.size(), group.path);
+    groups[next++].places = inside;
   }
   if (next < groups.size())
     fail("the file has weights in {}, but the model has no such layer", groups[next].path);
+  convert_weights(groups, root, places, file);
+  for (const NamedGroup& group : groups)
+    check_count(group.places[0].layer, variables_of(group).size(), group.names.size(), group.path);
   return groups;
 }
 
@@ -90,14 +92,14 @@ bool has_named_groups(const Hdf5Reader& file) {
   return !name_list(file, named_root(file), "layer_names").empty();
 }
 
-WeightPaths find_named_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
+WeightPaths find_named_weights(const std::vector<Place>& places, Hdf5Reader& file) {
   WeightPaths paths;
   for (const NamedGroup& group : groups_of(places, file))
     add_paths(group, trainable_first(group), paths);
   return paths;
 }
 
-WeightPaths match_named_weights(const std::vector<Place>& places, const Hdf5Reader& file) {
+WeightPaths match_named_weights(const std::vector<Place>& places, Hdf5Reader& file) {
   std::map<std::string, LayerRanks> orders = saved_orders(file);
   WeightPaths paths;
   for (const NamedGroup& group : groups_of(places, file)) {

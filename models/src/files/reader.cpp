@@ -5,6 +5,7 @@
 #include "core/random.hpp"
 #include "core/weight_memory.hpp"
 #include "files/json.hpp"
+#include "files/quirks.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
 #include "graph/variable.hpp"
@@ -97,18 +98,19 @@ Layer LayerReader::read_new(const Config& object) {
     return stand_in;
 
   const std::string subject = fmt::format("{} {}", class_name, config.get("name"));
-  const bool is_ours = module == "switchyard" || module == "switchyard.recorded";
+  const bool is_ours =
+      module == "switchyard" || module == "switchyard.recorded" || module == quirks_module;
   const bool is_keras = !object.dict().contains("module") ||
                         (module.is_text() && (module.text() + ".").starts_with("keras."));
-  const char* const advice = "give a C++ layer for it in LoadOptions::custom_layers";
   require(is_ours || is_keras, "{} is a custom Python class; {}", subject,
-          level_ > 1 ? advice : "only Sequential and Functional models can be read");
-  require(is_ours || class_name != "Lambda", "{} holds Python code; {}", subject, advice);
+          level_ > 1 ? stand_in_advice : "only Sequential and Functional models can be read");
+  require(is_ours || class_name != "Lambda", "{} holds Python code; {}", subject, stand_in_advice);
   const bool is_model = class_name == "Sequential" || class_name == "Functional";
   if (!is_model && module != "switchyard.recorded") {
     require(layer_factories().contains(class_name), "{}: this layer class is not supported; {}",
-            subject, advice);
-    Layer layer = read_builtin(object, [this](const Config& inner) { return read(inner); });
+            subject, stand_in_advice);
+    Layer layer = read_with_quirks(object, {source_.written_by, options_.compile},
+                                   [this](const Config& inner) { return read(inner); });
     supply_weights(layer);
     return layer;
   }

@@ -4,10 +4,14 @@
 #include <switchyard/saving.hpp>
 
 #include "catalog/catalog.hpp"
+#include "files/format.hpp"
 #include "files/layout.hpp"
 #include "graph/budget.hpp"
 
 namespace switchyard::detail {
+
+inline constexpr const char* stand_in_advice =
+    "give a C++ layer for it in LoadOptions::custom_layers";
 
 class LayerReader {
  public:
@@ -17,6 +21,8 @@ class LayerReader {
     // To see only whether a file would load: weights get no memory, and no seed is used up.
     bool is_rehearsal = false;
     bool draws_weights = false;  // Whether built-in layers run their initializers.
+    KerasVersion written_by{};
+    bool has_masks = false;  // Whether anything in a file from Keras makes one.
   };
 
   // Counts one level of nesting, while it exists.
@@ -40,6 +46,9 @@ class LayerReader {
   // For the ModelImpl of a model that is read.
   std::uint64_t new_seed() const;
   const Folders& folders() const { return folders_; }
+  const Source& source() const { return source_; }
+  // Whether the model that is being read is inside another.
+  bool is_nested() const { return level_ > 1; }
 
  private:
   struct Shared {

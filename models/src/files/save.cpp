@@ -7,6 +7,7 @@
 #include "files/extra.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
+#include "files/obstacle.hpp"
 #include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
 #include "files/weights.hpp"
@@ -36,6 +37,7 @@ Contents contents_of(const Model& model, const SaveOptions& options) {
   write_weights(places, writer.survey(), file);
   std::vector<Array> constants = extract_constants(config);
   extra["constants"] = write_constants(constants, file);
+  name_after_obstacle(config);
   config["compile_config"] = write_compile_config(model, extra);
   if (options.include_optimizer) write_optimizer_state(model, places, file, extra);
   return {to_json(extra), to_json(config), file.finish(), std::move(constants)};
@@ -45,6 +47,7 @@ Contents contents_of(const Model& model, const SaveOptions& options) {
 void rehearse_loading(const Contents& contents, const LoadLimits& limits) {
   in_context(extra_member, [&] { parse_json(contents.extra, limits); });
   Config root = in_context(config_member, [&] { return parse_json(contents.config, limits); });
+  restore_model_class(root);
   insert_constants(root, contents.constants);
   const LoadOptions options{.limits = limits};
   LayerReader(

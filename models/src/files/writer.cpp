@@ -1,5 +1,6 @@
 #include "files/writer.hpp"
 
+#include "files/quirks.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
 #include "weights/projection.hpp"
@@ -24,12 +25,16 @@ Config LayerWriter::write(const Layer& layer) {
     if (survey_.is_recorded(layer))
       return named_object(layer, "switchyard.recorded", write_recorded_layer(layer, *this));
     if (model == nullptr)
-      return write_builtin(layer, [this](const Layer& inner) { return write(inner); });
+      return write_with_quirks(layer, survey_.calls_of(layer),
+                               [this](const Layer& inner) { return write(inner); });
     if (auto* chain = layer_as<SequentialImpl>(layer))
       return named_object(layer, model->module(), write_sequential(*chain));
-    if (std::optional<Config> config = write_keras_graph(model->graph(), *this))
+    std::string obstacle;
+    if (std::optional<Config> config = write_keras_graph(layer, *this, obstacle))
       return named_object(layer, model->module(), std::move(*config));
-    return named_object(layer, "switchyard", write_recorded_graph(layer, *this));
+    Config recorded = named_object(layer, "switchyard", write_recorded_graph(layer, *this));
+    recorded["obstacle"] = obstacle;
+    return recorded;
   });
   object["shared_object_id"] = id;
   if (!makes_own_weights(layer) && survey_.calls_of(layer).size() > 1)

@@ -51,8 +51,10 @@ class UniqueNames {
 };
 
 Config write_input_layer(const Tensor& input);
-// The `config` of a Functional model, without its name. Nothing if Keras cannot express the graph.
-std::optional<Config> write_keras_graph(const ModelGraph& graph, LayerWriter& writer);
+// The `config` of a Functional model, without its name. Nothing if Keras cannot express the graph,
+// and then `obstacle` names the part that it lacks.
+std::optional<Config> write_keras_graph(const Layer& model, LayerWriter& writer,
+                                        std::string& obstacle);
 // The `config` of a model or a layer as ops, without its name.
 Config write_recorded_graph(const Layer& model, LayerWriter& writer);
 Config write_recorded_layer(const Layer& layer, LayerWriter& writer);

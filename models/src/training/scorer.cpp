@@ -63,6 +63,8 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   require(has_loss || (!training && layout_->metric_results > 0),
           "model \"{}\" has no loss: call compile with one", model.name());
   has_effects_ |= plan->has_op(update_op);
+  if (training && plan->has_op(update_op))
+    update_order_ = UpdateOrder(impl_of(model).graph().function);
 }
 
 // Of the last run. Its values are null if it is absent.
@@ -92,6 +94,7 @@ void Scorer::run(const LoadedBatch& batch, const Draw& draw, Outcome& outcome) {
   const RunOptions options = batch.bind(*executor_, draw);
   if (has_effects_) {
     outcome.effects = executor_->run_with_effects(options);
+    update_order_.sort(outcome.effects);
     outcome.loss = outcome.effects.added_loss;
   } else {
     executor_->run(options);

@@ -3,6 +3,7 @@
 #include "feeding/loaded_batch.hpp"
 #include "training/outcome.hpp"
 #include "training/scoring_graph.hpp"
+#include "training/update_order.hpp"
 #include "training/weights_read.hpp"
 
 namespace switchyard::detail {
@@ -42,6 +43,7 @@ class Scorer {
   std::vector<Trained> trained_;
   WeightsRead weights_read_;  // Among those.
   std::vector<Variable> unreachable_;
+  UpdateOrder update_order_;
   bool has_effects_ = false;  // Penalties count: they too depend on what a run used.
   Index reserved_rows_ = 0;
 };

@@ -11,6 +11,16 @@ void check_loaded(const std::string& refusal, std::string_view part) {
           part, refusal);
 }
 
+void check_settings(const Layer& layer) {
+  const std::shared_ptr<const Config>& lacking = state_of(layer).lacking_settings;
+  if (lacking == nullptr) return;
+  const auto& [key, value] = *lacking->dict().begin();
+  require(!layer.trainable() && key != "activity_regularizer",
+          "{} has {} = {}, which is not supported; to train without it, load the model with "
+          "compile = false",
+          describe(layer), key, value);
+}
+
 }  // namespace
 
 Trainer& trainer_of(const ModelImpl& model) {
@@ -38,6 +48,7 @@ std::shared_ptr<Scorer> Trainer::scorer_for(const Model& model, const Signature&
   for (const auto& scorer : scorers_) {
     if (scorer->signature() == signature && scorer->is_current()) return scorer;
   }
+  visit_layers(model, check_settings);
   std::erase_if(scorers_, [](const auto& scorer) { return !scorer->is_current(); });
   constexpr std::size_t most_kept = 8;
   if (scorers_.size() == most_kept) scorers_.pop_front();
