@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <switchyard/input.hpp>
 
 #include "arrays.hpp"
 
@@ -23,6 +24,14 @@ std::string output_place(std::size_t output) { return fmt::format("output {}", o
 
 // One value stands for two classes.
 std::int64_t class_count(std::int64_t width) { return std::max<std::int64_t>(width, 2); }
+
+// A text is one cell, whatever its bytes.
+Shape shape_in_cells(const Tensor& input) {
+  if (!is_text_input(input)) return input.shape();
+  Shape shape;
+  for (int axis = 0; axis + 1 < input.rank(); ++axis) shape.push_back(input.shape()[axis]);
+  return shape;
+}
 
 bool has_header(const Table& table) {
   int number = 0;
@@ -104,13 +113,20 @@ Array TableFeed::input_from(const Names& columns, std::size_t input) {
   const Tensor tensor = model_.inputs()[input];
   const std::string name = model_.input_names()[input];
   // The count comes first, since a forgotten --target or --drop explains a bad cell.
-  if (!in_shape(Array::zeros({1, columns.size()}), tensor.shape())) {
+  const std::optional<Array> cells = in_shape(Array::zeros({1, columns.size()}), shape_in_cells(tensor));
+  if (!cells) {
     throw Error(fmt::format(
         "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}); see --target, "
         "--drop and --delimiter",
-        arguments_.data, name, to_string(tensor.shape()), columns.size(), listing(columns)));
+        arguments_.data, name, to_string(shape_in_cells(tensor)), columns.size(), listing(columns)));
   }
-  return *in_shape(matrix_of(columns, name, tensor.dtype()), tensor.shape());
+  if (!is_text_input(tensor))
+    return *in_shape(matrix_of(columns, name, tensor.dtype()), tensor.shape());
+  const Array texts = table_.texts(columns);
+  Shape shape{table_.rows()};
+  for (int axis = 1; axis < cells->shape().rank(); ++axis) shape.push_back(cells->shape()[axis]);
+  shape.push_back(texts.shape()[-1]);
+  return texts.reshape(shape);
 }
 
 std::vector<Array> TableFeed::inputs() {
@@ -125,7 +141,7 @@ std::vector<Array> TableFeed::inputs() {
   Names unmatched;
   std::size_t remaining = 0;
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const Shape shape = model_.inputs()[i].shape();
+    const Shape shape = shape_in_cells(model_.inputs()[i]);
     if (table_.find_column(names[i]) && row_size(shape) == 1 &&
         (shape.rank() < 2 || shape[1].known())) {
       arrays[i] = input_from({names[i]}, i);

@@ -6,6 +6,7 @@
 #include <iosfwd>
 #include <memory>
 #include <span>
+#include <string>
 #include <switchyard/dtype.hpp>
 #include <switchyard/error.hpp>
 #include <switchyard/shape.hpp>
@@ -40,6 +41,9 @@ class Array {
   Array(const xt::xexpression<E>& expression)
       : Array(detail::XtensorBridge<detail::Stored<typename E::value_type>>::from(
             expression.derived_cast())) {}
+  /// One text for each row: see `from`.
+  template <std::same_as<std::vector<std::string>> Texts>
+  Array(const Texts& texts) : Array(from(texts, {texts.size()})) {}
 
   static Array zeros(const Shape& shape, DType dtype = float32);
   /// Copies `values`. Throws unless their count fits `shape`.
@@ -49,6 +53,12 @@ class Array {
     Array array = zeros(shape, dtype_of<T>);
     std::copy(values.begin(), values.end(), array.mutable_values<T>().begin());
     return array;
+  }
+  /// Texts, as uint8 with one more axis than `shape`, which holds each one's UTF-8 bytes and then
+  /// zeros.
+  template <std::same_as<std::string> Text>
+  static Array from(const std::vector<Text>& texts, const Shape& shape) {
+    return from_texts(texts, shape);
   }
   /// A read-only view of the caller's memory, which must outlive every copy of the handle.
   template <Element T>
@@ -60,6 +70,8 @@ class Array {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   std::int64_t size() const { return size_; }
+  /// Whether it was made of texts. Those are never taken for numbers.
+  bool holds_texts() const { return holds_texts_; }
 
   /// The values, without a copy. Throws unless T is the dtype.
   template <Element T>
@@ -104,6 +116,7 @@ class Array {
 
  private:
   friend struct detail::ArrayAccess;
+  static Array from_texts(const std::vector<std::string>& texts, const Shape& shape);
   static void check_count(std::size_t count, const Shape& shape);
   void check_dtype(DType wanted) const;
   void check_single() const;
@@ -113,6 +126,7 @@ class Array {
   Shape shape_{0};
   std::int64_t size_ = 0;
   DType dtype_ = float32;
+  bool holds_texts_ = false;
 };
 
 /// Writes the first values, flat, and the shape.

@@ -3,6 +3,7 @@
 
 #include "core/elements.hpp"
 #include "core/memory.hpp"
+#include "core/texts.hpp"
 
 namespace switchyard {
 
@@ -28,14 +29,39 @@ Array Array::zeros(const Shape& shape, DType dtype) {
   return array;
 }
 
+Array Array::from_texts(const std::vector<std::string>& texts, const Shape& shape) {
+  check_count(texts.size(), shape);
+  Index longest = 1;
+  for (const std::string& text : texts) longest = std::max(longest, std::ssize(text));
+  Array array = zeros(Dims(shape).followed_by({longest}).to_shape(), uint8);
+  array.holds_texts_ = true;
+  for (std::size_t i = 0; i < texts.size(); ++i)
+    texts[i].copy(static_cast<char*>(array.mutable_data()) + i * longest, longest);
+  return array;
+}
+
+std::vector<std::string_view> detail::texts_in(const Array& texts) {
+  require(texts.dtype() == uint8 && texts.shape().rank() > 0, "needs texts, got {} of shape {}",
+          texts.dtype(), texts.shape());
+  const Index bytes = texts.shape()[-1];
+  std::vector<std::string_view> views;
+  for (Index start = 0; start < texts.size(); start += bytes) {
+    views.push_back(without_padding(
+        {static_cast<const char*>(texts.data()) + start, static_cast<std::size_t>(bytes)}));
+  }
+  return views;
+}
+
 void* Array::mutable_data() {
   require(owner_ != nullptr || size_ == 0, "a borrowed Array is read-only; write to its copy()");
   return const_cast<void*>(data_);
 }
 
 Array Array::astype(DType dtype) const {
+  require(!holds_texts_ || dtype == uint8, "the Array holds texts, not numbers");
   check_exact(data_, dtype_, dtype, size_);
   Array result = zeros(shape_, dtype);
+  result.holds_texts_ = holds_texts_;
   convert(data_, dtype_, result.mutable_data(), dtype, size_);
   return result;
 }

@@ -9,8 +9,9 @@ namespace detail {
 
 namespace {
 
-struct PlaceholderName {
+struct PlaceholderSpec {
   std::string name;
+  bool holds_texts;
 };
 
 constexpr OpDef leaf(std::string_view name) {
@@ -35,17 +36,17 @@ constinit const OpDef in_row_branch_op = question("in_row_branch", is_internal);
 
 Tensor in_row_branch() { return apply(in_row_branch_op, {}); }
 
-Tensor make_placeholder(const Type& type, std::string name) {
+Tensor make_placeholder(const Type& type, std::string name, bool holds_texts) {
   const auto node = new_node(placeholder_op, {});
   node->types = {type};
-  node->attributes = PlaceholderName{std::move(name)};
+  node->attributes = PlaceholderSpec{std::move(name), holds_texts};
   return node->output();
 }
 
 Tensor placeholder_like(const Tensor& argument) {
   const auto node = new_node(placeholder_op, {});
   node->types = {type_of(argument)};
-  node->attributes = PlaceholderName{};
+  node->attributes = PlaceholderSpec{{}, is_text_placeholder(argument)};
   if (!is_real(argument.dtype())) node->known = node_of(argument).known;
   return node->output();
 }
@@ -66,7 +67,12 @@ Tensor left_out() {
 }
 
 std::string input_name(const Node& node) {
-  return node.is(placeholder_op) ? node.attributes.as<PlaceholderName>().name : "";
+  return node.is(placeholder_op) ? node.attributes.as<PlaceholderSpec>().name : "";
+}
+
+bool is_text_placeholder(const Tensor& x) {
+  const Node& node = node_of(x);
+  return node.is(placeholder_op) && node.attributes.as<PlaceholderSpec>().holds_texts;
 }
 
 Weight& weight_of(const Tensor& variable) {

@@ -30,7 +30,7 @@ struct Weight : Payload {
   bool is_sparse = false;
 };
 
-Tensor make_placeholder(const Type& type, std::string name = {});
+Tensor make_placeholder(const Type& type, std::string name = {}, bool holds_texts = false);
 // A placeholder for an argument, with all that is known of it.
 Tensor placeholder_like(const Tensor& argument);
 // Shares `value`, which must never change.
@@ -42,6 +42,7 @@ Tensor scalar(double value, DType dtype);
 Tensor left_out();
 // The name of a model's input; empty for any other node.
 std::string input_name(const Node& node);
+bool is_text_placeholder(const Tensor& x);
 
 // Whether a node is visible in every function without being captured.
 inline bool is_global(const Node& node) { return node.is(constant_op) || node.is(variable_op); }

@@ -10,6 +10,7 @@ namespace switchyard::detail {
 enum class UpdateKind : std::uint8_t {
   statistic,  // Applied by training steps only.
   state,      // Applied by every run.
+  shift,      // Added once to a weight, after the optimizer has updated it. Never in a file.
 };
 
 // Inputs: the carrier and a scalar.

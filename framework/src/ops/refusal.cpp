@@ -1,5 +1,6 @@
 #include "ops/refusal.hpp"
 
+#include "graph/leaves.hpp"
 #include "graph/rows.hpp"
 #include "kernels/kernel.hpp"
 
@@ -10,18 +11,27 @@ struct RefusalSpec {
   std::string message;
 };
 
-constinit const OpDef refusal_op{
-    .name = "refusal",
-    .flags = is_unfoldable | is_internal,
-    .infer = same_shape,
-    .kernel = [](Kernel& k) { throw Error(k.attributes<RefusalSpec>().message); },
-    .gradient = pass_gradient,
-    .row_wise = always_row_wise};
+void refusal_kernel(Kernel& k) {
+  const std::span flags(k.in(1).as<bool>(), k.in(1).size);
+  if (std::ranges::count(flags, true) > 0) throw Error(k.attributes<RefusalSpec>().message);
+}
+
+constinit const OpDef refusal_op{.name = "refusal",
+                                 .min_inputs = 2,
+                                 .flags = is_view | is_unfoldable | is_internal,
+                                 .infer = same_shape,
+                                 .kernel = refusal_kernel,
+                                 .gradient = pass_gradient,
+                                 .row_wise = row_wise_if_broadcast};
 
 }  // namespace
 
+Tensor refused_if(const Tensor& condition, const Tensor& x, std::string message) {
+  return apply(refusal_op, {x, condition}, RefusalSpec{std::move(message)});
+}
+
 Tensor refused(const Tensor& x, std::string message) {
-  return apply(refusal_op, {x}, RefusalSpec{std::move(message)});
+  return refused_if(scalar(1, boolean), x, std::move(message));
 }
 
 }  // namespace switchyard::detail

@@ -7,5 +7,7 @@ namespace switchyard::detail {
 
 // Has the type of `x`, but a run that needs it throws `message`.
 Tensor refused(const Tensor& x, std::string message);
+// The same, only if any of `condition` holds. Otherwise it is `x`.
+Tensor refused_if(const Tensor& condition, const Tensor& x, std::string message);
 
 }  // namespace switchyard::detail

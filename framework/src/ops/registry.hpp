@@ -13,6 +13,7 @@ const OpDef* find_op(std::string_view name);
 
 // One list for each family.
 OpList attention_ops();
+OpList bin_ops();
 OpList binary_ops();
 OpList broadcast_ops();
 OpList control_flow_ops();
@@ -40,6 +41,7 @@ OpList size_ops();
 OpList slicing_ops();
 OpList softmax_ops();
 OpList sum_ops();
+OpList token_ops();
 OpList transposed_convolution_ops();
 OpList unary_ops();
 

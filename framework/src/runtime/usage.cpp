@@ -7,9 +7,15 @@ namespace switchyard::detail {
 void apply_updates(const Effects& effects, bool statistics) {
   for (const Effects::Update& update : effects.updates) {
     if (!statistics && !is_state_update(*update.node)) continue;
+    const UpdateSpec& spec = update.node->attributes.as<UpdateSpec>();
+    const bool shifts = spec.kind == UpdateKind::shift;
+    if (shifts && std::any_of(effects.updates.data(), &update, [&](const auto& earlier) {
+          return earlier.node->inputs[1].is(update.node->inputs[1]);
+        }))
+      continue;
     visit_real(update.value.dtype, [&]<class T>(T) {
-      const double momentum = update.node->attributes.as<UpdateSpec>().momentum;
-      const auto kept = static_cast<T>(momentum);
+      const double momentum = spec.momentum;
+      const auto kept = static_cast<T>(shifts ? 1 : momentum);
       const auto taken = static_cast<T>(1 - momentum);
       T* state = update.variable->as<T>();
       const T* value = update.value.as<T>();

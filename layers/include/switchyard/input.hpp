@@ -13,10 +13,16 @@ struct InputOptions {
   Shape batch_shape = Shape::unknown();
   DType dtype = float32;
   std::string name{};
+  /// Each element is a text, for `StringLookup` or `TextVectorization`. In place of `dtype`, the
+  /// tensor is then uint8, with one more axis, of free size, for UTF-8 bytes that zeros pad.
+  bool text = false;
 };
 
 /// A tensor that the caller of a Model feeds.
 Tensor Input(const InputOptions& options);
+
+/// Whether `input` was made with `text`.
+bool is_text_input(const Tensor& input);
 
 /// float32 rows of this shape. (A template, so that `{.shape = ...}` is never ambiguous.)
 template <class = void>

@@ -5,6 +5,7 @@
 #include <switchyard/layers/activations.hpp>
 #include <switchyard/layers/attention.hpp>
 #include <switchyard/layers/branching.hpp>
+#include <switchyard/layers/categories.hpp>
 #include <switchyard/layers/conv_lstm.hpp>
 #include <switchyard/layers/convolution.hpp>
 #include <switchyard/layers/core.hpp>

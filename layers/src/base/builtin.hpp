@@ -18,7 +18,7 @@ class BuiltinLayer : public LayerImpl {
 
   virtual std::string class_name() const = 0;
   virtual std::string module() const { return "keras.layers"; }
-  // The layer's own settings. Name, trainable, dtype and activity_regularizer are common to all.
+  // The layer's own settings. The catalog adds its name and those that layers have in common.
   virtual void fields(Fields& /*f*/) {}
   // Throws on bad settings. Runs after they are given or read, before anything else.
   virtual void configure() {}
@@ -33,6 +33,10 @@ class BuiltinLayer : public LayerImpl {
   virtual bool keeps_mask() const { return false; }
   // Whether ops::training() is false inside the layer while it is not trainable.
   virtual bool freezes_to_inference() const { return false; }
+  // Whether its settings include `trainable`, `dtype` and `activity_regularizer`.
+  virtual bool is_configured_as_real() const { return true; }
+  // Keras's other layers would take a text as one element, where ours would see its bytes.
+  virtual bool takes_texts() const { return module() != "keras.layers"; }
 
  protected:
   LayerState& state() const { return LayerAccess::state(*this); }

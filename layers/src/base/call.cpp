@@ -56,8 +56,11 @@ Tensors run_through(std::span<const CallAdapter> adapters, const Layer& layer,
     state.built = true;
     return outputs;
   }
-  build_once(impl, inputs);
   auto* builtin = dynamic_cast<BuiltinLayer*>(&impl);
+  require(builtin == nullptr || std::ranges::none_of(inputs, is_text_placeholder) ||
+              builtin->takes_texts(),
+          "takes numbers, not texts; StringLookup and TextVectorization make them");
+  build_once(impl, inputs);
   if (builtin == nullptr) refuse_keywords(options);
   state.added_losses.clear();
   Tensors outputs = builtin != nullptr ? builtin->call_with(inputs, options) : impl.call(inputs);
@@ -181,6 +184,7 @@ void track_uses(LayerState& state, const Function& body) {
   if (variables.empty()) return;
   TensorSet owned(state.weights.begin(), state.weights.end());
   owned.insert(states.begin(), states.end());  // What a stateful layer carries is not a weight.
+  owned.insert(state.tables.begin(), state.tables.end());
   for (const LayerState::Child& child : state.children) {
     for (const Variable& weight : child.layer.weights()) owned.insert(weight);
   }

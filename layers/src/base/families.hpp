@@ -27,8 +27,10 @@ LayerList convolution_layers();
 LayerList core_layers();
 LayerList einsum_dense_layers();
 LayerList embedding_layers();
+LayerList encoding_layers();
 LayerList expert_layers();
 LayerList framing_layers();
+LayerList lookup_layers();
 LayerList merging_layers();
 LayerList plain_attention_layers();
 LayerList pooling_layers();
@@ -42,5 +44,6 @@ LayerList rnn_layers();
 LayerList row_normalization_layers();
 LayerList scaling_layers();
 LayerList sequence_layers();
+LayerList spectral_normalization_layers();
 
 }  // namespace switchyard::detail

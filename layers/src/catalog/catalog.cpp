@@ -3,9 +3,7 @@
 namespace switchyard::detail {
 namespace {
 
-void all_fields(Fields& f, BuiltinLayer& layer) {
-  LayerState& state = LayerAccess::state(layer);
-  f("name", state.name);
+void fields_of_real_layer(Fields& f, LayerState& state) {
   f("trainable", state.trainable);
   f.unless_default("activity_regularizer", state.activity_regularizer);
   Config dtype = "float32";
@@ -13,7 +11,13 @@ void all_fields(Fields& f, BuiltinLayer& layer) {
   const Config& policy = dtype.is_dict() ? dtype.at("config").at("name") : dtype;
   require(policy.is_null() || policy == "float32",
           "the dtype policy {} is not supported, only \"float32\"", policy);
-  f.ignored("autocast");
+}
+
+void all_fields(Fields& f, BuiltinLayer& layer) {
+  LayerState& state = LayerAccess::state(layer);
+  f("name", state.name);
+  if (layer.is_configured_as_real()) fields_of_real_layer(f, state);
+  for (const char* key : {"autocast", "dtype", "trainable"}) f.ignored(key);
   layer.fields(f);
 }
 
@@ -36,9 +40,11 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              core_layers,
              einsum_dense_layers,
              embedding_layers,
-             expert_layers,
+             encoding_layers,
+expert_layers,
              framing_layers,
-             merging_layers,
+             lookup_layers,
+merging_layers,
              plain_attention_layers,
              pooling_layers,
              prediction_only_layers,
@@ -51,6 +57,7 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              row_normalization_layers,
              scaling_layers,
              sequence_layers,
+spectral_normalization_layers,
          }) {
       for (const LayerFactory factory : family()) (*by_name)[factory()->class_name()] = factory;
     }

@@ -15,8 +15,12 @@ Tensor Input(const InputOptions& options) {
                                         : Dims(options.batch_shape);
   if (shape.rank() > 0 && shape[0] < 0) shape[0] = batch_rows;
   check_bounded(shape);
-  return make_placeholder({options.dtype, shape},
-                          options.name.empty() ? unique_name("input_layer") : options.name);
+  const Type type = options.text ? Type{uint8, shape.followed_by({unknown_size})}
+                                 : Type{options.dtype, shape};
+  return make_placeholder(type, options.name.empty() ? unique_name("input_layer") : options.name,
+                          options.text);
 }
+
+bool is_text_input(const Tensor& input) { return is_text_placeholder(input); }
 
 }  // namespace switchyard

@@ -52,6 +52,8 @@ class Table {
   /// Of shape (rows, columns); true and false are 1 and 0. Throws on a cell that is empty, is not a
   /// finite number or does not fit `dtype`.
   Array numbers(const std::vector<std::string>& columns, DType dtype = float32) const;
+  /// Texts of shape (rows, columns), without the spaces around them: see `Array::from`.
+  Array texts(const std::vector<std::string>& columns) const;
   /// Numbers a column's texts by their place in `names`, and throws on any other. Without `names`,
   /// they are sorted; then "NA" and its kin throw, as do two that differ only in letter case or a
   /// final period.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/elements.hpp"
+#include "core/texts.hpp"
 #include "io/files.hpp"
 
 namespace switchyard {
@@ -160,8 +161,39 @@ Array decode(const Contents& contents) {
   return decode<T>(contents, [](T value) { return Stored<T>{value}; });
 }
 
+std::string from_utf32(std::string bytes, bool is_swapped) try {
+  for (auto unit = bytes.begin(); is_swapped && unit != bytes.end(); unit += 4)
+    std::reverse(unit, unit + 4);
+  std::u32string wide(bytes.size() / 4, 0);
+  std::memcpy(wide.data(), bytes.data(), bytes.size());
+  const std::u8string text = std::filesystem::path(wide).u8string();
+  return {text.begin(), text.end()};
+} catch (const std::filesystem::filesystem_error&) {
+  fail("holds a text that is not Unicode");
+}
+
+Array decode_texts(const Contents& contents) {
+  const std::string& dtype = contents.dtype;
+  const char* const end = dtype.data() + dtype.size();
+  int length = 0;
+  require(std::from_chars(dtype.data() + 1, end, length).ptr == end && length > 0,
+          "has a damaged dtype in its header");
+  const Index width = Index{length} * (dtype[0] == 'U' ? 4 : 1);
+  check_bounded(contents.shape.followed_by({width}));
+  check_length(contents, width);
+  std::vector<std::string> texts(contents.shape.size());
+  Positions positions(contents);
+  for (Index offset = contents.data_offset; offset < contents.file.size(); offset += width) {
+    std::string bytes = contents.file.part(offset, width);
+    if (dtype[0] == 'U') bytes = from_utf32(std::move(bytes), contents.is_swapped);
+    texts[positions.next()] = without_padding(bytes);
+  }
+  return Array::from(texts, contents.shape.to_shape());
+}
+
 Array decode(const Contents& contents) {
   const std::string_view dtype = contents.dtype;
+  if (dtype.starts_with('U') || dtype.starts_with('S')) return decode_texts(contents);
   if (dtype == "b1") return decode<std::uint8_t>(contents, [](std::uint8_t x) { return x != 0; });
   if (dtype == "i1") return decode<std::int8_t>(contents);
   if (dtype == "i2") return decode<std::int16_t>(contents);
@@ -174,11 +206,10 @@ Array decode(const Contents& contents) {
   if (dtype == "f2") return decode<std::uint16_t>(contents, from_half);
   if (dtype == "f4") return decode<float>(contents);
   if (dtype == "f8") return decode<double>(contents);
-  const char* kind = dtype.starts_with('O')                             ? " (Python objects)"
-                     : dtype.starts_with('U') || dtype.starts_with('S') ? " (text)"
-                     : dtype.starts_with('c')                           ? " (complex numbers)"
-                                                                        : "";
-  fail("has the dtype \"{}\"{}; only booleans, integers and reals of up to 64 bits can be read",
+  const char* kind = dtype.starts_with('O')   ? " (Python objects; for texts, use astype(str))"
+                     : dtype.starts_with('c') ? " (complex numbers)"
+                                              : "";
+  fail("has the dtype \"{}\"{}; only texts, booleans, integers and reals of up to 64 bits can be read",
        dtype, kind);
 }
 
@@ -192,9 +223,15 @@ Array read_npy(const std::filesystem::path& path) {
 void write_npy(const std::filesystem::path& path, const Array& array) {
   const DType dtype = array.dtype();
   const char kind = is_real(dtype) ? 'f' : dtype == boolean ? 'b' : dtype == uint8 ? 'u' : 'i';
-  std::string header =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': {}, }}",
-                  size_of(dtype) == 1 ? '|' : native_order, kind, size_of(dtype), array.shape());
+  std::string descr =
+      fmt::format("{}{}{}", size_of(dtype) == 1 ? '|' : native_order, kind, size_of(dtype));
+  Dims shape(array.shape());
+  if (array.holds_texts() && shape.rank() > 0) {
+    descr = fmt::format("|S{}", shape.back());
+    shape = shape.without(shape.rank() - 1);
+  }
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': {}, }}",
+                                   descr, shape.to_shape());
   // Spaces and a newline bring the data to a multiple of 64 bytes.
   constexpr Index preamble = 10;
   header.resize(round_up(preamble + std::ssize(header) + 1, 64) - preamble, ' ');

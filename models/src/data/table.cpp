@@ -161,6 +161,16 @@ Array Table::numbers(const std::vector<std::string>& columns, DType dtype) const
   return array;
 }
 
+Array Table::texts(const std::vector<std::string>& columns) const {
+  std::vector<Index> places;
+  for (const std::string& name : columns) places.push_back(place_of(*data_, name));
+  std::vector<std::string> cells;
+  for (const Record& row : data_->rows()) {
+    for (const Index place : places) cells.emplace_back(data_->records.cell(row, place));
+  }
+  return Array::from(cells, {rows(), places.size()});
+}
+
 Labels Table::labels(std::string_view column, std::vector<std::string> names) const {
   const Index place = place_of(*data_, column);
   if (names.empty()) names = distinct_labels(*data_, place);

@@ -6,6 +6,7 @@
 #include "core/memory.hpp"
 #include "core/random.hpp"
 #include "feeding/feed.hpp"
+#include "graph/leaves.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -16,6 +17,8 @@ Dims at_rank_of(const Dims& given, const Dims& wanted) {
   if (given.rank() + 1 == wanted.rank() && wanted.back() == 1) return given.followed_by({1});
   return given;
 }
+
+Dims without_bytes(const Dims& texts) { return texts.slice(0, texts.rank() - 1); }
 
 // The shape of one of the blocks that `given` holds for an input of fixed first dimension.
 std::optional<Dims> block_shape(const Dims& given, const Dims& wanted) {
@@ -29,6 +32,7 @@ std::optional<Dims> block_shape(const Dims& given, const Dims& wanted) {
 }
 
 void check_values(const Array& values, DType dtype, std::string_view kind, std::string_view name) {
+  require(!values.holds_texts() || dtype == uint8, "{} \"{}\" needs numbers, but got texts", kind, name);
   if (values.dtype() == dtype || is_real(dtype)) return;
   in_context(fmt::format("{} \"{}\"", kind, name),
              [&] { check_exact(values.data(), values.dtype(), dtype, values.size()); });
@@ -46,7 +50,7 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
   const std::vector<const Array*> arrays = match_feed(x, graph.input_names, "input");
   columns_.reserve(arrays.size() + 2);
   for (std::size_t i = 0; i < arrays.size(); ++i)
-    add_input(*arrays[i], type_of(graph.function.parameters[i]), graph.input_names[i]);
+    add_input(*arrays[i], graph.function.parameters[i], graph.input_names[i]);
   input_count_ = columns_.size();
   if (has_free_input_)
     batch_size_ =
@@ -57,8 +61,14 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
           count());
 }
 
-void Batches::add_input(const Array& values, const Type& type, std::string_view name) {
-  const Dims given(values.shape());
+void Batches::add_input(const Array& values, const Tensor& input, std::string_view name) {
+  const Type& type = type_of(input);
+  Dims given(values.shape());
+  if (is_text_placeholder(input)) {
+    require(values.dtype() == uint8 && given.rank() > 0, "input \"{}\" needs texts, but got {}",
+            name, values.dtype());
+    given = at_rank_of(without_bytes(given), without_bytes(type.shape)).followed_by({given.back()});
+  }
   check_values(values, type.dtype, "input", name);
   if (type.shape.rank() == 0 || type.shape[0] >= 0) {
     const std::optional<Dims> block = block_shape(given, type.shape);

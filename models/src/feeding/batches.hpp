@@ -46,7 +46,7 @@ class Batches {
     std::shared_ptr<void> buffer{};
   };
 
-  void add_input(const Array& values, const Type& type, std::string_view name);
+  void add_input(const Array& values, const Tensor& input, std::string_view name);
   void count_blocks();
   static LoadedBatch::Input load_block(Column& column, Index block);
   LoadedBatch::Input load_rows(Column& column, const BatchRows& rows, Threads& threads) const;

@@ -43,13 +43,6 @@ Metadata read_metadata(const Config& entries) {
   return metadata;
 }
 
-std::vector<Variable> variables_in(const std::vector<Place>& places) {
-  std::vector<Variable> variables;
-  for (const Place& place : places)
-    variables.insert(variables.end(), place.variables.begin(), place.variables.end());
-  return variables;
-}
-
 void bookmark_fields(Fields& f, Bookmark& bookmark) {
   f("epoch", bookmark.epoch);
   f("batch", bookmark.batch);

@@ -1,4 +1,5 @@
 // The entries of a Keras Functional model as a graph.
+#include <switchyard/input.hpp>
 #include <switchyard/ops.hpp>
 
 #include "files/keras_ops.hpp"
@@ -212,6 +213,8 @@ class KerasGraphReader {
     Tensors operands;
     Tensors results = call_keras_op(
         object, call, [&](const Config& value) { return operands.emplace_back(resolve(value)); });
+    require(!written_by_.is_keras() || std::ranges::none_of(operands, is_text_input),
+            "the op {} is not supported on texts", object.at("class_name"));
     const bool is_cast =
         object.at("class_name") == "Cast" || object.at("class_name") == "ConvertToTensor";
     DType widest = widest_dtype(operands);

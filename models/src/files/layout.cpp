@@ -87,7 +87,23 @@ std::vector<Place> places_of(const Layer& root, const Folders& folders) {
                                     [&](const Variable& v) { return learned.contains(v); });
     }
   }
+  for (Place& place : walk.places) {
+    const LayerState& state = state_of(place.layer);
+    if (state.class_name != "SpectralNormalization" || !makes_own_weights(place.layer)) continue;
+    if (!place.variables.empty())
+      place.variables.insert(place.variables.begin(), state.children[0].layer.weights()[0]);
+  }
   return std::move(walk.places);
+}
+
+std::vector<Variable> variables_in(std::span<const Place> places) {
+  std::vector<Variable> variables;
+  TensorSet seen;
+  for (const Place& place : places) {
+    std::ranges::copy_if(place.variables, std::back_inserter(variables),
+                         [&](const Variable& variable) { return seen.insert(variable).second; });
+  }
+  return variables;
 }
 
 Survey::Survey(const Model& model, Order order) {

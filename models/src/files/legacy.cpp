@@ -222,6 +222,8 @@ void modernise_settings(Config& object) {
       kind.starts_with("BatchNormalization") || kind == "SyncBatchNormalization";
   if (is_batch_normalization) object["class_name"] = "BatchNormalization";
   if (kind == "CuDNNLSTM" || kind == "CuDNNGRU") object["class_name"] = kind.substr(5);
+  if (kind == "RandomContrast" && config.get("factor").is_number())
+    config["factor"] = Config::List(2, config.at("factor"));
   if (kind == "LeakyReLU") rename(config, "alpha", "negative_slope");
   if (kind == "ThresholdedReLU") {
     object["class_name"] = "ReLU";

@@ -17,6 +17,7 @@
 #include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
 #include "files/values.hpp"
+#include "files/vocabularies.hpp"
 #include "files/weights.hpp"
 #include "graph/leaves.hpp"
 #include "io/files.hpp"
@@ -163,7 +164,7 @@ void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
     in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
 }
 
-Model build(Description description, Hdf5Reader file, const LoadOptions& options) {
+Model build(Description description, Hdf5Reader file, const LoadOptions& options, const OpenMember& open = {}) {
   const LayerReader::Source source = prepare(description, options, file.bytes());
   Config& root = description.root;
   const Config& extra = description.extra;
@@ -171,6 +172,8 @@ Model build(Description description, Hdf5Reader file, const LoadOptions& options
   const ReadModel read = read_layers(root, source, options);
   Model model = read.model;
   const std::vector<Place> places = places_of(model, read.folders);
+  if (open) read_vocabularies(places, open, file, options.limits.max_config_bytes);
+  refuse_awaited_vocabularies(model);
   Mismatches refused;
   read_weights(description.is_archive ? find_weights(places, file, refused)
                                       : find_named_weights(places, file),
@@ -199,7 +202,7 @@ void check_kind(const Bytes& bytes) {
 
 Model load(const OpenMember& open, const LoadOptions& options) {
   Description description = describe_archive(open, options.limits);
-  return build(std::move(description), Hdf5Reader(weights_of(open, options.limits)), options);
+  return build(std::move(description), Hdf5Reader(weights_of(open, options.limits)), options, open);
 }
 
 Model load(const SharedBytes& bytes, const LoadOptions& options) {
@@ -225,6 +228,7 @@ Model build_from_json(const std::string& json, const LoadOptions& options) {
   source.is_rehearsal = false;
   source.draws_weights = true;
   Model model = read_layers(description.root, source, options).model;
+  refuse_awaited_vocabularies(model);
   if (options.compile) read_compile_config(model, description.root, {});
   return model;
 }

@@ -13,13 +13,6 @@ std::string named_root(const Hdf5Reader& file) {
   return file.has("model_weights") ? "model_weights" : "";
 }
 
-std::vector<Variable> variables_of(const NamedGroup& group) {
-  std::vector<Variable> variables;
-  for (const Place& place : group.places)
-    variables.insert(variables.end(), place.variables.begin(), place.variables.end());
-  return variables;
-}
-
 std::vector<NamedGroup> groups_of(const std::vector<Place>& places, Hdf5Reader& file) {
   const std::string root = named_root(file);
   std::vector<NamedGroup> groups;
@@ -40,12 +33,12 @@ std::vector<NamedGroup> groups_of(const std::vector<Place>& places, Hdf5Reader& 
     fail("the file has weights in {}, but the model has no such layer", groups[next].path);
   convert_weights(groups, root, places, file);
   for (const NamedGroup& group : groups)
-    check_count(group.places[0].layer, variables_of(group).size(), group.names.size(), group.path);
+    check_count(group.places[0].layer, variables_in(group.places).size(), group.names.size(), group.path);
   return groups;
 }
 
 std::vector<Variable> trainable_first(const NamedGroup& group) {
-  std::vector<Variable> variables = variables_of(group);
+  std::vector<Variable> variables = variables_in(group.places);
   std::ranges::stable_partition(variables, &Variable::trainable);
   return variables;
 }

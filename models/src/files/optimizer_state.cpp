@@ -14,9 +14,8 @@ std::string optimizer_path(std::size_t position) {
 }
 
 std::vector<Variable> trainable_variables(const std::vector<Place>& places) {
-  std::vector<Variable> variables;
-  for (const Place& place : places)
-    std::ranges::copy_if(place.variables, std::back_inserter(variables), &Variable::trainable);
+  std::vector<Variable> variables = variables_in(places);
+  std::erase_if(variables, std::not_fn(&Variable::trainable));
   return variables;
 }
 

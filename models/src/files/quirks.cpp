@@ -144,6 +144,8 @@ void take_other_quirks(const Config& object, KerasVersion version, Config& setti
   require(named.empty(), "{}: the quirk {} is not supported", class_name, join(named));
   if (class_name == "MultiHeadAttention" && version.is_keras() && version < keras3)
     settings[blind_queries] = true;
+  if (class_name == "RandomCrop" && version.is_keras() && version < KerasVersion{3, 6})
+    settings["resizes_in_prediction"] = true;
 }
 
 }  // namespace

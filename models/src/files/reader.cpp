@@ -177,7 +177,8 @@ Tensor LayerReader::read_input_layer(const Config& object) const {
       f("name", options.name);
       std::optional<std::string> dtype;
       f("dtype", dtype);
-      options.dtype = parse_dtype(dtype.value_or("float32"));
+      options.text = dtype == "string";
+      if (!options.text) options.dtype = parse_dtype(dtype.value_or("float32"));
       for (const char* key : {"sparse", "ragged", "optional"}) f.fixed(key, false);
     });
     Dims shape(input.batch_shape);

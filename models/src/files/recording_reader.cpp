@@ -21,8 +21,10 @@ MaskLayout layout_for(const Tensors& flat, const Config& config) {
 
 Tensor read_parameter(const Config& config) {
   const auto type = read_as<Type>(config);
+  const bool is_text = read_as(config.get("text"), false);
+  require(!is_text || (type.dtype == uint8 && type.shape.rank() > 0), "texts must be bytes");
   if (config.get("value").is_null())
-    return make_placeholder(type, read_as(config.get("name"), std::string()));
+    return make_placeholder(type, read_as(config.get("name"), std::string()), is_text);
   return placeholder_like(make_constant(read_as<Array>(config.at("value"))));
 }
 

@@ -34,6 +34,7 @@ class FunctionWriter {
       Config& entry = parameters.emplace_back(written(type_of(parameter)));
       const Node& node = node_of(parameter);
       if (names_parameters && !input_name(node).empty()) entry["name"] = input_name(node);
+      if (is_text_placeholder(parameter)) entry["text"] = true;
       if (node.known && !is_real(parameter.dtype())) entry["value"] = written(*node.known);
       numbers_[parameter] = count_++;
     }

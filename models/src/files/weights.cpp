@@ -3,6 +3,7 @@
 #include <set>
 
 #include "files/branch_keys.hpp"
+#include "files/vocabularies.hpp"
 #include "graph/leaves.hpp"
 
 namespace switchyard::detail {
@@ -109,6 +110,7 @@ void write_weights(const std::vector<Place>& places, const Survey& survey, Hdf5W
       file.write(fmt::format("{}vars/{}", place.path, i), weight_of(place.variables[i]).value);
     if (!place.variables.empty()) file.set_text(place.path + "vars", "name", place.layer.name());
   }
+  write_idf_weights(places, file);
   write_branch_keys(places, survey, file);
 }
 
@@ -121,6 +123,8 @@ WeightPaths find_weights(const std::vector<Place>& places, const Hdf5Reader& fil
       find_by_keys(place, file, paths, mismatches);
       continue;
     }
+    // What Keras stores for such a layer follows from its settings, or comes with its vocabulary.
+    if (!state_of(place.layer).tables.empty()) continue;
     const std::string group = spelling.variables_of(place);
     const std::size_t found = file.list(group).size();
     const std::string fault =

@@ -42,6 +42,9 @@ std::vector<Variable> weights_of(const Model& model) {
   const TensorSet states(list.begin(), list.end());
   std::vector<Variable> weights = model.weights();
   std::erase_if(weights, [&](const Variable& weight) { return states.contains(weight); });
+  visit_layers(model, [&](const Layer& layer) {
+    weights.insert(weights.end(), state_of(layer).tables.begin(), state_of(layer).tables.end());
+  });
   return weights;
 }
 

@@ -13,7 +13,7 @@ Tensors SequentialImpl::call(const Tensors& inputs) {
     if (type.shape.rank() > 0 && type.shape[0] < 0) type.shape[0] = batch_rows;
     for (int axis = 1; axis < type.shape.rank(); ++axis)
       type.shape[axis] = std::max(type.shape[axis], unknown_size);
-    chain_input_ = make_placeholder(type, state().name + "_input");
+    chain_input_ = make_placeholder(type, state().name + "_input", is_text_placeholder(inputs[0]));
   }
   return values;
 }
@@ -50,11 +50,13 @@ const ModelGraph& SequentialImpl::graph() {
 const ModelGraph& SequentialImpl::graph_for(const Feed& x) {
   const std::scoped_lock lock(mutex_);
   if (!chain_input_.defined() && x.entries().size() == 1) {
-    Dims shape(x.entries()[0].values.shape());
+    const Array& values = x.entries()[0].values;
+    Dims shape(values.shape());
     require(shape.rank() > 0, "a Sequential needs rows, but was fed a scalar");
     shape[0] = batch_rows;
+    if (values.holds_texts()) shape.back() = unknown_size;
     in_context(fmt::format("Sequential \"{}\"", state().name), [&] {
-      call({make_placeholder({float32, shape})});
+      call({make_placeholder({values.holds_texts() ? uint8 : float32, shape}, {}, values.holds_texts())});
     });
   }
   return graph();

@@ -105,4 +105,17 @@ class RMSNormalization : public Layer {
   explicit RMSNormalization(RMSNormalizationOptions options = {});
 };
 
+struct SpectralNormalizationOptions {
+  int power_iterations = 1;
+  bool trainable = true;
+  std::string name{};
+};
+
+/// In each training step, first divides the kernel of `layer`, such as a Dense, a convolution or an
+/// Embedding, by an estimate of its largest singular value. The mask is dropped.
+class SpectralNormalization : public Layer {
+ public:
+  explicit SpectralNormalization(Layer layer, const SpectralNormalizationOptions& options = {});
+};
+
 }  // namespace switchyard::layers
