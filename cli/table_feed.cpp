@@ -113,12 +113,14 @@ Array TableFeed::input_from(const Names& columns, std::size_t input) {
   const Tensor tensor = model_.inputs()[input];
   const std::string name = model_.input_names()[input];
   // The count comes first, since a forgotten --target or --drop explains a bad cell.
-  const std::optional<Array> cells = in_shape(Array::zeros({1, columns.size()}), shape_in_cells(tensor));
+  const std::optional<Array> cells =
+      in_shape(Array::zeros({1, columns.size()}), shape_in_cells(tensor));
   if (!cells) {
     throw Error(fmt::format(
         "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}); see --target, "
         "--drop and --delimiter",
-        arguments_.data, name, to_string(shape_in_cells(tensor)), columns.size(), listing(columns)));
+        arguments_.data, name, to_string(shape_in_cells(tensor)), columns.size(),
+        listing(columns)));
   }
   if (!is_text_input(tensor))
     return *in_shape(matrix_of(columns, name, tensor.dtype()), tensor.shape());

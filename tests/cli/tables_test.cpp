@@ -1,3 +1,5 @@
+#include <switchyard/layers/categories.hpp>
+
 #include "cli/command_line.hpp"
 
 namespace switchyard::tests {
@@ -91,6 +93,15 @@ TEST_F(CommandLine, AFileWithoutAHeaderIsNeverMatchedByName) {
   write_text(folder / "bare.csv", "70,1.5,2.5\n");
   ASSERT_EQ(run("predict a.keras --data bare.csv --drop 1"), 0) << err;
   EXPECT_TRUE(out.ends_with("\n4\n")) << out;
+}
+
+TEST_F(CommandLine, ATextInputTakesItsColumnAsItIsWritten) {
+  const Tensor review = Input({.shape = {1}, .name = "review", .text = true}), stars = Input({1});
+  const TextVectorization counts({.output_mode = "count", .vocabulary = {"good", "007"}});
+  Model({review, stars}, counts(review) * stars).save(folder / "reviews.keras");
+  write_text(folder / "reviews.csv", "Stars;Review\n2;\"Good; so good\"\n3;007\n4;\n");
+  ASSERT_EQ(run("predict reviews.keras --data reviews.csv -o counts.npy"), 0) << err;
+  EXPECT_TRUE(near(read_npy(folder / "counts.npy"), floats({2, 4, 0, 0, 0, 3, 0, 0, 0}, {3, 3})));
 }
 
 }  // namespace

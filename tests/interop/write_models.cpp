@@ -163,6 +163,34 @@ void write_own(const fs::path& folder, const Model& model, const Optimizer& opti
   write_case(folder, model, x, y);
 }
 
+void write_layer_fixtures(const fs::path& out) {
+  for (const fs::path& file : fs::directory_iterator(fixture("layers"))) {
+    if (file.extension() != ".keras") continue;
+    const Model model = load_model(file);
+    const std::string name = file.stem().string();
+    Arrays x = read_arrays(file.parent_path(), name + ".x"), y;
+    if (x.empty()) {
+      Shape shape{3};
+      for (int axis = 1; axis < model.inputs()[0].rank(); ++axis)
+        shape.push_back(model.inputs()[0].shape()[axis]);
+      x.push_back(noise(shape));
+    }
+    if (fs::exists(file.parent_path() / (name + ".trained.npy")))
+      y.push_back(noise(model.predict(x)[0].shape(), 7));
+    write_case(out / ("layers_" + name), model, x, y);
+  }
+}
+
+void write_reviews(const fs::path& folder) {
+  const Array reviews = std::vector<std::string>{"Good, very good!", "", "bad", "not so gööd"};
+  const TextVectorization words({.output_sequence_length = 4});
+  words.adapt(reviews);
+  const Sequential model({Input({.shape = Shape{}, .text = true}), words,
+                          Embedding(words.vocabulary_size(), 3, {.mask_zero = true}), GRU(1)});
+  model.compile({.optimizer = "sgd", .loss = "mse"});
+  write_case(folder, model, {reviews}, {noise({4, 1})});
+}
+
 void write_all(const fs::path& out, const fs::path& cases) {
   using namespace optimizers;
   set_random_seed(1);
@@ -227,6 +255,8 @@ void write_all(const fs::path& out, const fs::path& cases) {
     write_case(out / name, load_model(fixture("quirks/" + name)),
                {read_npy(fixture("quirks/ids.npy"))}, {});
   }
+  write_layer_fixtures(out);
+  write_reviews(out / "own_reviews");
   if (cases.empty()) return;
   for (const fs::path& folder : fs::directory_iterator(cases)) {
     for (const char* name : {"model.keras", "model.h5"}) {

@@ -14,6 +14,8 @@ struct LayerCase {
   Shape output;               // Of one row of the first output.
   // If not 0, the inputs are int32 below this bound.
   int id_bound = 0;
+  // The inputs are texts of a few of the words "a", "b" and "c".
+  bool takes_texts = false;
 };
 
 // At namespace scope: `const AddLayerCases cases([] { return std::vector<LayerCase>{...}; });`

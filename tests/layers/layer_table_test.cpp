@@ -2,6 +2,7 @@
 
 #include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
+#include "preprocessing/encoding.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -15,14 +16,24 @@ std::vector<std::vector<LayerCase> (*)()>& case_makers() {
   return makers;
 }
 
+Array texts(const Shape& shape, unsigned seed) {
+  std::vector<std::string> drawn;
+  for (const double choice : values_of(labels(shape, 5, seed)))
+    drawn.emplace_back(std::array{"a", "b", "", "c a", "b a b"}[static_cast<int>(choice)]);
+  return Array::from(drawn, shape);
+}
+
 // A case's inputs, symbolic and concrete.
 struct Fixture {
   explicit Fixture(const LayerCase& c) {
     for (const Shape& row : c.inputs) {
       const Shape shape = Dims(row).with_inserted(0, rows).to_shape();
       const auto seed = static_cast<unsigned>(inputs.size() + 1);
-      inputs.push_back(Input({.shape = row, .dtype = c.id_bound > 0 ? int32 : float32}));
-      arrays.push_back(c.id_bound > 0 ? labels(shape, c.id_bound, seed) : noise(shape, seed));
+      inputs.push_back(
+          Input({.shape = row, .dtype = c.id_bound > 0 ? int32 : float32, .text = c.takes_texts}));
+      arrays.push_back(c.takes_texts    ? texts(shape, seed)
+                       : c.id_bound > 0 ? labels(shape, c.id_bound, seed)
+                                        : noise(shape, seed));
     }
   }
   Model model_of(const Layer& layer) const { return {inputs, layer.call(inputs)[0]}; }
@@ -77,11 +88,15 @@ Training train_once(const LayerCase& c, const Fixture& fixture) {
   const Layer layer = c.make();
   // Weights in front show that gradients pass through a layer that has none.
   Tensors inputs = fixture.inputs;
-  if (c.id_bound == 0) {
+  if (inputs[0].dtype() == float32) {
     const Shape& shape = fixture.arrays[0].shape();
     inputs[0] = inputs[0] + Variable(Array::zeros(shape));
   }
-  const Model model(fixture.inputs, layer.call(inputs)[0]);
+  Tensor output = layer.call(inputs)[0];
+  // No gradient passes these, so the weight goes behind.
+  if (layer_as<EncodingLayer>(layer) != nullptr)
+    output = ops::cast(output, float32) * Variable(Array(1.0F));
+  const Model model(fixture.inputs, output);
   model.compile({.optimizer = optimizers::SGD({.learning_rate = 0.1}), .loss = "mse"});
   const Array targets = noise(Dims(c.output).with_inserted(0, rows).to_shape(), 9);
   const Gradients gradients = model.gradients(fixture.arrays, targets);
@@ -135,6 +150,7 @@ TEST(LayerTable, WorksInsideAPerRowBranch) {
       EXPECT_TRUE(near(got.rows(row, row + 1), alone[route[row]].rows(row, row + 1)));
 
     const std::vector<double> idle = snapshot(branches[2]);
+    if (layer_as<EncodingLayer>(branches[0]) != nullptr) return;
     model.compile({.optimizer = "adamw", .loss = "mse"});
     model.train_on_batch(arrays, noise(got.shape(), 9));
     EXPECT_EQ(snapshot(branches[2]), idle);

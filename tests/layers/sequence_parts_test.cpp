@@ -9,6 +9,7 @@ namespace {
 const AddLayerCases sequences([] {
   const std::vector<Shape> in{{4, 2}}, two{{4, 2}, {3, 2}};
   return std::vector<LayerCase>{
+      {[] { return SpectralNormalization(Dense(2), {.power_iterations = 2}); }, {{4, 3}}, {4, 2}},
       {[] { return RMSNormalization(); }, {{4, 3}}, {4, 3}},
       {[] {
          return EinsumDense("btd,dhe->bthe", {None, 2, 3}, {.bias_axes = "he"});

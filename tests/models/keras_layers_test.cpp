@@ -1,5 +1,6 @@
 // Layers and ops against values from Keras: see fixtures/layers/generate.py.
 #include <switchyard/datasets.hpp>
+#include <switchyard/layers/categories.hpp>
 
 #include "models/saved_files.hpp"
 
@@ -16,8 +17,8 @@ Array input_for(const Model& model) {
 }
 
 TEST(KerasLayers, PredictAndLearnAsInKerasAlsoAfterSaving) {
-  for (const std::string name :
-       {"transformer", "cells", "volumes", "images", "augmented", "array_ops", "scattered"}) {
+  for (const std::string name : {"transformer", "cells", "volumes", "images", "augmented",
+                                 "array_ops", "scattered", "spectral"}) {
     SCOPED_TRACE(name);
     const Array want = values_named(name);
     EXPECT_NO_THROW(for (const Model& model
@@ -41,6 +42,43 @@ TEST(KerasLayers, OtherRandomImageLayersPredictButRefuseToTrain) {
         learning.train_on_batch(input_for(model), wave({3, 1}));
       },
       {"is supported in prediction, but not in training"}));
+}
+
+std::vector<Array> categories() {
+  std::vector<Array> inputs;
+  for (const std::string number : {"0", "1", "2", "3"})
+    inputs.push_back(values_named("categories.x" + number));
+  return inputs;
+}
+
+TEST(KerasLayers, TextsAndCategoriesAreEncodedAsInKerasAlsoAfterSaving) {
+  for (const Model& model : {model_named("categories"), reloaded(model_named("categories"))})
+    EXPECT_TRUE(near(model.predict(categories()), values_named("categories")));
+}
+
+TEST(KerasLayers, AdaptFindsWhatKerasFinds) {
+  const Model keras = model_named("categories");
+  const auto expect_alike = [&](const auto& ours, const std::string& name, int input) {
+    const Array data = categories()[input];
+    ours.adapt(data);
+    const Tensor x = keras.inputs()[input];
+    const Outputs both = Model(x, {ours(x), keras.get_layer(name)(x)}).predict(data);
+    EXPECT_TRUE(near(both[0], both[1])) << name;
+  };
+  expect_alike(TextVectorization({.max_tokens = 7, .output_sequence_length = 9}), "ids", 0);
+  expect_alike(TextVectorization({.ngrams = {1, 2}, .output_mode = "tf_idf"}), "weighed", 0);
+  expect_alike(StringLookup({.max_tokens = 4}), "commonest", 1);
+  expect_alike(IntegerLookup({.mask_token = 0}), "integers", 2);
+  expect_alike(Discretization({.num_bins = 4}), "quartiles", 3);
+}
+
+TEST(KerasLayers, AMissingOrShortVocabularyIsRefused) {
+  const std::string archive = read_text(fixture("layers/categories.keras"));
+  const char* name = "assets/layers/string_lookup/vocabulary.txt";
+  EXPECT_TRUE(refuses([&] { from_bytes(with_member(archive, name, "[UNK]\nred")); },
+                      {name, "a line for each of 4 tokens"}));
+  EXPECT_TRUE(refuses([&] { model_from_json(member_of(archive, "config.json")); },
+                      {"its vocabulary is not in the file"}));
 }
 
 }  // namespace

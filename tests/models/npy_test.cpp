@@ -54,6 +54,17 @@ TEST(Npy, WidensAndSwapsBytes) {
             (std::vector<double>{1.5, -65504, 0x1p-24, INFINITY}));
 }
 
+TEST(Npy, ReadsTextsInEitherOrderAndWritesThem) {
+  const Array want = Array::from(std::vector<std::string>{"é", "a", "", "b"}, {2, 2});
+  const Array got = read(npy("'>U1'", "(2, 2)", "\0\0\0\xe9\0\0\0\0\0\0\0a\0\0\0b"s, true));
+  EXPECT_TRUE(got.holds_texts());
+  EXPECT_TRUE(near(got, want, 0));
+  const TemporaryFolder folder;
+  write_npy(folder / "a.npy", want);
+  EXPECT_TRUE(read_npy(folder / "a.npy").holds_texts());
+  EXPECT_TRUE(near(read_npy(folder / "a.npy"), want, 0));
+}
+
 TEST(Npy, RefusesEveryTruncation) {
   const std::string whole = npy("'<i2'", "(2,)", "abcd");
   for (std::size_t size = 0; size < whole.size(); ++size)
@@ -66,7 +77,9 @@ TEST(Npy, NamesWhatItCannotRead) {
       {npy("'<f4'", "(100000000000,)", "abcd"), "cut short"},
       {npy("'<f4'", "(-1,)", ""), "shape"},
       {npy("'|O'", "(1,)", "x"), "Python objects"},
-      {npy("'<U1'", "(1,)", "abcd"), "text"},
+      {npy("'<U1'", "(1,)", "abcd"), "not Unicode"},
+      {npy("'<U'", "(1,)", "abcd"), "damaged dtype"},
+      {npy("'|S3'", "(2,)", "abcd"), "cut short"},
       {npy("'<c8'", "(1,)", "abcdabcd"), "complex"},
       {npy("[('a', '<f4')]", "(1,)", "abcd"), "named fields"},
       {npy("'<u8'", "()", std::string(8, '\xff')), "beyond int64"},

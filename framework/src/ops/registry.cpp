@@ -7,7 +7,8 @@ const OpList& all_ops() {
   static const OpList& all = *[] {
     auto* list = new OpList;
     for (const auto family : {attention_ops,
-                              bin_ops, binary_ops,
+                              bin_ops,
+                              binary_ops,
                               broadcast_ops,
                               control_flow_ops,
                               convolution_ops,
@@ -33,7 +34,8 @@ const OpList& all_ops() {
                               size_ops,
                               slicing_ops,
                               softmax_ops,
-                              sum_ops, token_ops,
+                              sum_ops,
+                              token_ops,
                               transposed_convolution_ops,
                               unary_ops}) {
       for (const OpDef* op : family()) list->push_back(op);

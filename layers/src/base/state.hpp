@@ -36,7 +36,7 @@ struct LayerState {
   std::vector<Variable> weights;        // Its own, in Keras's order.
   std::vector<Variable> learned;        // Those of them that follow `trainable`.
   TensorMap<Initializer> initializers;  // Of those that add_weight made.
-  std::vector<Variable> tables;  // Filled from its settings, so not among the weights.
+  std::vector<Variable> tables;         // Filled from its settings, so not among the weights.
   std::vector<Child> children;
   std::unordered_set<const LayerImpl*> known_children;
   Regularizer activity_regularizer;

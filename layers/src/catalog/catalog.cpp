@@ -41,10 +41,10 @@ const std::map<std::string, LayerFactory, std::less<>>& layer_factories() {
              einsum_dense_layers,
              embedding_layers,
              encoding_layers,
-expert_layers,
+             expert_layers,
              framing_layers,
              lookup_layers,
-merging_layers,
+             merging_layers,
              plain_attention_layers,
              pooling_layers,
              prediction_only_layers,
@@ -57,7 +57,7 @@ merging_layers,
              row_normalization_layers,
              scaling_layers,
              sequence_layers,
-spectral_normalization_layers,
+             spectral_normalization_layers,
          }) {
       for (const LayerFactory factory : family()) (*by_name)[factory()->class_name()] = factory;
     }

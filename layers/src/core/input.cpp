@@ -15,8 +15,8 @@ Tensor Input(const InputOptions& options) {
                                         : Dims(options.batch_shape);
   if (shape.rank() > 0 && shape[0] < 0) shape[0] = batch_rows;
   check_bounded(shape);
-  const Type type = options.text ? Type{uint8, shape.followed_by({unknown_size})}
-                                 : Type{options.dtype, shape};
+  const Type type =
+      options.text ? Type{uint8, shape.followed_by({unknown_size})} : Type{options.dtype, shape};
   return make_placeholder(type, options.name.empty() ? unique_name("input_layer") : options.name,
                           options.text);
 }

@@ -30,6 +30,9 @@ class SpectralNormalizationImpl : public BuiltinLayer {
   }
 
   Tensor forward(const Tensor& x) override {
+    require(is_real(x.dtype()),
+            "needs a real input, since Keras gives its result that dtype; cast the {} one",
+            x.dtype());
     const Tensor plain = layer_(with_mask(x, {}));
     if (!direction_.defined()) add_direction();
     return ops::cond(
@@ -66,8 +69,9 @@ class SpectralNormalizationImpl : public BuiltinLayer {
       return clone_node(node, std::move(inputs), replace);
     };
     const Tensor y = replay(call.bodies[0], call.inputs, replace)[0];
-    return detail::with_update(with_update(y, direction_, ops::where(is_zero, direction_, right), 0),
-                               kernel, divided - values, 0, UpdateKind::shift);
+    return detail::with_update(
+        with_update(y, direction_, ops::where(is_zero, direction_, right), 0), kernel,
+        divided - values, 0, UpdateKind::shift);
   }
 
   Layer layer_;

@@ -119,7 +119,8 @@ class DiscretizationImpl : public EncodingLayer {
     std::ranges::sort(values);
     std::vector<double> found;
     for (Index bin = 1; bin < *wanted_bins_; ++bin) {
-      const double share = static_cast<double>(bin * copy.size()) / static_cast<double>(*wanted_bins_);
+      const double share =
+          static_cast<double>(bin * copy.size()) / static_cast<double>(*wanted_bins_);
       const double position = std::max(share - 1, 0.0);
       const auto below = static_cast<std::size_t>(position);
       found.push_back(static_cast<float>(std::lerp(

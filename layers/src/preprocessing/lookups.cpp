@@ -144,7 +144,8 @@ class TextVectorizationImpl : public TextLookup {
 
   void fields(Fields& f) override {
     TextLookup::fields(f);
-    for (const auto& [key, choice] : {std::pair("standardize", &standardize_), {"split", &split_}}) {
+    for (const auto& [key, choice] :
+         {std::pair("standardize", &standardize_), {"split", &split_}}) {
       Config value = Codec<std::optional<std::string>>::write(*choice);
       f(key, value);
       require(!value.is_dict(), "{} is a Python function", key);

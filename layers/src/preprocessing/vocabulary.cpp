@@ -119,7 +119,8 @@ void VocabularyLayer::set_vocabulary(std::vector<Token> tokens, std::vector<doub
   require(weights.size() == (weighs_tokens() ? tokens.size() : 0),
           "idf_weights are for \"tf_idf\", which needs one for each token of the vocabulary");
   const std::vector<Token> special = special_tokens();
-  if (tokens.size() >= special.size() && std::equal(special.begin(), special.end(), tokens.begin())) {
+  if (tokens.size() >= special.size() &&
+      std::equal(special.begin(), special.end(), tokens.begin())) {
     tokens.erase(tokens.begin(), tokens.begin() + first_id());
   } else if (!weights.empty()) {
     const double mean =
@@ -205,7 +206,8 @@ Tensor VocabularyLayer::ids_of(const Tensor& keys) const {
       refused_if(nearest == no_vocabulary_id, nearest, "has no vocabulary yet: call adapt");
   const Tensor is_unknown = ops::take(sorted_keys_, place, 0) != keys;
   if (settings_.unknown_ids == 0)
-    return refused_if(is_unknown, ids, "a token is not in the vocabulary, and num_oov_indices is 0");
+    return refused_if(is_unknown, ids,
+                      "a token is not in the vocabulary, and num_oov_indices is 0");
   return ops::where(is_unknown, ops::mod(keys, settings_.unknown_ids) + first_unknown_id(), ids);
 }
 

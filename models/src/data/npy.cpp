@@ -209,8 +209,10 @@ Array decode(const Contents& contents) {
   const char* kind = dtype.starts_with('O')   ? " (Python objects; for texts, use astype(str))"
                      : dtype.starts_with('c') ? " (complex numbers)"
                                               : "";
-  fail("has the dtype \"{}\"{}; only texts, booleans, integers and reals of up to 64 bits can be read",
-       dtype, kind);
+  fail(
+      "has the dtype \"{}\"{}; only texts, booleans, integers and reals of up to 64 bits can be "
+      "read",
+      dtype, kind);
 }
 
 }  // namespace

@@ -32,7 +32,8 @@ std::optional<Dims> block_shape(const Dims& given, const Dims& wanted) {
 }
 
 void check_values(const Array& values, DType dtype, std::string_view kind, std::string_view name) {
-  require(!values.holds_texts() || dtype == uint8, "{} \"{}\" needs numbers, but got texts", kind, name);
+  require(!values.holds_texts() || dtype == uint8, "{} \"{}\" needs numbers, but got texts", kind,
+          name);
   if (values.dtype() == dtype || is_real(dtype)) return;
   in_context(fmt::format("{} \"{}\"", kind, name),
              [&] { check_exact(values.data(), values.dtype(), dtype, values.size()); });

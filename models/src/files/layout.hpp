@@ -41,7 +41,8 @@ struct Place {
 };
 
 // Every layer and every weight once, parents first, which is also the order of optimizer slots.
-// The states of stateful layers are left out. As in Keras, SpectralNormalization repeats the kernel.
+// The states of stateful layers are left out. As in Keras, SpectralNormalization repeats the
+// kernel.
 std::vector<Place> places_of(const Layer& root, const Folders& folders);
 // Each once.
 std::vector<Variable> variables_in(std::span<const Place> places);

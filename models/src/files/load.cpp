@@ -164,7 +164,8 @@ void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
     in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
 }
 
-Model build(Description description, Hdf5Reader file, const LoadOptions& options, const OpenMember& open = {}) {
+Model build(Description description, Hdf5Reader file, const LoadOptions& options,
+            const OpenMember& open = {}) {
   const LayerReader::Source source = prepare(description, options, file.bytes());
   Config& root = description.root;
   const Config& extra = description.extra;

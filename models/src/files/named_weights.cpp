@@ -33,7 +33,8 @@ std::vector<NamedGroup> groups_of(const std::vector<Place>& places, Hdf5Reader& 
     fail("the file has weights in {}, but the model has no such layer", groups[next].path);
   convert_weights(groups, root, places, file);
   for (const NamedGroup& group : groups)
-    check_count(group.places[0].layer, variables_in(group.places).size(), group.names.size(), group.path);
+    check_count(group.places[0].layer, variables_in(group.places).size(), group.names.size(),
+                group.path);
   return groups;
 }
 

@@ -120,7 +120,8 @@ std::string UniqueNames::invent(const std::string& stem) {
 Config write_input_layer(const Tensor& input) {
   Config config;
   const bool is_text = is_text_placeholder(input);
-  config["batch_shape"] = written(dims_of(input).slice(0, input.rank() - (is_text ? 1 : 0)).to_shape());
+  config["batch_shape"] =
+      written(dims_of(input).slice(0, input.rank() - (is_text ? 1 : 0)).to_shape());
   config["dtype"] = is_text ? "string" : to_string(input.dtype());
   config["name"] = input_name(node_of(input));
   return keras_object("keras.layers", "InputLayer", std::move(config));

@@ -56,7 +56,8 @@ const ModelGraph& SequentialImpl::graph_for(const Feed& x) {
     shape[0] = batch_rows;
     if (values.holds_texts()) shape.back() = unknown_size;
     in_context(fmt::format("Sequential \"{}\"", state().name), [&] {
-      call({make_placeholder({values.holds_texts() ? uint8 : float32, shape}, {}, values.holds_texts())});
+      call({make_placeholder({values.holds_texts() ? uint8 : float32, shape}, {},
+                             values.holds_texts())});
     });
   }
   return graph();
