@@ -164,11 +164,12 @@ TEST(RNN, ACellThatDoesNotFitItsStatesIsRefused) {
         RNN(cell([](Tensor a, Tensor) { return Tensors{a, a}; }), {.state_size = {5}})(x);
       },
       {"state 0", "(None, 5)", "(None, 2)"}));
-  EXPECT_TRUE(refuses([&] { RNN(cell([](Tensor a, Tensor b) {
-                              return Tensors{a, b};
-                            }))
-                            (x); },
-                      {"state_size"}));
+  EXPECT_TRUE(refuses(
+      [&] {
+        RNN(cell([](Tensor a, Tensor b) { return Tensors{a, b}; }))
+        (x);
+      },
+      {"state_size"}));
   EXPECT_TRUE(refuses(
       [&] {
         RNN(Dense(2))(Masking()(Input({2, 3, 4})));
