@@ -100,8 +100,9 @@ TEST_F(CommandLine, ATextInputTakesItsColumnAsItIsWritten) {
   const TextVectorization counts({.output_mode = "count", .vocabulary = {"good", "007"}});
   Model({review, stars}, counts(review) * stars).save(folder / "reviews.keras");
   write_text(folder / "reviews.csv", "Stars;Review\n2;\"Good; so good\"\n3;007\n4;\n");
-  ASSERT_EQ(run("predict reviews.keras --data reviews.csv -o counts.npy"), 0) << err;
-  EXPECT_TRUE(near(read_npy(folder / "counts.npy"), floats({2, 4, 0, 0, 0, 3, 0, 0, 0}, {3, 3})));
+  ASSERT_EQ(run("predict reviews.keras --data reviews.csv"), 0) << err;
+  EXPECT_TRUE(near(printed_table().numbers(printed_table().columns()),
+                   floats({2, 4, 0, 0, 0, 3, 0, 0, 0}, {3, 3})));
 }
 
 }  // namespace

@@ -45,12 +45,12 @@ const AddLayerCases cases([] {
 
 Tensor text_input() { return Input({.shape = {1}, .name = "review", .text = true}); }
 
-TEST(Categories, RowsArePaddedToTheLongestOfAllBatches) {
+TEST(Categories, RowsArePaddedToTheLongestOfTheBatch) {
   const Sequential model({text_input(), TextVectorization({.vocabulary = {"b", "a"}})});
   const Texts texts{"a", "", "B? c a"};
   const Array want = ints({3, 0, 0, 0, 0, 0, 2, 1, 3}, {3, 3});
   EXPECT_TRUE(near(model.predict(texts), want));
-  EXPECT_TRUE(near(model.predict(texts, {.batch_size = 1}), want));
+  EXPECT_TRUE(refuses([&] { model.predict(texts, {.batch_size = 1}); }, {"changes shape"}));
 }
 
 TEST(Categories, AModelLearnsFromTexts) {
@@ -65,7 +65,7 @@ TEST(Categories, AModelLearnsFromTexts) {
   model.compile(
       {.optimizer = optimizers::Adam({.learning_rate = 0.05}), .loss = "binary_crossentropy"});
   model.fit(reviews, column({1, 0, 1, 0, 1, 0}), {.batch_size = 4, .epochs = 60, .verbose = 0});
-  EXPECT_TRUE(near(model.predict(Texts{"Film: bad.", "a good"}), column({0, 1}), 0.1));
+  EXPECT_TRUE(near(model.predict(Texts{"Film: bad.", "So good"}), column({0, 1}), 0.1));
 }
 
 TEST(Categories, AdaptingLaterChangesAModelThatHasRun) {

@@ -148,7 +148,7 @@ TEST(ImageLayers, NameWhatTheyRefuse) {
       refuses([] { (void)Conv1DTranspose(4, 3, {.output_padding = 1}); }, {"output_padding"}));
   EXPECT_TRUE(refuses([] { (void)MaxPooling2D(0); }, {"pool_size"}));
   EXPECT_TRUE(refuses([] { (void)Cropping1D(2)(Input({4, 1})); }, {"leaves nothing"}));
-  EXPECT_TRUE(refuses([] { (void)UpSampling2D(2, {.interpolation = "bicubic"}); }, {"bicubic"}));
+  EXPECT_TRUE(refuses([] { (void)UpSampling2D(2, {.interpolation = "spline"}); }, {"spline"}));
   detail::Config object = detail::write_builtin(Conv2D(4, 3));
   object["config"]["data_format"] = "channels_first";
   EXPECT_TRUE(refuses([&] { (void)detail::read_builtin(object); }, {"channels_first"}));

@@ -26,10 +26,10 @@ const AddLayerCases sequences([] {
       {[] { return LSTMCell(3); }, {{2}, {3}, {3}}, {3}},
       {[] { return GRUCell(3); }, {{2}, {3}}, {3}},
       {[] {
-         return StackedRNNCells({GRUCell(3), SimpleRNNCell(1)});
+         return StackedRNNCells({GRUCell(3), SimpleRNNCell(2)});
        },
-       {{2}, {3}, {1}},
-       {1}},
+       {{2}, {3}, {2}},
+       {2}},
       {[] { return Bidirectional(RNN(LSTMCell(3, {.dropout = 0.2}))); }, in, {6}},
   };
 });

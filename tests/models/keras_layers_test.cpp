@@ -74,9 +74,13 @@ TEST(KerasLayers, AdaptFindsWhatKerasFinds) {
 
 TEST(KerasLayers, AMissingOrShortVocabularyIsRefused) {
   const std::string archive = read_text(fixture("layers/categories.keras"));
+  const TemporaryFolder folder;
+  for (const char* member : {"metadata.json", "config.json", "model.weights.h5"})
+    write_text(folder / member, member_of(archive, member));
+  std::filesystem::create_directories(folder / "assets/layers/string_lookup");
   const char* name = "assets/layers/string_lookup/vocabulary.txt";
-  EXPECT_TRUE(refuses([&] { from_bytes(with_member(archive, name, "[UNK]\nred")); },
-                      {name, "a line for each of 4 tokens"}));
+  write_text(folder / name, "[UNK]\nred");
+  EXPECT_TRUE(refuses([&] { load_model(folder / ""); }, {name, "a line for each of 4 tokens"}));
   EXPECT_TRUE(refuses([&] { model_from_json(member_of(archive, "config.json")); },
                       {"its vocabulary is not in the file"}));
 }

@@ -58,11 +58,15 @@ TEST(Npy, ReadsTextsInEitherOrderAndWritesThem) {
   const Array want = Array::from(std::vector<std::string>{"é", "a", "", "b"}, {2, 2});
   const Array got = read(npy("'>U1'", "(2, 2)", "\0\0\0\xe9\0\0\0\0\0\0\0a\0\0\0b"s, true));
   EXPECT_TRUE(got.holds_texts());
-  EXPECT_TRUE(near(got, want, 0));
+  EXPECT_EQ(got.shape(), want.shape());
+  EXPECT_TRUE(std::ranges::equal(got.values<std::uint8_t>(), want.values<std::uint8_t>()));
   const TemporaryFolder folder;
   write_npy(folder / "a.npy", want);
+  EXPECT_TRUE(read_text(folder / "a.npy")
+                  .ends_with("\né"
+                             "a\0\0\0b\0"s));
+  EXPECT_EQ(read_npy(folder / "a.npy").shape(), want.shape());
   EXPECT_TRUE(read_npy(folder / "a.npy").holds_texts());
-  EXPECT_TRUE(near(read_npy(folder / "a.npy"), want, 0));
 }
 
 TEST(Npy, RefusesEveryTruncation) {

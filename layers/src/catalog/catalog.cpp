@@ -16,8 +16,12 @@ void fields_of_real_layer(Fields& f, LayerState& state) {
 void all_fields(Fields& f, BuiltinLayer& layer) {
   LayerState& state = LayerAccess::state(layer);
   f("name", state.name);
-  if (layer.is_configured_as_real()) fields_of_real_layer(f, state);
-  for (const char* key : {"autocast", "dtype", "trainable"}) f.ignored(key);
+  f.ignored("autocast");
+  if (layer.is_configured_as_real()) {
+    fields_of_real_layer(f, state);
+  } else {
+    for (const char* key : {"dtype", "trainable"}) f.ignored(key);
+  }
   layer.fields(f);
 }
 

@@ -124,6 +124,19 @@ std::vector<Generator> array_generators() {
        [](const Operands& o) {
          return o.a * 0.5 + mean(take_along_axis(o.b, top_k(o.data, 3).indices, 1), 1, true);
        }},
+      {"cumsum", [](const Operands& o) { return o.flat(cumsum(o.sequence(o.a), 1)) / steps; }},
+      {"argsort", [](const Operands& o) { return take_along_axis(o.a, argsort(o.data), 1); }},
+      {"segment_sum",
+       [](const Operands& o) {
+         const Tensor columns = transpose(o.a);
+         const Tensor pairs = floor_divide(arange(o.parts.width), 2);
+         return transpose(segment_sum(columns, pairs, o.parts.width)) * 0.7;
+       }},
+      {"dot_product_attention",
+       [](const Operands& o) {
+         const Tensor a = expand_dims(o.sequence(o.a), 2), b = expand_dims(o.sequence(o.b), 2);
+         return o.flat(dot_product_attention(a, b, a, {.is_causal = o.variant % 2 == 0}));
+       }},
       {"softmax",
        [](const Operands& o) { return o.flat(softmax(o.sequence(o.a), 1 + o.variant % 2)) * 2; }},
       {"log_softmax",

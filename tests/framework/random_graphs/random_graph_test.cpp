@@ -297,6 +297,7 @@ TEST(RandomGraphs, CanDrawEveryOpThatUsersReach) {
       {"print", "It writes to the log."},
       {"row_count", "It is for fixed batches, and these programs have free ones."},
       {"gradient", "It is drawn, but is gone before a graph runs."},
+      {"dot_product_attention", "It is drawn, but is gone before a graph runs."},
       {"training", "Dropout draws it, but it is gone before a graph runs."},
       {"batch_normalization", "It is drawn, but the reference path runs its parts."},
       {"layer_normalization", "It is drawn, but the reference path runs its parts."},
