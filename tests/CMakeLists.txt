@@ -71,7 +71,8 @@ if(TARGET switchyard_mpi)
 endif()
 
 # For scripts/interop.
-switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp)
+file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp)  # They hold the table of layer cases.
+switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp ${sources})
 target_link_libraries(interop_models PRIVATE test_support)
 
 # The thread tests alone, so that a ThreadSanitizer build stays short.

@@ -16,7 +16,7 @@ def arrays(folder: Path, letter: str) -> list[Any]:
 
 
 def packed(values: list[Any]) -> Any:
-    values = [tf.constant(array) if array.dtype.kind == "S" else array for array in values]
+    values = [tf.constant(array) for array in values]
     return values[0] if len(values) == 1 else values
 
 

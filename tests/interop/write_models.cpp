@@ -5,7 +5,8 @@
 #include <switchyard/layers.hpp>
 #include <switchyard/saving.hpp>
 
-#include "support/support.hpp"
+#include "base/builtin.hpp"
+#include "layers/layer_cases.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -163,22 +164,27 @@ void write_own(const fs::path& folder, const Model& model, const Optimizer& opti
   write_case(folder, model, x, y);
 }
 
-void write_layer_fixtures(const fs::path& out) {
-  for (const fs::path& file : fs::directory_iterator(fixture("layers"))) {
-    if (file.extension() != ".keras") continue;
-    const Model model = load_model(file);
-    const std::string name = file.stem().string();
-    Arrays x = read_arrays(file.parent_path(), name + ".x"), y;
-    if (x.empty()) {
-      Shape shape{3};
-      for (int axis = 1; axis < model.inputs()[0].rank(); ++axis)
-        shape.push_back(model.inputs()[0].shape()[axis]);
-      x.push_back(noise(shape));
-    }
-    if (fs::exists(file.parent_path() / (name + ".trained.npy")))
-      y.push_back(noise(model.predict(x)[0].shape(), 7));
-    write_case(out / ("layers_" + name), model, x, y);
+void write_each_layer(const fs::path& out) {
+  int number = 0;
+  for (const LayerCase& c : layer_cases()) {
+    const CaseInputs given(c);
+    const Layer layer = c.make();
+    const detail::BuiltinLayer& builtin = *detail::layer_as<detail::BuiltinLayer>(layer);
+    if (builtin.module() == "switchyard") continue;
+    write_case(out / fmt::format("layer_{}_{}", number++, builtin.class_name()),
+               given.model_of(layer), given.arrays, {});
   }
+}
+
+void write_layer_fixtures(const fs::path& out) {
+  for (const std::string name : {"augmented", "cells", "spectral", "volumes"}) {
+    const Model model = load_model(fixture("layers/" + name + ".keras"));
+    const Array x =
+        noise(detail::Dims(model.inputs()[0].shape()).without(0).with_inserted(0, 3).to_shape());
+    write_case(out / ("layers_" + name), model, {x}, {noise(model.predict(x)[0].shape(), 7)});
+  }
+  write_case(out / "layers_categories", load_model(fixture("layers/categories.keras")),
+             read_arrays(fixture("layers"), "categories.x"), {});
 }
 
 void write_reviews(const fs::path& folder) {
@@ -255,6 +261,7 @@ void write_all(const fs::path& out, const fs::path& cases) {
     write_case(out / name, load_model(fixture("quirks/" + name)),
                {read_npy(fixture("quirks/ids.npy"))}, {});
   }
+  write_each_layer(out);
   write_layer_fixtures(out);
   write_reviews(out / "own_reviews");
   if (cases.empty()) return;

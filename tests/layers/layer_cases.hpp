@@ -23,4 +23,18 @@ struct AddLayerCases {
   explicit AddLayerCases(std::vector<LayerCase> (*make)());
 };
 
+std::vector<LayerCase> layer_cases();
+
+// A case's inputs, symbolic and concrete.
+struct CaseInputs {
+  static constexpr int rows = 5;
+
+  explicit CaseInputs(const LayerCase& c);
+  Model model_of(const Layer& layer) const { return {inputs, layer.call(inputs)[0]}; }
+  Array predict(const Layer& layer) const { return model_of(layer).predict(arrays)[0]; }
+
+  Tensors inputs;
+  std::vector<Array> arrays;
+};
+
 }  // namespace switchyard::tests

@@ -9,51 +9,17 @@ namespace {
 
 using namespace detail;
 
-constexpr Index rows = 5;
+constexpr Index rows = CaseInputs::rows;
 
-std::vector<std::vector<LayerCase> (*)()>& case_makers() {
-  static std::vector<std::vector<LayerCase> (*)()> makers;
-  return makers;
-}
-
-Array texts(const Shape& shape, unsigned seed) {
-  std::vector<std::string> drawn;
-  for (const double choice : values_of(labels(shape, 5, seed)))
-    drawn.emplace_back(std::array{"a", "b", "", "c a", "b a b"}[static_cast<int>(choice)]);
-  return Array::from(drawn, shape);
-}
-
-// A case's inputs, symbolic and concrete.
-struct Fixture {
-  explicit Fixture(const LayerCase& c) {
-    for (const Shape& row : c.inputs) {
-      const Shape shape = Dims(row).with_inserted(0, rows).to_shape();
-      const auto seed = static_cast<unsigned>(inputs.size() + 1);
-      inputs.push_back(
-          Input({.shape = row, .dtype = c.id_bound > 0 ? int32 : float32, .text = c.takes_texts}));
-      arrays.push_back(c.takes_texts    ? texts(shape, seed)
-                       : c.id_bound > 0 ? labels(shape, c.id_bound, seed)
-                                        : noise(shape, seed));
-    }
-  }
-  Model model_of(const Layer& layer) const { return {inputs, layer.call(inputs)[0]}; }
-  Array predict(const Layer& layer) const { return model_of(layer).predict(arrays)[0]; }
-
-  Tensors inputs;
-  std::vector<Array> arrays;
-};
-
-void for_each_case(const std::function<void(const LayerCase&, const Fixture&)>& check) {
-  for (const auto make : case_makers()) {
-    for (const LayerCase& c : make()) {
-      SCOPED_TRACE(to_string(write_builtin(c.make())) + " to " + to_string(c.output));
-      EXPECT_NO_THROW(check(c, Fixture(c)));
-    }
+void for_each_case(const std::function<void(const LayerCase&, const CaseInputs&)>& check) {
+  for (const LayerCase& c : layer_cases()) {
+    SCOPED_TRACE(to_string(write_builtin(c.make())) + " to " + to_string(c.output));
+    EXPECT_NO_THROW(check(c, CaseInputs(c)));
   }
 }
 
 TEST(LayerTable, ShapesAreKnownWhileBuildingAndHoldAtRunTime) {
-  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+  for_each_case([](const LayerCase& c, const CaseInputs& fixture) {
     const Model model = fixture.model_of(c.make());
     EXPECT_EQ(model.outputs()[0].shape(), Dims(c.output).with_inserted(0, unknown_size).to_shape());
     for (const Index count : {rows, Index{1}, Index{0}}) {
@@ -66,7 +32,7 @@ TEST(LayerTable, ShapesAreKnownWhileBuildingAndHoldAtRunTime) {
 }
 
 TEST(LayerTable, ConfigurationsRoundTrip) {
-  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+  for_each_case([](const LayerCase& c, const CaseInputs& fixture) {
     const Layer layer = c.make();
     const Array want = fixture.predict(layer);
     const Layer copy = read_builtin(write_builtin(layer));
@@ -83,7 +49,7 @@ struct Training {
   std::vector<double> weights;  // After the step, with the statistics.
 };
 
-Training train_once(const LayerCase& c, const Fixture& fixture) {
+Training train_once(const LayerCase& c, const CaseInputs& fixture) {
   set_random_seed(3);
   const Layer layer = c.make();
   // Weights in front show that gradients pass through a layer that has none.
@@ -115,7 +81,7 @@ Training train_once(const LayerCase& c, const Fixture& fixture) {
 }
 
 TEST(LayerTable, GradientsAndAStepAreThoseOfTheReferencePath) {
-  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+  for_each_case([](const LayerCase& c, const CaseInputs& fixture) {
     const Training got = train_once(c, fixture);
     Training want;
     on_reference_path([&] { want = train_once(c, fixture); });
@@ -132,7 +98,7 @@ TEST(LayerTable, GradientsAndAStepAreThoseOfTheReferencePath) {
 }
 
 TEST(LayerTable, WorksInsideAPerRowBranch) {
-  for_each_case([](const LayerCase& c, const Fixture& fixture) {
+  for_each_case([](const LayerCase& c, const CaseInputs& fixture) {
     const std::vector<Layer> branches{c.make(), c.make(), c.make()};
     std::vector<Branch> firsts;
     for (const Layer& layer : branches)
@@ -160,8 +126,9 @@ TEST(LayerTable, WorksInsideAPerRowBranch) {
 
 TEST(LayerTable, EveryLayerHasACase) {
   std::set<std::string> covered;
-  for_each_case(
-      [&](const LayerCase& c, const Fixture&) { covered.insert(state_of(c.make()).class_name); });
+  for_each_case([&](const LayerCase& c, const CaseInputs&) {
+    covered.insert(state_of(c.make()).class_name);
+  });
   for (const LayerFactory factory : prediction_only_layers())
     covered.insert(factory()->class_name());
   for (const auto& [name, factory] : layer_factories())
@@ -169,7 +136,5 @@ TEST(LayerTable, EveryLayerHasACase) {
 }
 
 }  // namespace
-
-AddLayerCases::AddLayerCases(std::vector<LayerCase> (*make)()) { case_makers().push_back(make); }
 
 }  // namespace switchyard::tests

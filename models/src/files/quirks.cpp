@@ -194,8 +194,12 @@ Config write_with_quirks(const Layer& layer, const Nodes& calls, const WriteLaye
   const auto has = [&](CallAdapter adapter) {
     return std::ranges::count(state.adapters, adapter) > 0;
   };
-  if (has(adapters::activate_by_layer))
-    settings["activation"] = write_inner(adapters::activation_of(layer));
+  if (has(adapters::activate_by_layer)) {
+    Config& activation = settings["activation"] = write_inner(adapters::activation_of(layer));
+    // Keras does not build it with its layer.
+    if (!calls.empty())
+      activation["build_config"]["input_shape"] = written(calls[0]->types[0].shape.to_shape());
+  }
   if (has(adapters::put_channels_first)) settings["data_format"] = "channels_first";
   if (state.lacking_settings != nullptr) {
     for (const auto& [key, value] : state.lacking_settings->dict()) settings[key] = value;

@@ -131,7 +131,8 @@ std::vector<Generator> array_generators() {
          const Tensor columns = transpose(o.a);
          const Tensor pairs = floor_divide(arange(o.parts.width), 2);
          return transpose(segment_sum(columns, pairs, o.parts.width)) * 0.7;
-       }},
+       },
+       mixes_rows},
       {"dot_product_attention",
        [](const Operands& o) {
          const Tensor a = expand_dims(o.sequence(o.a), 2), b = expand_dims(o.sequence(o.b), 2);
