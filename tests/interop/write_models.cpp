@@ -171,8 +171,13 @@ void write_each_layer(const fs::path& out) {
     const Layer layer = c.make();
     const detail::BuiltinLayer& builtin = *detail::layer_as<detail::BuiltinLayer>(layer);
     if (builtin.module() == "switchyard") continue;
-    write_case(out / fmt::format("layer_{}_{}", number++, builtin.class_name()),
-               given.model_of(layer), given.arrays, {});
+    const std::string name = builtin.class_name();
+    // A cell outside an RNN, and the case that crops as Keras 2 does.
+    const bool is_refused = name.find("Cell") != std::string::npos || name == "RandomCrop";
+    const fs::path folder =
+        out / fmt::format("{}_{}_{}", is_refused ? "refused" : "layer", number++, name);
+    write_case(folder, given.model_of(layer), given.arrays, {});
+    if (is_refused) write_text(folder / "obstacle.txt", name);
   }
 }
 

@@ -57,7 +57,7 @@ const AddLayerCases frames([] {
       {[] { return AdaptiveMaxPooling2D(3); }, in, {3, 3, 2}},
       {[] { return AdaptiveAveragePooling2D(1); }, in, {1, 1, 2}},
       {[] { return ConvLSTM1D(3, 2, {.return_sequences = true}); }, in, {4, 4, 3}},
-      {[] { return Resizing(3, 7, {.interpolation = "bicubic"}); }, in, {3, 7, 2}},
+      {[] { return Resizing(3, 7, {.interpolation = "lanczos3"}); }, in, {3, 7, 2}},
       {[] { return CenterCrop(2, 3); }, in, {2, 3, 2}},
       {[] { return RandomCrop(2, 3, {.resizes_in_prediction = true}); }, in, {2, 3, 2}},
       {[] { return RandomFlip(); }, in, in[0]},

@@ -31,6 +31,16 @@ TEST(LargeBatch, EachRowIsWhatItIsAloneOnAnyThreads) {
   }
 }
 
+TEST(LargeBatch, AnActivationBetweenLargeAndSmallWeightsIsAppliedOnce) {
+  const Tensor x = Input({8});
+  const Tensor waves = ops::reshape(ops::sin(Dense(40'000)(x) * 50), {-1, 5000, 8});
+  const Array rows = noise({8, 8});
+  const Model model(x, Dense(8)(Dense(8, "relu")(waves)));
+  Array want;
+  on_reference_path([&] { want = Model(x, model.outputs()).predict(rows); });
+  EXPECT_TRUE(near(model.predict(rows), want));
+}
+
 TEST(LargeBatch, AnErrorInOneRowLeavesTheModelUsable) {
   const Model model = wide_text_model();
   Array ids = labels({8, 300}, 20);

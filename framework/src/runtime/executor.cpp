@@ -186,7 +186,8 @@ void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
     } else if (!std::exchange(is_done, false)) {
       try {
         const StepTimer timer(*step.node);
-        is_done = run_step(step, frame);
+        // A stretch may begin or end between a product and its finish.
+        is_done = run_step(step, step.may_do_next && &step != &steps.back(), frame);
         if (step.effect >= 0 && frame.leaves_trail) usage_.note_effect(step, frame.turn);
       } catch (const Error& error) {
         const auto& layer = step.node->origin;
@@ -199,7 +200,7 @@ void Executor::run_steps(std::span<const Step> steps, const Frame& frame) {
 }
 
 // Returns whether it did the next step too.
-bool Executor::run_step(const Step& step, const Frame& frame) {
+bool Executor::run_step(const Step& step, bool may_do_next, const Frame& frame) {
   const OpDef& op = *step.op;
   const std::span outputs = step.outputs.of(values_);
   if (op.has(manages_outputs) || !update_shapes(step, *frame.arena)) {
@@ -213,7 +214,7 @@ bool Executor::run_step(const Step& step, const Frame& frame) {
   Kernel kernel(op, step.node->attributes, step.inputs.of(operands_), outputs.data(), step.prepared,
                 frame);
   const Step* next = &step + 1;
-  const bool does_next = step.may_do_next && can_finish(step, *next, *frame.arena);
+  const bool does_next = may_do_next && can_finish(step, *next, *frame.arena);
   does_next ? run_finishing(kernel, *next) : op.kernel(kernel);
   return does_next;
 }

@@ -68,7 +68,7 @@ class Executor {
   void run_group(const Stretch& stretch, const std::vector<Value>& whole, Index first_row,
                  const Frame& frame);
   void run_steps(std::span<const Step> steps, const Frame& frame);
-  bool run_step(const Step& step, const Frame& frame);
+  bool run_step(const Step& step, bool may_do_next, const Frame& frame);
   bool update_shapes(const Step& step, Arena& arena);
   bool can_finish(const Step& product, const Step& next, Arena& arena);
   void run_finishing(Kernel& kernel, const Step& next);

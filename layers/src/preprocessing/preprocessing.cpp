@@ -4,6 +4,7 @@
 #include "base/families.hpp"
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
+#include "kernels/strided.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -14,6 +15,14 @@ struct Numbers {
   Numbers(const Array& values)
       : array(values.astype(values.dtype() == float32 ? float32 : float64)) {}
   Tensor as(DType dtype) const { return make_constant(array.astype(dtype)); }
+  void broadcast_to(const Dims& shape) {
+    require(shape.size() <= std::max(array.size(), Index{1} << 24), "shape {} is too large", shape);
+    Array whole = Array::zeros(shape.to_shape(), array.dtype());
+    copy_strided({shape, array.data(), broadcast_strides(Dims(array.shape()), shape),
+                  whole.mutable_data(), shape.strides(), bytes_of(array.dtype())},
+                 false);
+    array = std::move(whole);
+  }
 
   Array array;
 };
@@ -70,6 +79,12 @@ class NormalizationImpl : public BuiltinLayer {
   void configure() override {
     require(given_mean_.has_value() == given_variance_.has_value(),
             "mean and variance must be given together");
+    if (!given_mean_) return;
+    // Keras wants one shape for both.
+    const Dims shape =
+        broadcast(Dims(given_mean_->array.shape()), Dims(given_variance_->array.shape()));
+    given_mean_->broadcast_to(shape);
+    given_variance_->broadcast_to(shape);
   }
 
   void build(const std::vector<Shape>& shapes) override {

@@ -192,7 +192,8 @@ class KerasGraphWriter {
     if (options.return_attention_scores) keywords["return_attention_scores"] = true;
     const std::string& kind = state_of(call.layer).class_name;
     // Keras's cells take their states as one nested argument.
-    need(!kind.ends_with("Cell") || writer_.survey().is_recorded(call.layer));
+    need((!kind.ends_with("Cell") && kind != "StackedRNNCells") ||
+         writer_.survey().is_recorded(call.layer));
     const bool takes_list =
         arguments.size() > 1 && kind != "MultiHeadAttention" && kind != "GroupQueryAttention";
     if (!std::ranges::all_of(positional, has_implied_mask)) {

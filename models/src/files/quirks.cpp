@@ -69,6 +69,7 @@ constexpr std::array quirks{
 
 // Attention's one quirk is in the middle of its fused op, so it is a setting and not an adapter.
 constexpr const char* blind_queries = "blind_queries_average";
+constexpr const char* resizing_crop = "resizes_in_prediction";
 
 bool has_blind_queries(const Config& settings, const Nodes& calls) {
   return std::ranges::any_of(calls, [&](const Node* node) {
@@ -145,7 +146,7 @@ void take_other_quirks(const Config& object, KerasVersion version, Config& setti
   if (class_name == "MultiHeadAttention" && version.is_keras() && version < keras3)
     settings[blind_queries] = true;
   if (class_name == "RandomCrop" && version.is_keras() && version < KerasVersion{3, 6})
-    settings["resizes_in_prediction"] = true;
+    settings[resizing_crop] = true;
 }
 
 }  // namespace
@@ -213,7 +214,9 @@ Config write_with_quirks(const Layer& layer, const Nodes& calls, const WriteLaye
         std::ranges::any_of(calls, [&](const Node* call) { return quirk.changes(*call); }))
       names.emplace_back(quirk.name);
   }
-  if (names.empty() && settings.get(blind_queries).is_null()) return object;
+  if (names.empty() && settings.get(blind_queries).is_null() &&
+      settings.get(resizing_crop).is_null())
+    return object;
   object["module"] = quirks_module;
   object["quirks"] = std::move(names);
   return object;
