@@ -1,4 +1,4 @@
-// Layers and ops against values from Keras: see fixtures/layers/generate.py.
+// Layers and ops against values from Keras: see fixtures/layers/generate_layers.py.
 #include <switchyard/datasets.hpp>
 #include <switchyard/layers/categories.hpp>
 

@@ -1,4 +1,4 @@
-// Losses, metrics and optimizers, against real Keras: see fixtures/training/generate.py.
+// Losses, metrics and optimizers, against real Keras: see fixtures/training/generate_training.py.
 #include "files/keras_training.hpp"
 
 #include <switchyard/layers/embedding.hpp>
