@@ -46,7 +46,7 @@ class EinsumDenseImpl : public BuiltinLayer {
                            layers::EinsumDenseOptions options = {})
       : BuiltinLayer(options),
         text_(std::move(equation)),
-        output_shape_(std::move(output_shape)),
+        output_shape_(output_shape),
         options_(std::move(options)) {}
 
   std::string class_name() const override { return "EinsumDense"; }
@@ -152,7 +152,7 @@ LayerList einsum_dense_layers() { return {blank<EinsumDenseImpl>}; }
 
 layers::EinsumDense::EinsumDense(std::string equation, Shape output_shape,
                                  EinsumDenseOptions options)
-    : Layer(detail::configured<detail::EinsumDenseImpl>(
-          std::move(equation), std::move(output_shape), std::move(options))) {}
+    : Layer(detail::configured<detail::EinsumDenseImpl>(std::move(equation), output_shape,
+                                                        std::move(options))) {}
 
 }  // namespace switchyard
