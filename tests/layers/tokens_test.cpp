@@ -77,7 +77,8 @@ TEST(PerToken, RefusesAnIndexOfOtherTokens) {
     return SwitchCase({Identity(), Identity()}, {.per_token = per_token})(index, x);
   };
   const Tensor x = Input({None, 2}), index = Input({.shape = {None}, .dtype = int32});
-  EXPECT_TRUE(refuses([&] { route(index, x, false); }, {"(None, None)", "per_token"}));
+  EXPECT_TRUE(
+      refuses([&] { route(index, x, false); }, {"(None, None)", "per_token", "ops::where"}));
   EXPECT_TRUE(refuses(
       [&] {
         route(Input({.shape = {3}, .dtype = int32}), Input({4, 2}));

@@ -218,7 +218,8 @@ bool chooses_per_row(const Dims& shape) {
           shape,
           is_column ? "for each row of a fixed batch, pass what the choice and the branches read "
                       "through ops::as_rows, or use SwitchCase with per_token"
-                    : "to choose for each token, use SwitchCase with per_token");
+                    : "to choose for each token, use SwitchCase with per_token, and for each "
+                      "element, ops::where");
   require(is_rows(shape[0]),
           "the first axis of the choice, of shape {}, does not derive from the batch axis; "
           "ops::as_rows makes it that",
