@@ -17,6 +17,31 @@ function(switchyard_options target)
   endif()
 endfunction()
 
+# Compiles a folder's files in batches, which then share the cost of their templates. So a name
+# that is private to one file must not be used for something else in the same folder.
+function(switchyard_batches target)
+  if(DEFINED CMAKE_UNITY_BUILD AND NOT CMAKE_UNITY_BUILD)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # g++ takes each included source for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set(batch_size 14)
+  foreach(source ${ARGN})
+    # Highway includes such a file again for each kind of CPU.
+    file(STRINGS ${source} includes_itself REGEX "hwy/foreach_target.h")
+    if(includes_itself)
+      continue()
+    endif()
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    list(APPEND earlier_in_${folder} ${source})
+    list(LENGTH earlier_in_${folder} place)
+    math(EXPR batch "(${place} - 1) / ${batch_size}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${batch})
+  endforeach()
+endfunction()
+
 # A library from this folder's include/ (public) and src/ (private). Later folders reach the
 # private headers through switchyard_<name>_private, which is never installed.
 function(switchyard_library name)
@@ -39,6 +64,7 @@ function(switchyard_library name)
   list(LENGTH sources count)
   if(count GREATER 1)
     target_precompile_headers(${target} PRIVATE ${standard_headers})
+    switchyard_batches(${target} ${sources})
   endif()
 
   add_library(${target}_private INTERFACE)

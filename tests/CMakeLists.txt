@@ -19,6 +19,7 @@ foreach(folder framework layers models)
   switchyard_program(${folder}_tests ${sources})
   target_link_libraries(${folder}_tests PRIVATE test_support)
   target_precompile_headers(${folder}_tests PRIVATE ${standard_headers} <gtest/gtest.h>)
+  switchyard_batches(${folder}_tests ${sources})
   # In halves, so that no core waits for the longest program.
   foreach(half 0 1)
     add_test(NAME ${folder}.${half} COMMAND ${folder}_tests --gtest_brief=1)

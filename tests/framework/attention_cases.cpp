@@ -7,7 +7,7 @@ namespace {
 using detail::AttentionSpec;
 using detail::Index;
 
-struct Sizes {
+struct AttentionSizes {
   Index rows, queries, keys, heads, key_heads, width, value_width;
 };
 
@@ -20,7 +20,7 @@ std::function<Tensor(In)> attend(const AttentionSpec& spec) {
   };
 }
 
-OpCase random_case(std::string name, const AttentionSpec& spec, const Sizes& s,
+OpCase random_case(std::string name, const AttentionSpec& spec, const AttentionSizes& s,
                    const std::vector<Array>& masks = {}) {
   std::vector<Array> inputs{noise({s.rows, s.queries, s.heads, s.width}),
                             noise({s.rows, s.keys, s.key_heads, s.width}, 2),
@@ -40,7 +40,7 @@ Array padding(const Shape& shape, const std::vector<std::array<int, 2>>& bounds)
   return ints(allowed, shape);
 }
 
-OpCase second_derivative(OpCase c) {
+OpCase attention_second_derivative(OpCase c) {
   c.build = [build = c.build](In in) {
     const Tensors slopes = ops::gradients(ops::sum(ops::sin(build(in))), {in[0], in[1], in[2]});
     return slopes[0] * ops::sum(slopes[1] * slopes[2], {1, 2}, true);
@@ -55,7 +55,7 @@ OpCase with_one_row(OpCase c, int input) {
   return c;
 }
 
-const AddOpCases cases([] {
+const AddOpCases attention_cases([] {
   // The scores are 0 and log 3, so the weights are a quarter and three quarters.
   const std::vector<Array> plain{floats({2, 2}, {1, 2, 1, 1}),
                                  floats({0, std::log(3.F)}, {1, 2, 1, 1}),
@@ -89,10 +89,11 @@ const AddOpCases cases([] {
       random_case("of no queries", averaging, {2, 0, 3, 1, 1, 2, 2}),
       with_one_row(random_case("of one query for all rows", causal, {3, 4, 5, 2, 2, 3, 3}), 0),
       with_one_row(random_case("to one value for all rows", causal, {3, 4, 5, 2, 2, 3, 3}), 2),
-      second_derivative(random_case("twice differentiated", averaging, {2, 3, 4, 4, 2, 2, 2},
-                                    {labels({2, 1, 3, 1}, 2), labels({2, 1, 1, 4}, 4)})),
-      second_derivative(random_case("with dropout, twice differentiated",
-                                    {.ahead = 0, .dropout = 0.3}, {2, 3, 3, 1, 1, 2, 2})),
+      attention_second_derivative(random_case("twice differentiated", averaging,
+                                              {2, 3, 4, 4, 2, 2, 2},
+                                              {labels({2, 1, 3, 1}, 2), labels({2, 1, 1, 4}, 4)})),
+      attention_second_derivative(random_case("with dropout, twice differentiated",
+                                              {.ahead = 0, .dropout = 0.3}, {2, 3, 3, 1, 1, 2, 2})),
   };
 });
 

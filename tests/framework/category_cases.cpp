@@ -62,7 +62,7 @@ std::vector<OpCase> category_cases() {
   };
 }
 
-const AddOpCases cases(category_cases);
+const AddOpCases added_category_cases(category_cases);
 
 }  // namespace
 }  // namespace switchyard::tests

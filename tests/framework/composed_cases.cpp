@@ -10,22 +10,26 @@ using namespace ops;
 
 constexpr float pi = std::numbers::pi_v<float>;
 
-Array grid() { return floats({3, 1, 2, 5, 4, 6}, {2, 3}); }
+Array unsorted_grid() { return floats({3, 1, 2, 5, 4, 6}, {2, 3}); }
 
 std::vector<OpCase> entry_cases() {
   return {
       {"cumsum",
        [](In in) { return cumsum(in[0], -1); },
-       {grid()},
+       {unsorted_grid()},
        floats({3, 4, 6, 5, 9, 15}, {2, 3}),
        1},
       {"cumsum of booleans over the rows",
        [](In in) { return cumsum(in[0] > 2, 0); },
-       {grid()},
+       {unsorted_grid()},
        ints({1, 0, 0, 2, 1, 1}, {2, 3}),
        0,
        false},
-      {"sort", [](In in) { return sort(in[0]); }, {grid()}, floats({1, 2, 3, 4, 5, 6}, {2, 3}), 1},
+      {"sort",
+       [](In in) { return sort(in[0]); },
+       {unsorted_grid()},
+       floats({1, 2, 3, 4, 5, 6}, {2, 3}),
+       1},
       {"argsort keeps ties in order and NaN last",
        [](In in) { return argsort(in[0], 0); },
        {column({2, NAN, 1, 2, 1})},
@@ -46,12 +50,12 @@ std::vector<OpCase> entry_cases() {
        [](In in) {
          return slice_update(in[0], {0, in[2]}, in[1]);
        },
-       {grid(), floats({7, 8, 9, 0}, {2, 2}), Array(2)},
+       {unsorted_grid(), floats({7, 8, 9, 0}, {2, 2}), Array(2)},
        floats({3, 7, 8, 5, 9, 0}, {2, 3}),
        2},
       {"roll",
        [](In in) { return roll(in[0], -4, 1); },
-       {grid()},
+       {unsorted_grid()},
        floats({1, 2, 3, 4, 6, 5}, {2, 3}),
        1},
       {"tile and repeat",
@@ -61,7 +65,7 @@ std::vector<OpCase> entry_cases() {
        1},
       {"triangles",
        [](In in) { return tril(in[0]) - triu(in[0], 2); },
-       {grid()},
+       {unsorted_grid()},
        floats({3, 0, -2, 5, 4, 0}, {2, 3})},
       {"reflections wider than the axis",
        [](In in) {
@@ -73,7 +77,7 @@ std::vector<OpCase> entry_cases() {
        1},
       {"take_along_axis broadcasts",
        [](In in) { return take_along_axis(in[0], in[1], 1); },
-       {grid(), ints({2, 0}, {1, 2})},
+       {unsorted_grid(), ints({2, 0}, {1, 2})},
        floats({2, 3, 6, 5}, {2, 2}),
        1},
   };
@@ -101,7 +105,7 @@ std::vector<OpCase> function_cases() {
        1},
       {"logsumexp",
        [](In in) { return logsumexp(ops::log(in[0]) + 100, 1) - 100; },
-       {grid()},
+       {unsorted_grid()},
        floats({std::log(6.F), std::log(15.F)}),
        1},
       {"norms",
@@ -137,7 +141,7 @@ std::vector<OpCase> layer_cases() {
        2},
       {"resize",
        [](In in) { return ops::image::resize(in[0], 1, 6); },
-       {grid().reshape({1, 2, 3, 1})},
+       {unsorted_grid().reshape({1, 2, 3, 1})},
        floats({4, 3.625, 2.875, 2.875, 3.625, 4}, {1, 1, 6, 1}),
        1},
       {"conv of volumes",

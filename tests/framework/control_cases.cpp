@@ -42,7 +42,7 @@ Tensor with_effects(In in) {
                              detail::UpdateKind::statistic);
 }
 
-const AddOpCases cases([] {
+const AddOpCases control_cases([] {
   return std::vector<OpCase>{
       {"case_of for each row", by_size, {three_rows(), floats({5})}, floats({4, 5, 15}, {3, 1}), 1},
       {"cond with two outputs", both_outputs, {three_rows()}, floats({2, 5, 15}, {3, 1}), 1},

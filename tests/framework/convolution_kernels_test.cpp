@@ -35,7 +35,7 @@ struct Case {
   }
 };
 
-constexpr Case cases[] = {
+constexpr Case convolutions[] = {
     {"direct", 2, {23, 4, 2, 1, 2}, {30, 3, 1, 1, 1}, 3, 35},
     {"deep", 1, {90, 8, 1, 7}, {}, 90, 70},
     {"groups", 2, {7, 2, 1, 1, 2, 3}, {6, 3}, 6, 10, 2},
@@ -119,7 +119,7 @@ class AddPosition final : public Finisher {
 };
 
 TEST(ConvolutionKernels, BoundAndThenFinishEachOutputOnce) {
-  for (const Case& one : cases) {
+  for (const Case& one : convolutions) {
     SCOPED_TRACE(one.name);
     const Convolution c = one.convolution();
     const Operands operands(c);
@@ -146,8 +146,8 @@ TEST(ConvolutionKernels, BoundAndThenFinishEachOutputOnce) {
   }
 }
 
-struct Gradients {
-  explicit Gradients(const Operands& operands)
+struct ConvolutionGradients {
+  explicit ConvolutionGradients(const Operands& operands)
       : dx(operands.x.size(), NAN),
         dweights(operands.weights.size(), NAN),
         dbias(operands.bias.size(), NAN) {}
@@ -166,18 +166,18 @@ struct Gradients {
 };
 
 TEST(ConvolutionKernels, FindTheGradients) {
-  for (const Case& one : cases) {
+  for (const Case& one : convolutions) {
     SCOPED_TRACE(one.name);
     Convolution c = one.convolution();
     c.activation = c.images > 1 ? FusedActivation::relu : FusedActivation::none;
     const Operands operands(c);
     const Values y = random_values(c.pixels() * c.filters, 4);
     const Values dy = random_values(c.pixels() * c.filters, 5, ceil_div(c.pixels(), 64));
-    Gradients expected(operands);
+    ConvolutionGradients expected(operands);
     general_convolution(c, expected.backward(operands, dy, y));
     for_each_simd_target([&] {
       for (const int threads : {1, 3}) {
-        Gradients actual(operands);
+        ConvolutionGradients actual(operands);
         run_tuned(c, actual.backward(operands, dy, y), threads);
         expect_same(actual.dx, expected.dx);
         expect_same(actual.dweights, expected.dweights);
@@ -188,7 +188,7 @@ TEST(ConvolutionKernels, FindTheGradients) {
 }
 
 TEST(ConvolutionKernels, BoundsLetNanThrough) {
-  for (const Case& one : cases) {
+  for (const Case& one : convolutions) {
     SCOPED_TRACE(one.name);
     const Convolution c = one.convolution();
     Operands operands(c);

@@ -10,14 +10,14 @@ using Activation = Tensor (*)(const Tensor&);
 
 Tensor linear(const Tensor& x) { return x; }
 
-struct Block {
+struct ExpandedBlock {
   Activation first = relu6, second = relu6;
   int size = 3, stride = 1, dilation = 1;
   const char* padding = "same";
   bool has_biases = true, has_shortcut = false;
 };
 
-OpCase expanded(const Block& b, int images = 1) {
+OpCase expanded(const ExpandedBlock& b, int images = 1) {
   return {
       "expanded depthwise",
       [=](In in) {
@@ -33,7 +33,7 @@ OpCase expanded(const Block& b, int images = 1) {
       false};
 }
 
-const AddOpCases cases([] { return std::vector{expanded({.stride = 2}, 2)}; });
+const AddOpCases expanded_depthwise_cases([] { return std::vector{expanded({.stride = 2}, 2)}; });
 
 bool is_joined(const PlannedCase& planned) {
   return std::ranges::any_of(planned.plan().main.steps, [](const detail::Step& step) {
@@ -42,9 +42,10 @@ bool is_joined(const PlannedCase& planned) {
 }
 
 TEST(ExpandedDepthwise, GivesWhatItsPartsGive) {
-  for (const Block& b :
-       {Block{silu, silu, 5, 2}, Block{relu, relu, 7}, Block{ops::tanh, ops::sigmoid, 3, 1, 4},
-        Block{linear, hard_silu, 2, 3, 1, "valid", false}, Block{.has_shortcut = true}}) {
+  for (const ExpandedBlock& b : {ExpandedBlock{silu, silu, 5, 2}, ExpandedBlock{relu, relu, 7},
+                                 ExpandedBlock{ops::tanh, ops::sigmoid, 3, 1, 4},
+                                 ExpandedBlock{linear, hard_silu, 2, 3, 1, "valid", false},
+                                 ExpandedBlock{.has_shortcut = true}}) {
     for (const int images : {1, 3}) {
       const OpCase c = expanded(b, images);
       Array want;

@@ -18,8 +18,8 @@ std::set<std::string> ops_in_a_step(const Model& model, const Array& x, const Ar
 }
 
 TEST(FusedNormalization, TakesInRectifiersAndPoolingAndStillUpdatesItsStatistics) {
-  for (const Layer& activation :
-       std::vector<Layer>{ReLU(), ReLU({.max_value = 1}), LeakyReLU(0.1), Activation("relu6")}) {
+  for (const Layer& activation : std::vector<Layer>{ReLU(), ReLU({.max_value = 1}), LeakyReLU(0.1),
+                                                    layers::Activation("relu6")}) {
     const auto step = [&](std::set<std::string>& ran) {
       const Model model =
           Sequential({Input({5, 4, 3}), BatchNormalization(), activation, MaxPooling2D(2)});

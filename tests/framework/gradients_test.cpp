@@ -11,8 +11,8 @@ Tensor slope(const Tensor& y, const Tensor& x) { return gradients(y, {x})[0]; }
 TEST(Gradients, NameATensorThatInliningWouldMerge) {
   const Tensor x = Input({1});
   const Lambda same([](const Tensor& t) { return t; });
-  for (const Layer& layer :
-       std::vector<Layer>{Dropout(0.5), same, Sequential({Dropout(0.5), Activation("linear")})}) {
+  for (const Layer& layer : std::vector<Layer>{
+           Dropout(0.5), same, Sequential({Dropout(0.5), layers::Activation("linear")})}) {
     const Tensor kept = layer(x);
     const Model model(x, slope(kept * 2 + x * 3, kept));
     for (const bool training : {false, true})

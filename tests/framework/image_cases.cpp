@@ -22,7 +22,7 @@ int probes_for(const Shape& x, const Shape& kernel) {
   return x.size() / x[-1] * kernel.size() > 50'000 ? 2 : 24;
 }
 
-struct Block {
+struct ImageBlock {
   Sliding sliding{};
   Index groups = 1;
   Tensor (*activation)(const Tensor&) = ops::relu;
@@ -30,7 +30,7 @@ struct Block {
 };
 
 // Convolution, bias, activation and max pooling, which the passes make one op of.
-OpCase block(std::string name, const Shape& x, const Shape& kernel, const Block& b = {}) {
+OpCase block(std::string name, const Shape& x, const Shape& kernel, const ImageBlock& b = {}) {
   return {std::move(name),
           [b](In in) {
             Tensor y = convolution(in[0], in[1], b.sliding, b.groups) + in[2];

@@ -30,7 +30,7 @@ Tensor many_products(In in) {
                    {in[0]})[0];
 }
 
-const AddOpCases cases([] {
+const AddOpCases loop_cases([] {
   return std::vector<OpCase>{
       {"while_loop for each row", powers, power_inputs(), column({0.25, 2, 0.375}), 2},
       {"second order through a loop",

@@ -33,7 +33,7 @@ OpCase fused(const std::string& name, const Shape& shape, Ending ending) {
           4};
 }
 
-const AddOpCases cases([] {
+const AddOpCases normalization_cases([] {
   const Array x = floats({1, 10, 3, 30}, {2, 2});
   return std::vector<OpCase>{
       {"batch normalization",

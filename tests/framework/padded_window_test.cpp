@@ -58,7 +58,7 @@ std::vector<OpCase> kept_cases() {
 }
 
 const AddOpCases folded(folded_cases);
-const AddOpCases kept(kept_cases);
+const AddOpCases added_kept_cases(kept_cases);
 
 bool has_pad(const OpCase& c) {
   const PlannedCase planned(c, inputs_as(c, float32), PlannedCase::Mode::gradients);

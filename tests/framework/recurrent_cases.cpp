@@ -51,7 +51,7 @@ OpCase scan_case(const RecurrentSpec& spec, const Sizes& n, bool everything) {
       .batched = 6};
 }
 
-const AddOpCases cases([] {
+const AddOpCases recurrent_cases([] {
   std::vector<OpCase> all{{"recurrent sums",
                            [](In in) {
                              RecurrentSpec spec = spec_for(Cell::simple);

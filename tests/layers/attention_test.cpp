@@ -6,7 +6,7 @@
 namespace switchyard::tests {
 namespace {
 
-const AddLayerCases cases([] {
+const AddLayerCases attention_cases([] {
   return std::vector<LayerCase>{
       {[] { return MultiHeadAttention(2, 3); }, {{4, 5}, {3, 2}}, {4, 5}},
       {[] {

@@ -9,7 +9,7 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-const AddLayerCases cases([] {
+const AddLayerCases categories_cases([] {
   const std::vector<Shape> one{{1}}, three{{3}};
   return std::vector<LayerCase>{
       {[] { return CategoryEncoding(4, {.output_mode = "count"}); }, three, {4}, 4},

@@ -3,7 +3,7 @@
 namespace switchyard::tests {
 namespace {
 
-const AddLayerCases cases([] {
+const AddLayerCases core_cases([] {
   return std::vector<LayerCase>{
       {[] { return Dense(3, "relu"); }, {{4}}, {3}},
       {[] {

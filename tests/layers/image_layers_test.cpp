@@ -11,7 +11,7 @@
 namespace switchyard::tests {
 namespace {
 
-const AddLayerCases cases([] {
+const AddLayerCases image_cases([] {
   return std::vector<LayerCase>{
       {[] { return Conv1D(4, 3, {.padding = "causal", .dilation_rate = 2, .groups = 2}); },
        {{5, 2}},

@@ -6,7 +6,7 @@
 namespace switchyard::tests {
 namespace {
 
-const AddLayerCases cases([] {
+const AddLayerCases recurrent_cases([] {
   return std::vector<LayerCase>{
       {[] { return SimpleRNN(3, {.dropout = 0.3, .return_sequences = true}); }, {{4, 2}}, {4, 3}},
       {[] { return LSTM(3, {.dropout = 0.3, .recurrent_dropout = 0.3}); }, {{4, 2}}, {3}},

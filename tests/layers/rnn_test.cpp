@@ -7,7 +7,7 @@
 namespace switchyard::tests {
 namespace {
 
-const AddLayerCases cases([] {
+const AddLayerCases rnn_cases([] {
   return std::vector<LayerCase>{
       {[] { return RNN(Dense(3), {.return_sequences = true}); }, {{4, 2}}, {4, 3}},
       {[] { return RNN(Dense(3), {.go_backwards = true}); }, {{4, 2}}, {3}},

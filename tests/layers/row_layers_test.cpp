@@ -17,7 +17,7 @@ namespace {
 using detail::mask_of;
 using detail::with_mask;
 
-const AddLayerCases cases([] {
+const AddLayerCases row_cases([] {
   return std::vector<LayerCase>{
       {[] { return ReLU({.max_value = 1, .negative_slope = 0.1, .threshold = 0.2}); }, {{4}}, {4}},
       {[] { return LeakyReLU(0.1); }, {{4}}, {4}},

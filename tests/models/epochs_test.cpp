@@ -9,7 +9,7 @@ namespace {
 
 using callbacks::LambdaCallback;
 
-Model small_model() {
+Model line_model() {
   const Model model = Sequential({Input({1}), Dense(1)});
   model.compile({.optimizer = "adam", .loss = "mse"});
   return model;
@@ -49,7 +49,7 @@ TEST(StepsPerEpoch, ArraysGoOnUntilEveryRowHasBeenUsed) {
 }
 
 TEST(StepsPerEpoch, EndAnEndlessSource) {
-  const Model model = small_model();
+  const Model model = line_model();
   std::string asked;
   const BatchSource endless = [&](int epoch, std::int64_t index) -> std::optional<Batch> {
     asked += std::to_string(epoch) + std::to_string(index) + " ";
@@ -63,7 +63,7 @@ TEST(StepsPerEpoch, ResumeFromAnyBatch) {
   const Array x = noise({14, 1}), y = noise({14, 1}, 2);
   const FitOptions options{
       .batch_size = 2, .epochs = 5, .verbose = 0, .resume = true, .steps_per_epoch = 3};
-  const Model unbroken = small_model();
+  const Model unbroken = line_model();
   std::vector<Model> checkpoints;
   FitOptions saving = options;
   saving.callbacks = {LambdaCallback({.on_train_batch_end = [&](std::int64_t, const Logs&) {
@@ -89,12 +89,12 @@ TEST(LambdaCallback, CallsEachHookInTurn) {
        .on_train_end = [&] { calls += "end"; },
        .on_train_batch_begin = [&](std::int64_t batch) { note("batch", batch); },
        .on_train_batch_end = [&](std::int64_t batch, const Logs&) { note("done", batch); }});
-  const History history = small_model().fit(column({1, 2}), column({1, 2}),
-                                            {.batch_size = 1,
-                                             .epochs = 4,
-                                             .verbose = 0,
-                                             .callbacks = {hooks, LambdaCallback({})},
-                                             .initial_epoch = 3});
+  const History history = line_model().fit(column({1, 2}), column({1, 2}),
+                                           {.batch_size = 1,
+                                            .epochs = 4,
+                                            .verbose = 0,
+                                            .callbacks = {hooks, LambdaCallback({})},
+                                            .initial_epoch = 3});
   EXPECT_EQ(calls, "begin epoch3 batch0 done0 batch1 done1 end");
   EXPECT_EQ(history.at("own"), std::vector{3.0});
 }

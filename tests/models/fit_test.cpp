@@ -249,9 +249,10 @@ TEST(Callbacks, CsvLoggerKeepsNamesAsTextAndAppends) {
 }
 
 // Acts before the second batch.
-class Meddler : public Callback {
+class MeddlingCallback : public Callback {
  public:
-  explicit Meddler(std::function<void(const Model&)> action) : action_(std::move(action)) {}
+  explicit MeddlingCallback(std::function<void(const Model&)> action)
+      : action_(std::move(action)) {}
   void on_train_batch_begin(const Model& model, std::int64_t batch) override {
     if (batch == 1) action_(model);
   }
@@ -266,7 +267,7 @@ TEST(Callbacks, MayChangeTheModelWithinAnEpoch) {
     const Model model = line(0.25);  // Each step halves the weight.
     const History history = model.fit(
         column({1, 1, 1}), column({0, 0, 0}),
-        {.batch_size = 1, .verbose = 0, .callbacks = {std::make_shared<Meddler>(action)}});
+        {.batch_size = 1, .verbose = 0, .callbacks = {std::make_shared<MeddlingCallback>(action)}});
     logs.clear();
     for (const auto& [name, values] : history) logs[name] = values[0];
     return snapshot(model)[0];

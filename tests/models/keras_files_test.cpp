@@ -88,7 +88,7 @@ TEST(KerasFiles, ParallelLayersKeepTheirWeightsWhenAnOpBecomesSeveral) {
   }
 }
 
-class Gain : public LayerImpl {
+class GainAndOffset : public LayerImpl {
  public:
   void build(const std::vector<Shape>& shapes) override {
     offset_ = add_weight({.shape = {shapes[0][-1]}, .trainable = false});
@@ -109,7 +109,7 @@ TEST(KerasFiles, PythonCodeNeedsAStandIn) {
     return Lambda([](const Tensor& x) { return 2 * x; });
   };
   EXPECT_TRUE(refuses(load, {"Gain", "custom Python class"}));
-  options.custom_layers["Gain"] = [](const std::string&) { return make_layer<Gain>(); };
+  options.custom_layers["Gain"] = [](const std::string&) { return make_layer<GainAndOffset>(); };
   EXPECT_TRUE(predicts(load(), "python_code.keras"));
   EXPECT_TRUE(predicts(reloaded(load()), "python_code.keras"));
 }

@@ -12,7 +12,7 @@ Model model_named(const std::string& name) {
 }
 Array values_named(const std::string& name) { return read_npy(fixture("layers/" + name + ".npy")); }
 
-Array input_for(const Model& model) {
+Array three_rows_for(const Model& model) {
   return wave(detail::Dims(model.inputs()[0].shape()).without(0).with_inserted(0, 3).to_shape());
 }
 
@@ -23,7 +23,7 @@ TEST(KerasLayers, PredictAndLearnAsInKerasAlsoAfterSaving) {
     const Array want = values_named(name);
     EXPECT_NO_THROW(for (const Model& model
                          : {model_named(name), reloaded(model_named(name))}) {
-      const Array x = input_for(model);
+      const Array x = three_rows_for(model);
       EXPECT_TRUE(near(model.predict(x), want));
       model.train_on_batch(x, wave(want.shape()));
       EXPECT_TRUE(near(model.predict(x), values_named(name + ".trained")));
@@ -34,12 +34,12 @@ TEST(KerasLayers, PredictAndLearnAsInKerasAlsoAfterSaving) {
 TEST(KerasLayers, OtherRandomImageLayersPredictButRefuseToTrain) {
   const Model model = reloaded(model_named("prediction_only"));
   const Array want = values_named("prediction_only");
-  EXPECT_TRUE(near(model.predict(input_for(model)), want));
+  EXPECT_TRUE(near(model.predict(three_rows_for(model)), want));
   const Sequential learning({Input({3, 3, 3}), Layer(model), Dense(1)});
   learning.compile({.loss = "mse"});
   EXPECT_TRUE(refuses(
       [&] {
-        learning.train_on_batch(input_for(model), wave({3, 1}));
+        learning.train_on_batch(three_rows_for(model), wave({3, 1}));
       },
       {"is supported in prediction, but not in training"}));
 }

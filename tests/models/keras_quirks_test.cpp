@@ -15,7 +15,7 @@ using detail::Config;
 std::filesystem::path file(const std::string& name) { return fixture("quirks/" + name); }
 Array ids() { return read_npy(file("ids.npy")); }
 
-testing::AssertionResult predicts(const Model& model, const std::string& name) {
+testing::AssertionResult predicts_for_ids(const Model& model, const std::string& name) {
   return near(model.predict(ids()), read_npy(file(name + ".npy")));
 }
 
@@ -36,12 +36,12 @@ TEST(KerasQuirks, HoldAfterLoadingSavingAndCloning) {
                            "options3.keras", "half.keras", "cudnn.h5", "keras1.h5", "theano.h5"}) {
     SCOPED_TRACE(name);
     const Model model = load_model(file(name));
-    EXPECT_TRUE(predicts(model, name));
-    EXPECT_TRUE(predicts(reloaded(model), name));
+    EXPECT_TRUE(predicts_for_ids(model, name));
+    EXPECT_TRUE(predicts_for_ids(reloaded(model), name));
     const Model clone = clone_model(model);
     clone.load_weights(file(name));
-    EXPECT_TRUE(predicts(clone, name));
-    EXPECT_TRUE(predicts(Sequential({Input({6}), model}), name));
+    EXPECT_TRUE(predicts_for_ids(clone, name));
+    EXPECT_TRUE(predicts_for_ids(Sequential({Input({6}), model}), name));
   }
 }
 
@@ -49,7 +49,7 @@ TEST(KerasQuirks, HoldInTraining) {
   for (const std::string name : {"options2.h5", "options3.keras", "shared3.keras"}) {
     for (const Model& model : {load_model(file(name)), reloaded(load_model(file(name)))}) {
       step_towards_zeros(model);
-      EXPECT_TRUE(predicts(model, name + ".trained")) << name;
+      EXPECT_TRUE(predicts_for_ids(model, name + ".trained")) << name;
     }
   }
 }
@@ -100,7 +100,7 @@ TEST(SeveralFiles, JsonTakesWeightsFromOneFileOrFromShards) {
     const Model model = model_from_json(read_text(file(name + std::string(".json"))));
     EXPECT_GT(largest_magnitude(model.get_weights()[0]), 0);
     model.load_weights(file(weights));
-    EXPECT_TRUE(predicts(model, name));
+    EXPECT_TRUE(predicts_for_ids(model, name));
   }
   const std::string json = read_text(file("pair3.json"));
   EXPECT_TRUE(refuses([] { model_from_json("[]"); }, {"no model"}));
@@ -116,16 +116,16 @@ TEST(SeveralFiles, JsonTakesWeightsFromOneFileOrFromShards) {
 }
 
 TEST(SeveralFiles, AnArchiveMayBeUnzippedOrZippedAgain) {
-  EXPECT_TRUE(predicts(load_model(file("rezipped.keras")), "half.keras"));
+  EXPECT_TRUE(predicts_for_ids(load_model(file("rezipped.keras")), "half.keras"));
   const TemporaryFolder folder;
   EXPECT_TRUE(refuses([&] { load_model(folder / ""); }, {"config.json"}));
   for (const char* member : {"metadata.json", "config.json", "model.weights.h5"})
     write_text(folder / member, member_of(read_text(file("half.keras")), member));
   const Model model = load_model(folder / "");
-  EXPECT_TRUE(predicts(model, "half.keras"));
+  EXPECT_TRUE(predicts_for_ids(model, "half.keras"));
   const Model clone = clone_model(model);
   clone.load_weights(folder / "");
-  EXPECT_TRUE(predicts(clone, "half.keras"));
+  EXPECT_TRUE(predicts_for_ids(clone, "half.keras"));
 }
 
 TEST(LackingParts, StopOnlyTrainingIfOnlyThatNeedsThem) {
@@ -135,7 +135,7 @@ TEST(LackingParts, StopOnlyTrainingIfOnlyThatNeedsThem) {
     settings["kernel_regularizer"] = detail::keras_object("mine", "Smooth", {});
   });
   for (const Model& model : {from_bytes(bytes), reloaded(from_bytes(bytes))}) {
-    EXPECT_TRUE(predicts(model, "options3.keras"));
+    EXPECT_TRUE(predicts_for_ids(model, "options3.keras"));
     model.compile({.loss = "mse"});
     EXPECT_TRUE(refuses([&] { step_towards_zeros(model); }, {"kernel_regularizer", "Smooth"}));
   }
@@ -144,7 +144,7 @@ TEST(LackingParts, StopOnlyTrainingIfOnlyThatNeedsThem) {
             std::string::npos);
   model.compile({.optimizer = "sgd", .loss = "mse"});
   step_towards_zeros(model);
-  EXPECT_TRUE(predicts(model, "options3.keras.trained"));
+  EXPECT_TRUE(predicts_for_ids(model, "options3.keras.trained"));
 }
 
 TEST(LackingParts, AreAllListed) {

@@ -23,7 +23,9 @@ const Config::Dict& cases(const char* group) {
 
 Array array_named(const Config& name) { return read_as<Array>(cases("arrays").at(name.text())); }
 
-std::string keras_file(const std::string& name) { return read_text(fixture("training/" + name)); }
+std::string training_fixture(const std::string& name) {
+  return read_text(fixture("training/" + name));
+}
 
 std::vector<std::int64_t> row_shape(const Array& array) {
   const detail::Dims shape(array.shape());
@@ -196,7 +198,7 @@ TEST(KerasTraining, FtrlStaysFiniteWithoutARateOrAGradient) {
 TEST(KerasTraining, FilesEvaluateAndResumeAsInKeras) {
   for (const auto& [name, expected] : cases("files")) {
     SCOPED_TRACE(name);
-    const Model loaded = from_bytes(keras_file(name));
+    const Model loaded = from_bytes(training_fixture(name));
     const Array x = array_named(expected.at("x"));
     const std::vector<Array> y(loaded.outputs().size(), array_named(expected.at("y")));
     for (const Model& model : {reloaded(loaded), loaded}) {
@@ -240,7 +242,7 @@ TEST(KerasTraining, AUsersFunctionIsNotTakenForOneOfKerass) {
 TEST(KerasTraining, AFileWithoutAnOptimizerGetsTheDefault) {
   Model model;
   logged([&] {
-    model = from_bytes(edited(keras_file("by_shape.keras"), [](auto& root) {
+    model = from_bytes(edited(training_fixture("by_shape.keras"), [](auto& root) {
       root["compile_config"].dict().erase("optimizer");
     }));
   });

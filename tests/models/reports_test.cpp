@@ -7,7 +7,7 @@
 namespace switchyard::tests {
 namespace {
 
-Model routed(const std::string& head_name) {
+Model with_head_named(const std::string& head_name) {
   const Tensor x = Input({.shape = {400}, .name = "x"});
   const Tensor index = row_index();
   const SwitchCase heads(
@@ -18,7 +18,7 @@ Model routed(const std::string& head_name) {
 
 TEST(Summary, ShowsBranches) {
   std::ostringstream text;
-  routed("four").summary(text);
+  with_head_named("four").summary(text);
   EXPECT_EQ(text.str(), R"(Model "net"
 Layer (type)         Output shape   Params
 ------------------------------------------
@@ -37,7 +37,7 @@ Total params: 1,219 (1,211 trainable)
 
 TEST(Plots, GiveEachBranchAClusterAndKeepNamesAsText) {
   const std::string name = "<b>\"a\",&\\N";
-  const std::string dot = model_to_dot(routed(name));
+  const std::string dot = model_to_dot(with_head_named(name));
   EXPECT_NE(dot.find("subgraph cluster_1 {\nlabel=<branch 4>"), std::string::npos);
   EXPECT_NE(dot.find("subgraph cluster_2 {\nlabel=<branch default>"), std::string::npos);
   EXPECT_NE(dot.find("&#60;b&#62;&#34;a&#34;,&#38;\\\\N (Dense)"), std::string::npos);

@@ -3,16 +3,10 @@
 #include <switchyard/layers/sequences.hpp>
 #include <switchyard/saving.hpp>
 
-#include "support/support.hpp"
+#include "saved_files.hpp"
 
 namespace switchyard::tests {
 namespace {
-
-Model reloaded(const Model& model) {
-  const TemporaryFolder folder;
-  model.save(folder / "model.keras");
-  return load_model(folder / "model.keras");
-}
 
 TEST(SequenceFiles, EachWayOfGivingStatesAndMasksRoundTrips) {
   const Tensor x = Input({None, 1});

@@ -12,7 +12,7 @@ using detail::Config;
 constexpr int table_rows = 7;
 constexpr int width = 5;
 
-Array table_of(const Model& model) { return model.get_layer("table").weights()[0].value(); }
+Array embeddings_of(const Model& model) { return model.get_layer("table").weights()[0].value(); }
 
 Model looking_up(const Optimizer& optimizer, EmbeddingOptions options = {.sparse = true}) {
   options.name = "table";
@@ -80,11 +80,11 @@ void check_rows_against_branches(EmbeddingOptions options) {
     const Model branches = branching(first[i], options);
     options.sparse = true;
     const Model table = looking_up(second[i], options);
-    const Array before = table_of(table);
+    const Array before = embeddings_of(table);
     fit_in_order(branches);
     fit_in_order(table);
-    EXPECT_TRUE(near(table_of(table), Array::from(snapshot(branches), {table_rows, width})));
-    EXPECT_EQ(values_of(table_of(table).rows(6, 7)), values_of(before.rows(6, 7)));
+    EXPECT_TRUE(near(embeddings_of(table), Array::from(snapshot(branches), {table_rows, width})));
+    EXPECT_EQ(values_of(embeddings_of(table).rows(6, 7)), values_of(before.rows(6, 7)));
     const auto loss = [](const Model& model) {
       return model.test_on_batch(ints({4, 1, 4}), noise({3, width})).at("loss");
     };
@@ -113,7 +113,7 @@ TEST(SparseTables, ClipTheNormOfAllRowsAfterSummingRepeats) {
   const auto trained = [](bool sparse) {
     const Model model = looking_up(SGD({.learning_rate = 1, .clipnorm = 0.1}), {.sparse = sparse});
     fit_in_order(model);
-    return table_of(model);
+    return embeddings_of(model);
   };
   EXPECT_TRUE(near(trained(true), trained(false)));
 }

@@ -26,7 +26,7 @@ auto strided(T* data, const Dims& shape, const Dims& strides) {
 }
 
 template <std::size_t bytes>
-void copy_elements(const StridedCopy& copy) {
+void copy_through_views(const StridedCopy& copy) {
   using Element = std::array<std::byte, bytes>;
   const auto source =
       strided(static_cast<const Element*>(copy.source), copy.shape, copy.source_strides);
@@ -51,9 +51,9 @@ void general_map(BinaryFunction<T> function, const T* a, const T* b, T* y, Index
 }
 
 void general_copy(const StridedCopy& copy) {
-  if (copy.element_bytes == 1) return copy_elements<1>(copy);
-  if (copy.element_bytes == 4) return copy_elements<4>(copy);
-  copy_elements<8>(copy);
+  if (copy.element_bytes == 1) return copy_through_views<1>(copy);
+  if (copy.element_bytes == 4) return copy_through_views<4>(copy);
+  copy_through_views<8>(copy);
 }
 
 template void general_map(UnaryFunction<double>, const double*, double*, Index);

@@ -10,7 +10,7 @@
 namespace switchyard::detail {
 namespace {
 
-namespace place = attention_input;
+namespace input_at = attention_input;
 
 const Dims& shape_of_rank_four(const Inference& in, int i, const char* name) {
   require(in.shape(i).rank() == 4, "{} must have 4 axes, got shape {}", name, in.shape(i));
@@ -30,15 +30,15 @@ void check_spec(const AttentionSpec& spec) {
 Dims check_inputs(const Inference& in, int end_of_masks) {
   check_spec(in.attributes<AttentionSpec>());
   in.need_reals(0, 3);
-  const Dims& q = shape_of_rank_four(in, place::query, "the query");
-  const Dims& k = shape_of_rank_four(in, place::key, "the key");
-  const Dims& v = shape_of_rank_four(in, place::value, "the value");
+  const Dims& q = shape_of_rank_four(in, input_at::query, "the query");
+  const Dims& k = shape_of_rank_four(in, input_at::key, "the key");
+  const Dims& v = shape_of_rank_four(in, input_at::value, "the value");
   require(q[2] > 0 && q[3] > 0 && k[2] > 0 && v[3] > 0, "heads and widths must be fixed and not 0");
   require(q[3] == k[3] && q[2] % k[2] == 0 && k[2] == v[2] && compatible(k[1], v[1]),
           "the query {}, key {} and value {} do not fit as (rows, steps, heads, width)", q, k, v);
   Dims rows = broadcast(broadcast({q[0]}, {k[0]}), {v[0]});
   Dims scores{1, q[2], q[1], unify(k[1], v[1])};
-  for (int i = place::first_mask; i < end_of_masks; ++i) {
+  for (int i = input_at::first_mask; i < end_of_masks; ++i) {
     require(in.dtype(i) == boolean, "a mask must be bool, got {}", in.dtype(i));
     const Dims& mask = shape_of_rank_four(in, i, "a mask");
     rows = broadcast(rows, {mask[0]});
@@ -48,19 +48,20 @@ Dims check_inputs(const Inference& in, int end_of_masks) {
               scores[2], scores[3]);
     }
   }
-  if (!in.inputs[place::draws]->is_left_out()) rows = broadcast(rows, {in.shape(place::draws)[0]});
+  if (!in.inputs[input_at::draws]->is_left_out())
+    rows = broadcast(rows, {in.shape(input_at::draws)[0]});
   scores[0] = rows[0];
   return scores;
 }
 
 void infer_attention(Inference& in) {
   const Dims scores = check_inputs(in, in.count());
-  in.outputs[0].shape = {scores[0], scores[2], scores[1], in.shape(place::value)[3]};
+  in.outputs[0].shape = {scores[0], scores[2], scores[1], in.shape(input_at::value)[3]};
   in.outputs[1].shape = {scores[0], scores[1], scores[2], 2};
 }
 
 void infer_attention_gradient(Inference& in) {
-  const Dims& y = in.shape(in.count() - place::added_for_gradient);
+  const Dims& y = in.shape(in.count() - input_at::added_for_gradient);
   require(compatible(in.shape(in.count() - 1), y), "shape {} is not that of the attention",
           in.shape(in.count() - 1));
   for (int i = 0; i < 3; ++i) {
@@ -83,14 +84,14 @@ bool are_ranked(const Tensors& inputs) {
 class Primitives {
  public:
   Primitives(std::span<const Tensor> inputs, const AttentionSpec& spec)
-      : group_(dims_of(inputs[place::query])[2] / dims_of(inputs[place::key])[2]),
+      : group_(dims_of(inputs[input_at::query])[2] / dims_of(inputs[input_at::key])[2]),
         spec_(spec),
-        draws_(inputs[place::draws]),
-        query_(inputs[place::query] * spec.scale),
-        key_(for_each_query_head(inputs[place::key])),
-        value_(for_each_query_head(inputs[place::value])),
+        draws_(inputs[input_at::draws]),
+        query_(inputs[input_at::query] * spec.scale),
+        key_(for_each_query_head(inputs[input_at::key])),
+        value_(for_each_query_head(inputs[input_at::value])),
         mask_(attention_band(spec, dim(query_, 1), dim(key_, 1))) {
-    for (const Tensor& mask : inputs.subspan(place::first_mask))
+    for (const Tensor& mask : inputs.subspan(input_at::first_mask))
       mask_ = mask_.defined() ? mask_ & mask : mask;
     weights_ = ops::softmax(masked(ops::einsum("bqhd,bkhd->bhqk", {query_, key_}), -1e9));
     if (!spec.blind_queries_average) weights_ = masked(weights_, 0);
@@ -139,14 +140,14 @@ Tensors decompose_attention(const Tensors& inputs, const Attributes& attributes)
 
 Tensors decompose_attention_gradient(const Tensors& inputs, const Attributes& attributes) {
   if (!are_ranked(inputs)) return {};
-  const auto forward = std::span(inputs).first(inputs.size() - place::added_for_gradient);
+  const auto forward = std::span(inputs).first(inputs.size() - input_at::added_for_gradient);
   return Primitives(forward, attributes.as<AttentionSpec>()).gradients(inputs.back());
 }
 
 constinit const OpDef attention_gradient_op{
     .name = "attention_gradient",
-    .min_inputs = place::first_mask + place::added_for_gradient,
-    .max_inputs = place::first_mask + place::most_masks + place::added_for_gradient,
+    .min_inputs = input_at::first_mask + input_at::added_for_gradient,
+    .max_inputs = input_at::first_mask + input_at::most_masks + input_at::added_for_gradient,
     .outputs = 3,
     .flags = is_internal,
     .infer = infer_attention_gradient,
@@ -168,8 +169,8 @@ Tensors attention_gradient(const Backward& b) {
 
 constinit const OpDef attention_op{
     .name = "attention",
-    .min_inputs = place::first_mask,
-    .max_inputs = place::first_mask + place::most_masks,
+    .min_inputs = input_at::first_mask,
+    .max_inputs = input_at::first_mask + input_at::most_masks,
     .outputs = 2,
     .flags = is_internal,
     .infer = infer_attention,
@@ -184,7 +185,7 @@ Tensor attention(const AttentionSpec& spec, const AttentionInputs& inputs) {
   Tensors all{inputs.query, inputs.key, inputs.value, left_out()};
   if (spec.dropout != 0) {
     const bool shares_query = dims_of(inputs.query).rank() > 0 && dims_of(inputs.query)[0] == 1;
-    all[place::draws] = row_draws(shares_query ? inputs.key : inputs.query, inputs.dropout_seed);
+    all[input_at::draws] = row_draws(shares_query ? inputs.key : inputs.query, inputs.dropout_seed);
   }
   all.insert(all.end(), inputs.masks.begin(), inputs.masks.end());
   return apply(attention_op, std::move(all), spec);

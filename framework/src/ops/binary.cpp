@@ -141,19 +141,19 @@ Index integer_mod(Index a, Index b) {
   return wrapping_subtract(a, wrapping_multiply(floor_quotient(a, b), b));
 }
 
-Tensor unchanged(const Sides& s) { return s.dy; }
+Tensor unchanged_gradient(const Sides& s) { return s.dy; }
 
 constinit const BinaryOp add_op({.name = "add",
                                  .real = [](double a, double b) { return a + b; },
                                  .integer = wrapping_add,
                                  .tuned = Math::add,
-                                 .a_gradient = unchanged,
-                                 .b_gradient = unchanged});
+                                 .a_gradient = unchanged_gradient,
+                                 .b_gradient = unchanged_gradient});
 constinit const BinaryOp subtract_op({.name = "subtract",
                                       .real = [](double a, double b) { return a - b; },
                                       .integer = wrapping_subtract,
                                       .tuned = Math::subtract,
-                                      .a_gradient = unchanged,
+                                      .a_gradient = unchanged_gradient,
                                       .b_gradient = [](const Sides& s) { return -s.dy; }});
 constinit const BinaryOp multiply_op({.name = "multiply",
                                       .real = [](double a, double b) { return a * b; },
@@ -177,7 +177,7 @@ constinit const BinaryOp mod_op({.name = "mod",
                                  .real = floored_mod,
                                  .integer = integer_mod,
                                  .tuned = Math::mod,
-                                 .a_gradient = unchanged,
+                                 .a_gradient = unchanged_gradient,
                                  .b_gradient = [](const Sides& s) {
                                    return -s.dy * ops::floor_divide(s.a, s.b);
                                  }});

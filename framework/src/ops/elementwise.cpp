@@ -32,7 +32,7 @@ bool suits_formula(Math math, const auto& input_dtypes, DType output) {
          (output == float32 || (output == boolean && math != Math::copy));
 }
 
-Tensors operands_of(const ChainSpec& spec, std::size_t i, const Tensors& terms) {
+Tensors link_operands(const ChainSpec& spec, std::size_t i, const Tensors& terms) {
   Tensors operands;
   for (const int term : spec.operands(i)) operands.push_back(terms[term]);
   return operands;
@@ -42,7 +42,7 @@ Tensors terms_of(const ChainSpec& spec, Tensors terms) {
   for (const Formula::Literal& literal : spec.literals)
     terms.push_back(scalar(literal.copies[0], float32));
   for (std::size_t i = 0; i < spec.ops.size(); ++i)
-    terms.push_back(apply(*spec.ops[i].first, operands_of(spec, i, terms), spec.ops[i].second));
+    terms.push_back(apply(*spec.ops[i].first, link_operands(spec, i, terms), spec.ops[i].second));
   return terms;
 }
 
@@ -67,7 +67,7 @@ Tensors chain_gradient(const Backward& b) {
     const auto& [op, attributes] = spec.ops[i];
     const Tensors parts = op->gradient({*op,
                                         attributes,
-                                        operands_of(spec, i, terms),
+                                        link_operands(spec, i, terms),
                                         {terms[result]},
                                         {gradients[result]},
                                         needed,

@@ -116,7 +116,7 @@ void forward_kernel(Kernel& k) {
   narrow_into(k.out(3), values);
 }
 
-void gradient_kernel(Kernel& k) {
+void fused_gradient_kernel(Kernel& k) {
   if (k.tuned_float()) {
     return tuned_batch_gradient(k,
                                 operands_of(k, k.in(mean_at), k.in(variance_at), k.in(winners_at)),
@@ -166,7 +166,7 @@ void infer_forward(Inference& in) {
   in.set_if_wanted(3, in.attributes<Spec>().pools(), in.outputs[0].shape);
 }
 
-void infer_gradient(Inference& in) {
+void infer_fused_gradient(Inference& in) {
   require(compatible(in.shape(dy_at), result_shape(in)),
           "shape {} is not that of the normalization", in.shape(dy_at));
   for (int i = 0; i < 3; ++i) in.outputs[i].shape = in.shape(i);
@@ -187,8 +187,8 @@ constinit const OpDef fused_normalization_gradient_op{.name = "fused_normalizati
                                                       .min_inputs = dy_at + 1,
                                                       .outputs = 3,
                                                       .flags = is_internal | works_in_place,
-                                                      .infer = infer_gradient,
-                                                      .kernel = gradient_kernel,
+                                                      .infer = infer_fused_gradient,
+                                                      .kernel = fused_gradient_kernel,
                                                       .row_wise = never_row_wise};
 
 Tensors gradient(const Backward& b) {

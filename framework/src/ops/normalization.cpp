@@ -17,7 +17,7 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-constexpr Index work_per_element = 24;
+constexpr Index normalizing_work = 24;
 
 struct NormalizationSpec {
   double epsilon = 0;
@@ -106,7 +106,7 @@ void general_gradient(Kernel& k, bool by_column) {
 // Calls body(offset of the first value, rows) on even parts of the rows.
 template <class Body>
 void for_rows(Kernel& k, const Table& t, const Body& body) {
-  k.threads().for_ranges(t.rows, work_per_element * t.channels,
+  k.threads().for_ranges(t.rows, normalizing_work * t.channels,
                          [&](Index begin, Index end) { body(begin * t.channels, end - begin); });
 }
 
@@ -115,7 +115,7 @@ void for_rows(Kernel& k, const Table& t, const Body& body) {
 template <class Body>
 const double* sum_over_rows(Kernel& k, const Table& t, const Body& body) {
   constexpr Index block = 256;
-  const Index parts = k.threads().count_for(work_per_element * t.rows * t.channels);
+  const Index parts = k.threads().count_for(normalizing_work * t.rows * t.channels);
   const Index count = 2 * t.channels;
   const Index stride = round_up(count, 16) + 16;
   auto* sums = k.scratch<float>(parts * stride);

@@ -23,7 +23,7 @@ std::uint64_t key_of(const Kernel& k) {
 
 // Calls draw(first element, its position among the draws, count) until the output is covered.
 template <class Draw>
-void for_each_run(Kernel& k, Index work_per_element, const Draw& draw) {
+void for_each_draw(Kernel& k, Index work_per_element, const Draw& draw) {
   const Index size = k.out(0).size;
   if (!k.attributes<RandomSpec>().takes_row_numbers) {
     return k.threads().for_ranges(
@@ -48,7 +48,7 @@ template <double (*draw_at)(std::uint64_t, std::uint64_t)>
 void draw_kernel(Kernel& k) {
   const std::uint64_t key = key_of(k);
   visit_real(k.out(0).dtype, [&]<class T>(T) {
-    for_each_run(k, 100, [&](Index first, Index position, Index count) {
+    for_each_draw(k, 100, [&](Index first, Index position, Index count) {
       T* out = k.out(0).as<T>() + first;
       for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(draw_at(key, position + i));
     });
@@ -74,7 +74,7 @@ void drop(const Kernel& k, const DropoutDraws& draws, Index first, Index count) 
 void dropout_kernel(Kernel& k) {
   const std::uint64_t key = key_of(k);
   const double rate = k.attributes<RandomSpec>().rate;
-  for_each_run(k, 64, [&](Index first, Index position, Index count) {
+  for_each_draw(k, 64, [&](Index first, Index position, Index count) {
     drop(k, {key, position, rate}, first, count);
   });
 }

@@ -14,14 +14,14 @@ namespace detail {
 namespace {
 
 // Part of a tensor, as strides from an offset.
-struct Window {
+struct SliceWindow {
   Dims shape;
   Dims strides;
   Index offset = 0;
 };
 
-Window window_of(const Dims& shape, const SliceSpec& spec) {
-  Window window{shape, shape.known() ? shape.strides() : Dims::filled(shape.rank(), 0)};
+SliceWindow window_of(const Dims& shape, const SliceSpec& spec) {
+  SliceWindow window{shape, shape.known() ? shape.strides() : Dims::filled(shape.rank(), 0)};
   for (const SliceSpec::Cut& cut : spec.cuts) {
     const int axis = shape.axis(cut.axis);
     const Index length = window.shape[axis];
@@ -47,14 +47,16 @@ Window window_of(const Dims& shape, const SliceSpec& spec) {
   return window;
 }
 
-void read_window(const Kernel& k, const Value& whole, const Window& window, const Value& part) {
+void read_window(const Kernel& k, const Value& whole, const SliceWindow& window,
+                 const Value& part) {
   const Index bytes = bytes_of(part.dtype);
   copy_strided({window.shape, as_bytes(whole.data) + window.offset * bytes, window.strides,
                 part.data, window.shape.strides(), bytes},
                k.tuned());
 }
 
-void write_window(const Kernel& k, const Value& part, const Window& window, const Value& whole) {
+void write_window(const Kernel& k, const Value& part, const SliceWindow& window,
+                  const Value& whole) {
   const Index bytes = bytes_of(part.dtype);
   copy_strided({window.shape, part.data, window.shape.strides(),
                 as_bytes(whole.data) + window.offset * bytes, window.strides, bytes},
@@ -125,7 +127,7 @@ void infer_pad(Inference& in) {
 void pad_kernel(Kernel& k) {
   const Value& y = k.out(0);
   copy_strided({{y.size}, k.in(1).data, {0}, y.data, {1}, bytes_of(y.dtype)}, k.tuned());
-  Window window{k.in(0).shape, y.shape.strides()};
+  SliceWindow window{k.in(0).shape, y.shape.strides()};
   for (int axis = 0; axis < y.shape.rank(); ++axis)
     window.offset += k.attributes<PadSpec>().axes[axis].before * window.strides[axis];
   write_window(k, k.in(0), window, y);
@@ -170,7 +172,7 @@ template <class Part, class Visit>
 void for_each_part(const Kernel& k, const Value& whole, int count, const Part& part,
                    const Visit& visit) {
   const int axis = whole.shape.axis(k.attributes<AlongAxis>().axis);
-  Window window{{}, whole.shape.strides()};
+  SliceWindow window{{}, whole.shape.strides()};
   for (int i = 0; i < count; ++i) {
     window.shape = part(i).shape;
     visit(part(i), window);
@@ -204,7 +206,7 @@ constinit const OpDef split_like_op{.name = "split_like",
                                           for_each_part(
                                               k, k.in(0), k.count() - 1,
                                               [&](int i) -> const Value& { return k.out(i); },
-                                              [&](const Value& part, const Window& window) {
+                                              [&](const Value& part, const SliceWindow& window) {
                                                 read_window(k, k.in(0), window, part);
                                               });
                                         },
@@ -224,7 +226,7 @@ constinit const OpDef concatenate_op{
         [](Kernel& k) {
           for_each_part(
               k, k.out(0), k.count(), [&](int i) -> const Value& { return k.in(i); },
-              [&](const Value& part, const Window& window) {
+              [&](const Value& part, const SliceWindow& window) {
                 write_window(k, part, window, k.out(0));
               });
         },

@@ -12,7 +12,7 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-constexpr Index work_per_element = 48;
+constexpr Index softmax_work = 48;
 
 // Turns `x` into its log-softmax, in place.
 void general_log_softmax(double* x, AxisSplit split) {
@@ -47,7 +47,7 @@ void softmax_kernel(Kernel& k) {
   }
   const Index n = split.length;
   float* sums = logarithm ? k.scratch<float>(split.outer) : nullptr;
-  k.threads().for_ranges(split.outer, work_per_element * n, [&](Index begin, Index end) {
+  k.threads().for_ranges(split.outer, softmax_work * n, [&](Index begin, Index end) {
     const float* in = x.as<float>() + begin * n;
     float* out = k.out(0).as<float>() + begin * n;
     if (!logarithm) return softmax_rows(in, end - begin, n, out, nullptr);
@@ -103,7 +103,7 @@ void cross_entropy_kernel(Kernel& k) {
   if (k.tuned_float()) {
     auto* losses = k.out(0).as<float>();
     auto* slopes = k.out(1).as<float>();
-    return k.threads().for_ranges(rows, work_per_element * classes, [&](Index begin, Index end) {
+    return k.threads().for_ranges(rows, softmax_work * classes, [&](Index begin, Index end) {
       softmax_rows(logits.as<float>() + begin * classes, end - begin, classes,
                    slopes + begin * classes, losses + begin);
       for (Index row = begin; row < end; ++row) {

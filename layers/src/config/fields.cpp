@@ -4,7 +4,10 @@ namespace switchyard::detail {
 
 Config Codec<Shape>::write(const Shape& value) {
   Config::List sizes;
-  for (const Dim size : value) sizes.push_back(size.known() ? Config(Index{size}) : Config());
+  for (const Dim size : value) {
+    Config& written = sizes.emplace_back();
+    if (size.known()) written = Index{size};
+  }
   return sizes;
 }
 

@@ -8,50 +8,52 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-using Bounds = constraints::MinMaxNormOptions;
+using NormBounds = constraints::MinMaxNormOptions;
 
-void axis_field(Fields& f, Bounds& b) {
+void axis_field(Fields& f, NormBounds& b) {
   if (f.is_reading() || b.axis.size() != 1) return f("axis", b.axis);
   f("axis", b.axis[0]);
 }
 
 // Every norm constraint is a MinMaxNorm with some of its bounds fixed.
-struct Kind {
+struct ConstraintKind {
   const char* name;
   double min_value, max_value;
-  void (*fields)(Fields&, Bounds&);
+  void (*fields)(Fields&, NormBounds&);
 
-  Bounds defaults() const { return {min_value, max_value}; }
+  NormBounds defaults() const { return {min_value, max_value}; }
 };
 
-constexpr std::array kinds{Kind{"NonNeg", 0, 0, [](Fields&, Bounds&) {}},
-                           Kind{"UnitNorm", 1, 1, axis_field},
-                           Kind{"MaxNorm", 0, 2,
-                                [](Fields& f, Bounds& b) {
-                                  f("max_value", b.max_value);
-                                  axis_field(f, b);
-                                }},
-                           Kind{"MinMaxNorm", 0, 1, [](Fields& f, Bounds& b) {
-                                  f("min_value", b.min_value);
-                                  f("max_value", b.max_value);
-                                  f("rate", b.rate);
-                                  axis_field(f, b);
-                                }}};
+constexpr std::array constraint_kinds{
+    ConstraintKind{"NonNeg", 0, 0, [](Fields&, NormBounds&) {}},
+    ConstraintKind{"UnitNorm", 1, 1, axis_field},
+    ConstraintKind{"MaxNorm", 0, 2,
+                   [](Fields& f, NormBounds& b) {
+                     f("max_value", b.max_value);
+                     axis_field(f, b);
+                   }},
+    ConstraintKind{"MinMaxNorm", 0, 1, [](Fields& f, NormBounds& b) {
+                     f("min_value", b.min_value);
+                     f("max_value", b.max_value);
+                     f("rate", b.rate);
+                     axis_field(f, b);
+                   }}};
 
-Config config_of(std::string_view name, const Config& given) {
-  const Kind& kind = find_by_name(kinds, "constraint", name);
-  const Bounds bounds = read_fields(given, kind.fields, kind.defaults());
+Config constraint_config(std::string_view name, const Config& given) {
+  const ConstraintKind& kind = find_by_name(constraint_kinds, "constraint", name);
+  const NormBounds bounds = read_fields(given, kind.fields, kind.defaults());
   require(bounds.min_value <= bounds.max_value, "{}: the bounds {} and {} are out of order", name,
           bounds.min_value, bounds.max_value);
   return keras_object("keras.constraints", kind.name, write_fields(bounds, kind.fields));
 }
 
-Constraint make(const char* name, const Bounds& bounds) {
-  const Config config = write_fields(bounds, find_by_name(kinds, "constraint", name).fields);
+Constraint make_constraint(const char* name, const NormBounds& bounds) {
+  const Config config =
+      write_fields(bounds, find_by_name(constraint_kinds, "constraint", name).fields);
   return Codec<Constraint>::read(keras_object("keras.constraints", name, config));
 }
 
-bool spans_rows(const Bounds& bounds, const Dims& shape) {
+bool spans_rows(const NormBounds& bounds, const Dims& shape) {
   return bounds.axis.empty() ||
          std::ranges::any_of(bounds.axis, [&](int axis) { return shape.axis(axis) == 0; });
 }
@@ -59,7 +61,7 @@ bool spans_rows(const Bounds& bounds, const Dims& shape) {
 // Projects each block of the given shape by itself.
 class NormProjection {
  public:
-  NormProjection(Bounds bounds, const Dims& shape)
+  NormProjection(NormBounds bounds, const Dims& shape)
       : bounds_(std::move(bounds)), group_of_(shape.size()) {
     Dims groups = bounds_.axis.empty() ? Dims::filled(shape.rank(), 1) : shape;
     for (const int axis : bounds_.axis) groups[shape.axis(axis)] = 1;
@@ -95,7 +97,7 @@ class NormProjection {
       values[i] = static_cast<T>(values[i] * factors_[group_of_[i]]);
   }
 
-  Bounds bounds_;
+  NormBounds bounds_;
   std::vector<Index> group_of_;
   std::vector<double> factors_;
 };
@@ -125,16 +127,17 @@ Constraint Codec<Constraint>::read(const Config& config) {
   Constraint result;
   if (!config.is_null())
     result.config_ =
-        std::make_shared<Config>(config_of(keras_class_name(config), config.get("config")));
+        std::make_shared<Config>(constraint_config(keras_class_name(config), config.get("config")));
   return result;
 }
 
 std::function<void(Array&)> projection_for(const Constraint& constraint, const Shape& shape) {
   const Config config = Codec<Constraint>::write(constraint);
   if (config.is_null()) return {};
-  const Kind& kind = find_by_name(kinds, "constraint", config.at("class_name").text());
-  if (&kind == &kinds.front()) return Projection{constraint, zero_negatives, true};
-  const Bounds bounds = read_fields(config.at("config"), kind.fields, kind.defaults());
+  const ConstraintKind& kind =
+      find_by_name(constraint_kinds, "constraint", config.at("class_name").text());
+  if (&kind == &constraint_kinds.front()) return Projection{constraint, zero_negatives, true};
+  const NormBounds bounds = read_fields(config.at("config"), kind.fields, kind.defaults());
   Dims block(shape);
   const bool takes_rows_apart = !spans_rows(bounds, block);
   if (takes_rows_apart) block[0] = 1;
@@ -156,17 +159,17 @@ bool projects_rows_apart(const std::function<void(Array&)>& projection) {
 using namespace detail;
 
 Constraint::Constraint(const std::string& name)
-    : config_(std::make_shared<Config>(config_of(name, {}))) {}
+    : config_(std::make_shared<Config>(constraint_config(name, {}))) {}
 
 Constraint constraints::NonNeg() { return "non_neg"; }
 Constraint constraints::MaxNorm(const MaxNormOptions& options) {
-  return make("MaxNorm", {.max_value = options.max_value, .axis = options.axis});
+  return make_constraint("MaxNorm", {.max_value = options.max_value, .axis = options.axis});
 }
 Constraint constraints::MinMaxNorm(const MinMaxNormOptions& options) {
-  return make("MinMaxNorm", options);
+  return make_constraint("MinMaxNorm", options);
 }
 Constraint constraints::UnitNorm(const UnitNormOptions& options) {
-  return make("UnitNorm", {.axis = options.axis});
+  return make_constraint("UnitNorm", {.axis = options.axis});
 }
 
 }  // namespace switchyard

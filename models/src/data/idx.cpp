@@ -41,7 +41,7 @@ class GzipReader {
 };
 
 template <class T>
-Array decode(GzipReader& reader, const Shape& shape) {
+Array decode_idx(GzipReader& reader, const Shape& shape) {
   const Index expected = shape.size() * static_cast<Index>(sizeof(T));
   std::vector<std::uint8_t> bytes = reader.read(expected + 1);
   require(std::ssize(bytes) >= expected, "is cut short: shape {} needs {} bytes, but there are {}",
@@ -69,12 +69,12 @@ Array read(GzipReader reader) {
     shape.push_back(Index{size[0]} << 24 | size[1] << 16 | size[2] << 8 | size[3]);
   }
   switch (magic[2]) {
-    case 0x08: return decode<std::uint8_t>(reader, shape);
-    case 0x09: return decode<std::int8_t>(reader, shape);
-    case 0x0B: return decode<std::int16_t>(reader, shape);
-    case 0x0C: return decode<std::int32_t>(reader, shape);
-    case 0x0D: return decode<float>(reader, shape);
-    case 0x0E: return decode<double>(reader, shape);
+    case 0x08: return decode_idx<std::uint8_t>(reader, shape);
+    case 0x09: return decode_idx<std::int8_t>(reader, shape);
+    case 0x0B: return decode_idx<std::int16_t>(reader, shape);
+    case 0x0C: return decode_idx<std::int32_t>(reader, shape);
+    case 0x0D: return decode_idx<float>(reader, shape);
+    case 0x0E: return decode_idx<double>(reader, shape);
     default: fail("has the unknown element type {}", magic[2]);
   }
 }

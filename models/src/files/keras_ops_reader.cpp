@@ -118,7 +118,7 @@ Tensor squeeze(OpCall& c) {
 }
 
 template <bool swaps>
-Tensor move_axis(OpCall& c) {
+Tensor read_axis_move(OpCall& c) {
   const Tensor x = c.tensor();
   std::vector<int> order(x.rank());
   std::iota(order.begin(), order.end(), 0);
@@ -310,7 +310,7 @@ const std::map<std::string_view, OpRule>& rules() {
       {"Min", reduction<ops::min>},
       {"Minimum", binary<ops::minimum>},
       {"Mod", binary<ops::mod>},
-      {"Moveaxis", move_axis<false>},
+      {"Moveaxis", read_axis_move<false>},
       {"Multiply", binary<ops::multiply>},
       {"Negative", unary<ops::negative>},
       {"Norm", norm},
@@ -370,7 +370,7 @@ const std::map<std::string_view, OpRule>& rules() {
       {"StopGradient", [](OpCall& c) { return ops::stop_gradient(c.tensor("variable")); }},
       {"Subtract", binary<ops::subtract>},
       {"Sum", reduction<ops::sum>},
-      {"Swapaxes", move_axis<true>},
+      {"Swapaxes", read_axis_move<true>},
       {"Take", gather<ops::take>},
       {"TakeAlongAxis", gather<ops::take_along_axis>},
       {"Tan", unary<ops::tan>},

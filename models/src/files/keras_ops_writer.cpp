@@ -7,7 +7,7 @@
 namespace switchyard::detail {
 namespace {
 
-using Names = std::set<std::string_view>;
+using NameSet = std::set<std::string_view>;
 
 std::string camel_case(std::string_view name) {
   std::string result;
@@ -46,7 +46,7 @@ std::optional<Config> slice_key(const Node& node) {
 
 std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
   // Never destroyed, so that a static destructor can save a model.
-  static const Names& in_numpy = *new Names{
+  static const NameSet& in_numpy = *new NameSet{
       "add",        "subtract", "multiply",      "divide",      "floor_divide", "mod",
       "power",      "maximum",  "minimum",       "equal",       "not_equal",    "less",
       "less_equal", "greater",  "greater_equal", "logical_and", "logical_or",   "logical_xor",
@@ -54,9 +54,10 @@ std::optional<KerasOp> keras_op_for(const Node& node, Config::List operands) {
       "expm1",      "log",      "log1p",         "sin",         "cos",          "tan",
       "arctan",     "sinh",     "cosh",          "tanh",        "floor",        "ceil",
       "round",      "isnan",    "isfinite",      "logical_not", "where",        "size"};
-  static const Names& reductions = *new Names{"sum", "prod", "mean", "max", "min", "any", "all"};
-  static const Names& along_axis =
-      *new Names{"argmax", "argmin", "argsort", "cumsum", "expand_dims", "squeeze"};
+  static const NameSet& reductions =
+      *new NameSet{"sum", "prod", "mean", "max", "min", "any", "all"};
+  static const NameSet& along_axis =
+      *new NameSet{"argmax", "argmin", "argsort", "cumsum", "expand_dims", "squeeze"};
 
   const std::string_view name = node.op->name;
   const Attributes& attributes = node.attributes;

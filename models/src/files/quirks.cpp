@@ -9,11 +9,11 @@
 namespace switchyard::detail {
 namespace {
 
-bool has_mask(const LayerCall& call) {
+bool is_given_mask(const LayerCall& call) {
   return flat_count(call.inputs) > call.inputs.values() || !call.keywords.empty();
 }
 
-bool meets_mask(const Node& node) { return has_mask(*layer_call(node)); }
+bool meets_mask(const Node& node) { return is_given_mask(*layer_call(node)); }
 
 // Keras 3 hands the mask on as it is, and gives the layer each step apart.
 bool differs_in_time(const Node& node) {
@@ -74,7 +74,8 @@ constexpr const char* resizing_crop = "resizes_in_prediction";
 bool has_blind_queries(const Config& settings, const Nodes& calls) {
   return std::ranges::any_of(calls, [&](const Node* node) {
     const LayerCall& call = *layer_call(*node);
-    return has_mask(call) && (settings.at("dropout") != 0 || call.flags.return_attention_scores);
+    return is_given_mask(call) &&
+           (settings.at("dropout") != 0 || call.flags.return_attention_scores);
   });
 }
 

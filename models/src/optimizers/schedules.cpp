@@ -94,38 +94,39 @@ void piecewise_fields(Fields& f, Settings& settings) {
           "needs rising boundaries, and one more value than boundaries");
 }
 
-struct Kind {
+struct ScheduleKind {
   const char* name;
   void (*fields)(Fields&, Settings&);
   double (*rate)(const Settings&, double step);
 };
 
-constexpr std::array kinds{
-    Kind{"ExponentialDecay", decay_fields,
-         [](const Settings& settings, double step) {
-           return settings.initial * std::pow(settings.decay_rate, settings.periods(step));
-         }},
-    Kind{"InverseTimeDecay", decay_fields,
-         [](const Settings& settings, double step) {
-           return settings.initial / (1 + settings.decay_rate * settings.periods(step));
-         }},
-    Kind{"PolynomialDecay", polynomial_fields, polynomial},
-    Kind{"CosineDecay", cosine_fields, cosine},
-    Kind{"CosineDecayRestarts", restart_fields, cosine_restarts},
-    Kind{"PiecewiseConstantDecay", piecewise_fields,
-         [](const Settings& settings, double step) {
-           return settings.values[std::ranges::lower_bound(settings.boundaries, step) -
-                                  settings.boundaries.begin()];
-         }},
+constexpr std::array schedule_kinds{
+    ScheduleKind{"ExponentialDecay", decay_fields,
+                 [](const Settings& settings, double step) {
+                   return settings.initial * std::pow(settings.decay_rate, settings.periods(step));
+                 }},
+    ScheduleKind{"InverseTimeDecay", decay_fields,
+                 [](const Settings& settings, double step) {
+                   return settings.initial / (1 + settings.decay_rate * settings.periods(step));
+                 }},
+    ScheduleKind{"PolynomialDecay", polynomial_fields, polynomial},
+    ScheduleKind{"CosineDecay", cosine_fields, cosine},
+    ScheduleKind{"CosineDecayRestarts", restart_fields, cosine_restarts},
+    ScheduleKind{"PiecewiseConstantDecay", piecewise_fields,
+                 [](const Settings& settings, double step) {
+                   return settings.values[std::ranges::lower_bound(settings.boundaries, step) -
+                                          settings.boundaries.begin()];
+                 }},
 };
 
-Config config_of(const Kind& kind, const Settings& settings) {
+Config config_of(const ScheduleKind& kind, const Settings& settings) {
   return keras_object("keras.optimizers.schedules", kind.name,
                       in_context(kind.name, [&] { return write_fields(settings, kind.fields); }));
 }
 
 LearningRate make(const char* name, const Settings& settings) {
-  return Codec<LearningRate>::read(config_of(find_by_name(kinds, "schedule", name), settings));
+  return Codec<LearningRate>::read(
+      config_of(find_by_name(schedule_kinds, "schedule", name), settings));
 }
 
 Settings settings_of(const schedules::DecayOptions& o) {
@@ -152,7 +153,7 @@ Config detail::Codec<LearningRate>::write(const LearningRate& value) {
 
 LearningRate detail::Codec<LearningRate>::read(const Config& config) {
   if (config.is_number()) return config.real();
-  const Kind& kind = find_by_name(kinds, "schedule", keras_class_name(config));
+  const ScheduleKind& kind = find_by_name(schedule_kinds, "schedule", keras_class_name(config));
   const auto settings = read_fields<Settings>(config.at("config"), [&](Fields& f, Settings& read) {
     kind.fields(f, read);
     f.ignored("name");

@@ -98,7 +98,7 @@ MetricSpec by_shapes(const std::string& suffix) {
 }
 
 // Every option that a metric may have. Each class lists those that it does.
-struct Settings {
+struct MetricSettings {
   std::string name{};
   double threshold = 0.5;
   int k = 5;
@@ -110,19 +110,19 @@ struct Settings {
   IoUSettings iou{};
 };
 
-void top_k_fields(Fields& f, Settings& settings) {
+void top_k_fields(Fields& f, MetricSettings& settings) {
   f("k", settings.k);
   f.fixed("from_sorted_ids", false);
   require(settings.k >= 1, "k must be at least 1, got {}", settings.k);
 }
 
-void confusion_fields(Fields& f, Settings& settings) {
+void confusion_fields(Fields& f, MetricSettings& settings) {
   f("thresholds", settings.confusion.thresholds);
   f("top_k", settings.confusion.top_k);
   f("class_id", settings.confusion.class_id);
 }
 
-void auc_fields(Fields& f, Settings& settings) {
+void auc_fields(Fields& f, MetricSettings& settings) {
   f("num_thresholds", settings.auc.num_thresholds);
   f("curve", settings.auc.curve);
   f("summation_method", settings.auc.summation_method);
@@ -132,7 +132,9 @@ void auc_fields(Fields& f, Settings& settings) {
   f.ignored("num_labels");
 }
 
-void count_fields(Fields& f, Settings& settings) { f("thresholds", settings.confusion.thresholds); }
+void count_fields(Fields& f, MetricSettings& settings) {
+  f("thresholds", settings.confusion.thresholds);
+}
 
 // With null, Keras gives a score for each class. A figure here is one number, so it is their mean.
 void average_field(Fields& f, const char* key, std::string& average) {
@@ -141,17 +143,17 @@ void average_field(Fields& f, const char* key, std::string& average) {
   average = given.value_or(average);
 }
 
-void f1_fields(Fields& f, Settings& settings) {
+void f1_fields(Fields& f, MetricSettings& settings) {
   average_field(f, "average", settings.f_score.average);
   f("threshold", settings.f_score.threshold);
 }
 
-void f_beta_fields(Fields& f, Settings& settings) {
+void f_beta_fields(Fields& f, MetricSettings& settings) {
   f1_fields(f, settings);
   f("beta", settings.f_score.beta);
 }
 
-void r2_fields(Fields& f, Settings& settings) {
+void r2_fields(Fields& f, MetricSettings& settings) {
   average_field(f, "class_aggregation", settings.r2.class_aggregation);
   f("num_regressors", settings.r2.num_regressors);
 }
@@ -164,7 +166,7 @@ void counting_dtype_field(Fields& f, IoUSettings& iou) {
 }
 
 template <bool IsOneHot, bool HasTargets>
-void iou_fields(Fields& f, Settings& settings) {
+void iou_fields(Fields& f, MetricSettings& settings) {
   IoUSettings& iou = settings.iou;
   if (IsOneHot) iou.sparse_y_true = false;
   if (IsOneHot && f.is_reading()) iou.sparse_y_pred = false;
@@ -177,36 +179,36 @@ void iou_fields(Fields& f, Settings& settings) {
   counting_dtype_field(f, iou);
 }
 
-void binary_iou_fields(Fields& f, Settings& settings) {
+void binary_iou_fields(Fields& f, MetricSettings& settings) {
   f.unless_default("target_class_ids", settings.iou.targets);
   f("threshold", settings.threshold);
   counting_dtype_field(f, settings.iou);
 }
 
-MetricSpec iou(const Settings& settings) { return iou_metric(settings.iou); }
+MetricSpec iou(const MetricSettings& settings) { return iou_metric(settings.iou); }
 
-MetricSpec binary_iou(const Settings& settings) {
+MetricSpec binary_iou(const MetricSettings& settings) {
   return iou_metric({.classes = 2,
                      .targets = settings.iou.targets,
                      .threshold = settings.threshold,
                      .cuts_weights = settings.iou.cuts_weights});
 }
 
-MetricSpec f_score(const Settings& settings) { return f_score_metric(settings.f_score); }
+MetricSpec f_score_spec(const MetricSettings& settings) { return f_score_metric(settings.f_score); }
 
 template <bool IsRight, bool IsPositive>
-MetricSpec confusion_count(const Settings& settings) {
+MetricSpec confusion_count(const MetricSettings& settings) {
   return count_metric(settings.confusion, IsRight, IsPositive);
 }
 
-MetricSpec cosine_similarity(const Settings& settings) {
+MetricSpec cosine_similarity_spec(const MetricSettings& settings) {
   return mean_of([loss = losses::CosineSimilarity({settings.axis})](const Tensor& y_true,
                                                                     const Tensor& y_pred) {
     return -LossSpec::of(loss)->terms(y_true, y_pred).values;
   });
 }
 
-MetricSpec root_mean_squared_error(const Settings& /*settings*/) {
+MetricSpec root_mean_squared_error(const MetricSettings& /*settings*/) {
   MetricSpec spec = mean_of_loss("mse");
   spec.result = [mean = spec.result](std::span<const double> totals) {
     return std::sqrt(mean(totals));
@@ -215,74 +217,80 @@ MetricSpec root_mean_squared_error(const Settings& /*settings*/) {
   return spec;
 }
 
-struct Kind {
+struct MetricKind {
   const char* name;
-  MetricSpec (*make)(const Settings&);
-  void (*fields)(Fields&, Settings&) = [](Fields&, Settings&) {};
+  MetricSpec (*make)(const MetricSettings&);
+  void (*fields)(Fields&, MetricSettings&) = [](Fields&, MetricSettings&) {};
   const char* default_name = nullptr;  // If it is not the class's in snake case.
 };
 
-constexpr std::array kinds{
-    Kind{"Accuracy",
-         [](const Settings&) {
-           return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
-             return dense_targets(y_true, y_pred) == y_pred;
-           });
-         }},
-    Kind{"BinaryAccuracy",
-         [](const Settings& settings) {
-           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
-             return binary_matches(y_true, y_pred, settings.threshold);
-           });
-         },
-         [](Fields& f, Settings& settings) { f("threshold", settings.threshold); }},
-    Kind{"CategoricalAccuracy",
-         [](const Settings&) {
-           return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
-             return label_matches(labels_of(y_true, y_pred), y_pred);
-           });
-         }},
-    Kind{"SparseCategoricalAccuracy", [](const Settings&) { return mean_of(label_matches); }},
-    Kind{"TopKCategoricalAccuracy",
-         [](const Settings& settings) {
-           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
-             return in_top_k(labels_of(y_true, y_pred), y_pred, settings.k);
-           });
-         },
-         top_k_fields},
-    Kind{"SparseTopKCategoricalAccuracy",
-         [](const Settings& settings) {
-           return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
-             return in_top_k(sparse_labels(y_true, y_pred), y_pred, settings.k);
-           });
-         },
-         top_k_fields},
-    Kind{"MeanAbsoluteError", [](const Settings&) { return mean_of_loss("mae"); }},
-    Kind{"MeanSquaredError", [](const Settings&) { return mean_of_loss("mse"); }},
-    Kind{"RootMeanSquaredError", root_mean_squared_error},
-    Kind{"Precision", [](const Settings& settings) { return precision_metric(settings.confusion); },
-         confusion_fields},
-    Kind{"Recall", [](const Settings& settings) { return recall_metric(settings.confusion); },
-         confusion_fields},
-    Kind{"AUC", [](const Settings& settings) { return auc_metric(settings.auc); }, auc_fields},
-    Kind{"TruePositives", confusion_count<true, true>, count_fields},
-    Kind{"TrueNegatives", confusion_count<true, false>, count_fields},
-    Kind{"FalsePositives", confusion_count<false, true>, count_fields},
-    Kind{"FalseNegatives", confusion_count<false, false>, count_fields},
-    Kind{"CosineSimilarity", cosine_similarity,
-         [](Fields& f, Settings& settings) { f.unless_default("axis", settings.axis, -1); }},
-    Kind{"F1Score", f_score, f1_fields},
-    Kind{"FBetaScore", f_score, f_beta_fields, "fbeta_score"},
-    Kind{"R2Score", [](const Settings& settings) { return r2_metric(settings.r2); }, r2_fields},
-    Kind{"IoU", iou, iou_fields<false, true>},
-    Kind{"MeanIoU", iou, iou_fields<false, false>},
-    Kind{"OneHotIoU", iou, iou_fields<true, true>},
-    Kind{"OneHotMeanIoU", iou, iou_fields<true, false>},
-    Kind{"BinaryIoU", binary_iou, binary_iou_fields},
+constexpr std::array metric_kinds{
+    MetricKind{"Accuracy",
+               [](const MetricSettings&) {
+                 return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
+                   return dense_targets(y_true, y_pred) == y_pred;
+                 });
+               }},
+    MetricKind{"BinaryAccuracy",
+               [](const MetricSettings& settings) {
+                 return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+                   return binary_matches(y_true, y_pred, settings.threshold);
+                 });
+               },
+               [](Fields& f, MetricSettings& settings) { f("threshold", settings.threshold); }},
+    MetricKind{"CategoricalAccuracy",
+               [](const MetricSettings&) {
+                 return mean_of([](const Tensor& y_true, const Tensor& y_pred) {
+                   return label_matches(labels_of(y_true, y_pred), y_pred);
+                 });
+               }},
+    MetricKind{"SparseCategoricalAccuracy",
+               [](const MetricSettings&) { return mean_of(label_matches); }},
+    MetricKind{"TopKCategoricalAccuracy",
+               [](const MetricSettings& settings) {
+                 return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+                   return in_top_k(labels_of(y_true, y_pred), y_pred, settings.k);
+                 });
+               },
+               top_k_fields},
+    MetricKind{"SparseTopKCategoricalAccuracy",
+               [](const MetricSettings& settings) {
+                 return mean_of([settings](const Tensor& y_true, const Tensor& y_pred) {
+                   return in_top_k(sparse_labels(y_true, y_pred), y_pred, settings.k);
+                 });
+               },
+               top_k_fields},
+    MetricKind{"MeanAbsoluteError", [](const MetricSettings&) { return mean_of_loss("mae"); }},
+    MetricKind{"MeanSquaredError", [](const MetricSettings&) { return mean_of_loss("mse"); }},
+    MetricKind{"RootMeanSquaredError", root_mean_squared_error},
+    MetricKind{"Precision",
+               [](const MetricSettings& settings) { return precision_metric(settings.confusion); },
+               confusion_fields},
+    MetricKind{"Recall",
+               [](const MetricSettings& settings) { return recall_metric(settings.confusion); },
+               confusion_fields},
+    MetricKind{"AUC", [](const MetricSettings& settings) { return auc_metric(settings.auc); },
+               auc_fields},
+    MetricKind{"TruePositives", confusion_count<true, true>, count_fields},
+    MetricKind{"TrueNegatives", confusion_count<true, false>, count_fields},
+    MetricKind{"FalsePositives", confusion_count<false, true>, count_fields},
+    MetricKind{"FalseNegatives", confusion_count<false, false>, count_fields},
+    MetricKind{
+        "CosineSimilarity", cosine_similarity_spec,
+        [](Fields& f, MetricSettings& settings) { f.unless_default("axis", settings.axis, -1); }},
+    MetricKind{"F1Score", f_score_spec, f1_fields},
+    MetricKind{"FBetaScore", f_score_spec, f_beta_fields, "fbeta_score"},
+    MetricKind{"R2Score", [](const MetricSettings& settings) { return r2_metric(settings.r2); },
+               r2_fields},
+    MetricKind{"IoU", iou, iou_fields<false, true>},
+    MetricKind{"MeanIoU", iou, iou_fields<false, false>},
+    MetricKind{"OneHotIoU", iou, iou_fields<true, true>},
+    MetricKind{"OneHotMeanIoU", iou, iou_fields<true, false>},
+    MetricKind{"BinaryIoU", binary_iou, binary_iou_fields},
 };
 
-Metric make(std::string_view class_name, const Settings& settings) {
-  const Kind& kind = find_by_name(kinds, "metric", class_name);
+Metric make_metric(std::string_view class_name, const MetricSettings& settings) {
+  const MetricKind& kind = find_by_name(metric_kinds, "metric", class_name);
   Config config = write_fields(settings, kind.fields);
   MetricSpec spec = in_context(kind.name, [&] { return kind.make(settings); });
   spec.name = !settings.name.empty()         ? settings.name
@@ -299,8 +307,8 @@ MetricSpec spec_named(const std::string& name) {
   if (folded == "crossentropy" || folded == "ce") return by_shapes("_crossentropy");
   if (MetricSpec::class_named(name).empty() && !LossSpec::class_named(name).empty())
     return mean_of_loss(name);
-  const Kind& kind =
-      find_by_name(kinds, "metric", folded == "rmse" ? "RootMeanSquaredError" : name);
+  const MetricKind& kind =
+      find_by_name(metric_kinds, "metric", folded == "rmse" ? "RootMeanSquaredError" : name);
   return in_context(kind.name, [&] { return kind.make({}); });
 }
 
@@ -325,12 +333,13 @@ Metric named(MetricSpec spec, const Config& name, const std::string& otherwise, 
 }
 
 Metric read_class(std::string_view class_name, const Config& options) {
-  const Kind& kind = find_by_name(kinds, "metric", class_name);
-  return make(kind.name, read_fields<Settings>(options, [&](Fields& f, Settings& settings) {
-                kind.fields(f, settings);
-                f("name", settings.name);
-                f.ignored("dtype");
-              }));
+  const MetricKind& kind = find_by_name(metric_kinds, "metric", class_name);
+  return make_metric(kind.name,
+                     read_fields<MetricSettings>(options, [&](Fields& f, MetricSettings& settings) {
+                       kind.fields(f, settings);
+                       f("name", settings.name);
+                       f.ignored("dtype");
+                     }));
 }
 
 // `options` has the wrapper's name, its function or loss object, and the function's own options.
@@ -374,7 +383,7 @@ Metric make_iou(const char* class_name, int classes, std::optional<std::vector<i
                              options.sparse_y_true,
                              options.sparse_y_pred,
                              options.axis};
-  return make(class_name, {.name = options.name, .iou = settings});
+  return make_metric(class_name, {.name = options.name, .iou = settings});
 }
 
 metrics::IoUOptions with_one_hot_targets(const metrics::OneHotIoUOptions& options) {
@@ -382,7 +391,7 @@ metrics::IoUOptions with_one_hot_targets(const metrics::OneHotIoUOptions& option
 }
 
 Metric make_count(const char* class_name, const metrics::CountOptions& options) {
-  return make(class_name, {.name = options.name, .confusion = {options.thresholds}});
+  return make_metric(class_name, {.name = options.name, .confusion = {options.thresholds}});
 }
 
 }  // namespace
@@ -394,9 +403,10 @@ Metric MetricSpec::wrap(MetricSpec spec) {
 }
 
 std::string MetricSpec::class_named(std::string_view name) {
-  const auto* found = std::ranges::find(kinds, folded_name(name),
-                                        [](const Kind& kind) { return folded_name(kind.name); });
-  return found != kinds.end() ? found->name : "";
+  const auto* found =
+      std::ranges::find(metric_kinds, folded_name(name),
+                        [](const MetricKind& kind) { return folded_name(kind.name); });
+  return found != metric_kinds.end() ? found->name : "";
 }
 
 Config Codec<Metric>::write(const Metric& value) { return MetricSpec::of(value).config; }
@@ -428,56 +438,57 @@ Metric::Metric(const std::string& name) {
 
 namespace metrics {
 
-Metric Accuracy(const MetricOptions& options) { return make("Accuracy", {options.name}); }
+Metric Accuracy(const MetricOptions& options) { return make_metric("Accuracy", {options.name}); }
 Metric CategoricalAccuracy(const MetricOptions& options) {
-  return make("CategoricalAccuracy", {options.name});
+  return make_metric("CategoricalAccuracy", {options.name});
 }
 Metric SparseCategoricalAccuracy(const MetricOptions& options) {
-  return make("SparseCategoricalAccuracy", {options.name});
+  return make_metric("SparseCategoricalAccuracy", {options.name});
 }
 Metric MeanAbsoluteError(const MetricOptions& options) {
-  return make("MeanAbsoluteError", {options.name});
+  return make_metric("MeanAbsoluteError", {options.name});
 }
 Metric MeanSquaredError(const MetricOptions& options) {
-  return make("MeanSquaredError", {options.name});
+  return make_metric("MeanSquaredError", {options.name});
 }
 Metric RootMeanSquaredError(const MetricOptions& options) {
-  return make("RootMeanSquaredError", {options.name});
+  return make_metric("RootMeanSquaredError", {options.name});
 }
 Metric BinaryAccuracy(const BinaryAccuracyOptions& options) {
-  return make("BinaryAccuracy", {.name = options.name, .threshold = options.threshold});
+  return make_metric("BinaryAccuracy", {.name = options.name, .threshold = options.threshold});
 }
 Metric TopKCategoricalAccuracy(const TopKOptions& options) {
-  return make("TopKCategoricalAccuracy", {.name = options.name, .k = options.k});
+  return make_metric("TopKCategoricalAccuracy", {.name = options.name, .k = options.k});
 }
 Metric SparseTopKCategoricalAccuracy(const TopKOptions& options) {
-  return make("SparseTopKCategoricalAccuracy", {.name = options.name, .k = options.k});
+  return make_metric("SparseTopKCategoricalAccuracy", {.name = options.name, .k = options.k});
 }
 Metric Precision(const ConfusionOptions& options) {
-  return make("Precision", {.name = options.name, .confusion = options});
+  return make_metric("Precision", {.name = options.name, .confusion = options});
 }
 Metric Recall(const ConfusionOptions& options) {
-  return make("Recall", {.name = options.name, .confusion = options});
+  return make_metric("Recall", {.name = options.name, .confusion = options});
 }
 Metric AUC(const AUCOptions& options) {
-  return make("AUC", {.name = options.name, .auc = options});
+  return make_metric("AUC", {.name = options.name, .auc = options});
 }
 Metric TruePositives(const CountOptions& options) { return make_count("TruePositives", options); }
 Metric TrueNegatives(const CountOptions& options) { return make_count("TrueNegatives", options); }
 Metric FalsePositives(const CountOptions& options) { return make_count("FalsePositives", options); }
 Metric FalseNegatives(const CountOptions& options) { return make_count("FalseNegatives", options); }
 Metric CosineSimilarity(const CosineSimilarityOptions& options) {
-  return make("CosineSimilarity", {.name = options.name, .axis = options.axis});
+  return make_metric("CosineSimilarity", {.name = options.name, .axis = options.axis});
 }
 Metric F1Score(const F1ScoreOptions& options) {
-  return make("F1Score", {.name = options.name,
-                          .f_score = {.average = options.average, .threshold = options.threshold}});
+  return make_metric("F1Score",
+                     {.name = options.name,
+                      .f_score = {.average = options.average, .threshold = options.threshold}});
 }
 Metric FBetaScore(const FBetaScoreOptions& options) {
-  return make("FBetaScore", {.name = options.name, .f_score = options});
+  return make_metric("FBetaScore", {.name = options.name, .f_score = options});
 }
 Metric R2Score(const R2ScoreOptions& options) {
-  return make("R2Score", {.name = options.name, .r2 = options});
+  return make_metric("R2Score", {.name = options.name, .r2 = options});
 }
 Metric IoU(int num_classes, const std::vector<int>& target_class_ids, const IoUOptions& options) {
   return make_iou("IoU", num_classes, target_class_ids, options);
@@ -493,9 +504,9 @@ Metric OneHotMeanIoU(int num_classes, const OneHotIoUOptions& options) {
   return make_iou("OneHotMeanIoU", num_classes, {}, with_one_hot_targets(options));
 }
 Metric BinaryIoU(const BinaryIoUOptions& options) {
-  return make("BinaryIoU", {.name = options.name,
-                            .threshold = options.threshold,
-                            .iou = {.targets = options.target_class_ids}});
+  return make_metric("BinaryIoU", {.name = options.name,
+                                   .threshold = options.threshold,
+                                   .iou = {.targets = options.target_class_ids}});
 }
 
 Metric MeanMetricWrapper(std::function<Tensor(const Tensor&, const Tensor&)> function,

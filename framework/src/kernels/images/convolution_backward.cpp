@@ -8,11 +8,11 @@
 namespace switchyard::detail {
 namespace {
 
-Index packed_size(const Convolution& c) {
+Index transposed_size(const Convolution& c) {
   return c.groups * panels_size(c.group_filters(), c.depth());
 }
 
-void pack(const Convolution& c, const float* weights, float* packed) {
+void pack_transposed(const Convolution& c, const float* weights, float* packed) {
   for (Index group = 0; group < c.groups; ++group) {
     pack_panels(weights + group * c.group_filters(), c.group_filters(), c.depth(), 1, c.filters,
                 packed + group * panels_size(c.group_filters(), c.depth()));
@@ -33,8 +33,8 @@ class DenseMethod : public TablesMethod {
             c_.pool_area() > 1 ? bands_.most_cells() * c_.pool_area() * c_.filters : 0)),
         terms_(per_worker<float>(data.dx != nullptr ? pixels_at_once * c_.depth() : 0)) {
     if (data.dx == nullptr || packed_ != nullptr) return;
-    auto* packed = k.scratch<float>(packed_size(c_));
-    pack(c_, data.weights, packed);
+    auto* packed = k.scratch<float>(transposed_size(c_));
+    pack_transposed(c_, data.weights, packed);
     packed_ = packed;
   }
 
@@ -111,8 +111,8 @@ void tuned_convolution(const Convolution& c, const ConvolutionBackward<float>& d
 }
 
 std::shared_ptr<const void> pack_for_backward(const Convolution& c, const float* weights) {
-  std::shared_ptr<void> packed = allocate(packed_size(c) * bytes_of(float32));
-  pack(c, weights, static_cast<float*>(packed.get()));
+  std::shared_ptr<void> packed = allocate(transposed_size(c) * bytes_of(float32));
+  pack_transposed(c, weights, static_cast<float*>(packed.get()));
   return packed;
 }
 

@@ -8,11 +8,11 @@
 namespace switchyard::detail {
 namespace {
 
-constexpr Index channels_at_once = 32;
+constexpr Index gradient_channels_at_once = 32;
 constexpr Index room_for_cells = 160 * 1024;  // In floats.
 // Of a block, which must pay for transforming its sums.
-constexpr Index least_cells = 64;
-constexpr Index top_cells = 128;
+constexpr Index least_gradient_cells = 64;
+constexpr Index top_gradient_cells = 128;
 
 Convolution mirrored(const Convolution& c, Index images) {
   const auto mirror = [](Window w) {
@@ -26,7 +26,7 @@ Convolution mirrored(const Convolution& c, Index images) {
 class WinogradMethod : public ImagesMethod {
  public:
   WinogradMethod(const Convolution& c, const ConvolutionBackward<float>& data, Kernel& k)
-      : ImagesMethod(c, data, k, 16 * top_cells), cells_(c, best_cell_shape(c)) {
+      : ImagesMethod(c, data, k, 16 * top_gradient_cells), cells_(c, best_cell_shape(c)) {
     if (data.dx != nullptr) {
       const Convolution back = mirrored(c, most_images());
       const Index tap = c.channels * c.filters;
@@ -38,13 +38,13 @@ class WinogradMethod : public ImagesMethod {
     }
     if (data.dweights == nullptr) return;
     const Index points = points_of(cells_.shape());
-    most_cells_ = std::min(
-        std::clamp(room_for_cells / (points * (c.channels + filter_panel)), least_cells, top_cells),
-        most_images() * cells_.per_image());
+    most_cells_ = std::min(std::clamp(room_for_cells / (points * (c.channels + filter_panel)),
+                                      least_gradient_cells, top_gradient_cells),
+                           most_images() * cells_.per_image());
     patches_ = per_worker<Patch>(most_cells_);
     inputs_ = per_worker<float>(points * Planes::stride_for(most_cells_, c.channels));
     outputs_ = per_worker<float>(points * Planes::stride_for(most_cells_, filter_panel));
-    sums_ = per_worker<float>(points * Planes::stride_for(channels_at_once, filter_panel));
+    sums_ = per_worker<float>(points * Planes::stride_for(gradient_channels_at_once, filter_panel));
   }
 
   void add_band(const BandWork& work) const override {
@@ -72,8 +72,8 @@ class WinogradMethod : public ImagesMethod {
       const Planes outputs{outputs_[work.worker], count,
                            std::min(filter_panel, c_.filters - filter)};
       winograd_output_gradients(shape, work.dz + filter, sources, outputs);
-      for (Index channel = 0; channel < c_.channels; channel += channels_at_once) {
-        const Index channels = std::min(channels_at_once, c_.channels - channel);
+      for (Index channel = 0; channel < c_.channels; channel += gradient_channels_at_once) {
+        const Index channels = std::min(gradient_channels_at_once, c_.channels - channel);
         const Planes sums{sums_[work.worker], round_up(channels, widest_vector), outputs.columns};
         multiply_transposed_planes(
             {points_of(shape), inputs.part(0, channel, channels), outputs, sums});

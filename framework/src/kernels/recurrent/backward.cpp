@@ -4,7 +4,15 @@
 namespace switchyard::detail {
 namespace {
 
-enum Work : std::uint8_t { state_dh, state_dc, passed_dh, passed_dc, spare, term, work_planes };
+enum BackwardWork : std::uint8_t {
+  state_dh,
+  state_dc,
+  passed_dh,
+  passed_dc,
+  spare_delta,
+  term,
+  backward_planes
+};
 
 template <class T>
 struct BackwardMemory {
@@ -27,7 +35,7 @@ class BackwardBlock : ScanBlock<T> {
       : Base(scan, own_threads, first_row, row_count),
         operands_(memory.operands[task]),
         span_deltas_(memory.deltas.from(task * bias_count(s.spec.cell))),
-        work_(memory.work.from(task * work_planes)),
+        work_(memory.work.from(task * backward_planes)),
         dh_(work_[state_dh]),
         dc_(work_[state_dc]),
         kernel_total_(memory.totals[0][task]),
@@ -128,9 +136,10 @@ class BackwardBlock : ScanBlock<T> {
   void pass_back(Index gate, const T* delta, T* target, bool accumulate) {
     if (s.state_dropout == nullptr)
       return s.recurrent_kernel.multiply(gate, delta, rows, target, nullptr, accumulate, threads);
-    s.recurrent_kernel.multiply(gate, delta, rows, work_[spare], nullptr, false, threads);
-    this->drop(s.state_dropout, s.units, gate, work_[spare], accumulate ? work_[spare] : target);
-    if (accumulate) this->add_to(target, work_[spare], size);
+    s.recurrent_kernel.multiply(gate, delta, rows, work_[spare_delta], nullptr, false, threads);
+    this->drop(s.state_dropout, s.units, gate, work_[spare_delta],
+               accumulate ? work_[spare_delta] : target);
+    if (accumulate) this->add_to(target, work_[spare_delta], size);
   }
 
   // Adds operands^T delta to a gate's columns of `total`.
@@ -176,8 +185,8 @@ class BackwardBlock : ScanBlock<T> {
       double* total = bias_total_ + part * s.units;
       if constexpr (std::same_as<T, float>) {
         if (s.tuned) {
-          sum_columns(delta, count * rows, s.units, s.units, work_[spare]);
-          add_to_totals(total, work_[spare], s.units);
+          sum_columns(delta, count * rows, s.units, s.units, work_[spare_delta]);
+          add_to_totals(total, work_[spare_delta], s.units);
           continue;
         }
       }
@@ -228,7 +237,7 @@ void scan_backward(Kernel& k) {
   BackwardMemory<T> memory{
       .operands = scan.scratch(1, span_rows * std::max(scan.features, scan.units)),
       .deltas = scan.scratch(bias_count(scan.spec.cell), span_rows * scan.units),
-      .work = scan.scratch(work_planes, scan.block_rows * scan.units)};
+      .work = scan.scratch(backward_planes, scan.block_rows * scan.units)};
   for (int i = 0; i < 2; ++i) {
     const Value& gradient = k.out(recurrent_input::kernel + i);
     if (gradient.size == 0) continue;

@@ -5,8 +5,8 @@ namespace switchyard::detail {
 namespace {
 
 // The planes that a block keeps from step to step, or uses within one.
-enum Work : std::uint8_t { state_h, state_c, old_h, old_c, dropped, spare, first_value };
-constexpr int work_planes = first_value + 4;
+enum ForwardWork : std::uint8_t { state_h, state_c, old_h, old_c, dropped, spare, first_value };
+constexpr int forward_planes = first_value + 4;
 
 template <class T>
 struct ForwardMemory {
@@ -24,7 +24,7 @@ class ForwardBlock : ScanBlock<T> {
       : Base(scan, own_threads, first_row, row_count),
         inputs_(memory.inputs[task]),
         span_sums_(memory.sums.from(task * s.gates)),
-        work_(memory.work.from(task * work_planes)),
+        work_(memory.work.from(task * forward_planes)),
         values_(work_.from(first_value)),
         h_(work_[state_h]),
         c_(work_[state_c]),
@@ -239,7 +239,7 @@ void scan_forward(Kernel& k) {
   const Index span_rows = scan.span * scan.block_rows;
   const ForwardMemory<T> memory{.inputs = scan.scratch(1, span_rows * scan.features),
                                 .sums = scan.scratch(scan.gates, span_rows * scan.units),
-                                .work = scan.scratch(work_planes, scan.block_rows * scan.units)};
+                                .work = scan.scratch(forward_planes, scan.block_rows * scan.units)};
   scan.for_blocks([&](Index task, Threads& threads, Index first, Index count) {
     ForwardBlock<T>(scan, memory, task, threads, first, count).run();
   });
