@@ -14,8 +14,22 @@ HWY_BEFORE_NAMESPACE();
 namespace switchyard::detail::HWY_NAMESPACE {
 namespace {
 
+// Not std::array, whose constructor is compiled for the baseline CPU: on Arm, it cannot make
+// vectors.
 template <int count>
-using Line = std::array<Floats, count>;
+class Line {
+ public:
+  template <std::same_as<Floats>... Vectors>
+  HWY_INLINE Line(Vectors... vectors) : vectors_{vectors...} {}
+
+  HWY_INLINE Floats& operator[](Index i) { return vectors_[i]; }
+  HWY_INLINE const Floats& operator[](Index i) const { return vectors_[i]; }
+  HWY_INLINE const Floats* begin() const { return vectors_; }
+  HWY_INLINE const Floats* end() const { return vectors_ + count; }
+
+ private:
+  Floats vectors_[count];
+};
 
 HWY_INLINE Floats plus(Floats x, float factor, Floats y) { return hn::MulAdd(splat(factor), y, x); }
 HWY_INLINE Floats times(float factor, Floats x) { return splat(factor) * x; }
