@@ -109,13 +109,17 @@ void refuse_overwriting(const std::string& output, const Arguments& arguments) {
   }
 }
 
+PredictOptions prediction_options(const Arguments& arguments) {
+  return {.batch_size = arguments.batch_size, .stream_steps = arguments.stream_steps};
+}
+
 void predict_table(const Model& model, const Arguments& arguments) {
   if (arguments.outputs.size() > 1 ||
       (!arguments.outputs.empty() && arguments.outputs[0].ends_with(".npy")))
     throw Error("with --data, all outputs go to one CSV file");
   TableFeed table(model, arguments);
   const std::vector<CsvColumn> columns =
-      table.columns_for(model.predict(table.inputs(), {.batch_size = arguments.batch_size}));
+      table.columns_for(model.predict(table.inputs(), prediction_options(arguments)));
   if (!arguments.quiet) std::cerr << table.notes();
   if (arguments.outputs.empty()) return write_csv(std::cout, columns);
   write_csv(arguments.outputs[0], columns);
@@ -166,8 +170,7 @@ void predict(const Arguments& arguments) {
   for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);
   if (!arguments.data.empty()) return predict_table(model, arguments);
-  write_outputs(model,
-                model.predict(read_arrays(arguments.inputs), {.batch_size = arguments.batch_size}),
+  write_outputs(model, model.predict(read_arrays(arguments.inputs), prediction_options(arguments)),
                 arguments.outputs);
 }
 

@@ -18,6 +18,7 @@ struct Arguments {
   bool one_hot = false;
   CsvOptions csv;
   std::int64_t batch_size = 32;
+  std::int64_t stream_steps = 0;
   int epochs = 1;
   bool resume = false;
   std::optional<double> learning_rate;

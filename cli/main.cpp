@@ -141,6 +141,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_data(predicting, arguments, false);
   add_repeated(predicting, "-o,--output", arguments.outputs, "FILE",
                "A .npy file for each output, or one .csv file; with --data, the default is stdout");
+  predicting
+      .add_option("--stream", arguments.stream_steps,
+                  "Feed each sequence to a streaming predictor, this many steps at a time")
+      ->type_name("STEPS")
+      ->check(at_least(1).description(""));
 
   CLI::App& evaluating =
       add_command(app, arguments, "evaluate", evaluate, "Print the loss and the metrics");

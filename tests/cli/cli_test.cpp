@@ -1,4 +1,5 @@
 #include <csignal>
+#include <switchyard/layers/convolution.hpp>
 #include <thread>
 
 #include "cli/command_line.hpp"
@@ -40,6 +41,20 @@ TEST_F(CommandLine, AnErrorIsOneLineAndStatus1) {
                     "trial.csv: line 3, column 5"));
   EXPECT_TRUE(fails("predict model.keras --data trial.csv --drop idd", "idd"));
   EXPECT_TRUE(fails("predict model.keras --data trial.csv --labels result=a,b", "result"));
+}
+
+TEST_F(CommandLine, StreamsSequences) {
+  const Sequential causal({Input({None, 2}), Conv1D(3, 3, {.padding = "causal"})});
+  causal.save(folder / "causal.keras");
+  Sequential({Input({None, 2}), Conv1D(3, 3, {.padding = "same", .name = "centred"})})
+      .save(folder / "centred.keras");
+  const Array sequences = noise({5, 11, 2});
+  write_npy(folder / "s.npy", sequences);
+  ASSERT_EQ(run("predict causal.keras -x s.npy -o p.npy --stream 4 --batch-size 2"), 0) << err;
+  EXPECT_TRUE(near(read_npy(folder / "p.npy"), causal.predict(sequences)));
+  EXPECT_TRUE(
+      fails("predict centred.keras -x s.npy -o p.npy --stream 4", "\"centred\" looks ahead"));
+  EXPECT_EQ(run("predict causal.keras -x s.npy -o p.npy --stream 0"), 2);
 }
 
 TEST_F(CommandLine, PredictsAndEvaluatesArrays) {

@@ -5,7 +5,12 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <switchyard/layers/attention.hpp>
+#include <switchyard/layers/convolution.hpp>
 #include <switchyard/layers/embedding.hpp>
+#include <switchyard/layers/pooling.hpp>
+#include <switchyard/layers/recurrent.hpp>
+#include <switchyard/layers/sequences.hpp>
 
 #include "support/support.hpp"
 
@@ -70,6 +75,47 @@ void predict_many(Predictor& predictor, int calls) {
 }
 
 std::size_t heap_bytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
+
+// Every kind of state, and a branch whose values need far more than the arena's slack.
+Model streamed_branches() {
+  const Tensor x = Input({None, 2});
+  const Tensor route = row_index();
+  const Lambda attends([](Tensor h) {
+    const Tensor turned = ops::rotary_embedding(h);
+    return MultiHeadAttention(2, 4, {.sliding_window = 300})(turned, turned,
+                                                             {.use_causal_mask = true});
+  });
+  const Sequential wide(
+      {Dense(4096, "gelu"), Conv1D(4096, 2, {.padding = "causal", .groups = 4096}), Dense(8)});
+  const Sequential recurrent(
+      {LSTM(8, {.return_sequences = true}), RNN(GRUCell(8), {.return_sequences = true})});
+  Tensor h = Conv1D(8, 3, {.padding = "causal", .dilation_rate = 100})(x);
+  h = SwitchCase({attends, wide, recurrent})(route, h);
+  h = MixtureOfExperts({Dense(8), Sequential({Dense(2048), Dense(8)}), Dense(8)}, {.top_k = 2})(h);
+  return {{x, route}, {h, GlobalAveragePooling1D()(ops::cumsum(h, 1))}};
+}
+
+TEST(Scale, AStreamNeverAllocatesOrLocksNotEvenInItsFirstRun) {
+  Predictor original = streamed_branches().predictor({.streaming = true, .max_steps = 512});
+  Predictor copy = original;
+  const std::int64_t allocations_before = allocations;
+  const std::int64_t locks_before = locks;
+  const std::size_t heap_before = heap_bytes();
+  for (Predictor* stream : {&original, &copy}) {
+    int call = 0;
+    for (const int steps : {1, 0, 2, 7, 1, 64, 512, 512, 512, 3}) {
+      std::ranges::fill(stream->input<float>(0), static_cast<float>(call - 4));
+      stream->input<int>(1)[0] = call++ % 3;
+      stream->run(1, steps);
+    }
+    stream->reset_states();
+    stream->run(1, 5);
+  }
+  copy = original;
+  EXPECT_EQ(allocations - allocations_before, 0);
+  EXPECT_EQ(locks - locks_before, 0);
+  EXPECT_EQ(heap_bytes(), heap_before);
+}
 
 TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
   const std::int64_t locks_at_start = locks;

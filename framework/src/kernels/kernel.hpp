@@ -13,6 +13,7 @@
 namespace switchyard::detail {
 
 struct OpDef;
+class StreamMemory;
 
 // The number of an added loss, and a RunContext::turn.
 using LossInTurn = std::pair<int, std::uint64_t>;
@@ -30,6 +31,7 @@ struct RunContext {
   std::uint64_t turn = 0;
   // The added losses that count, in ascending order. Filled once the forward steps have run.
   const std::vector<LossInTurn>* counted_losses = nullptr;
+  StreamMemory* stream = nullptr;
 };
 
 // What a kernel sees. Outputs have their shapes and uninitialised memory, all row-major.

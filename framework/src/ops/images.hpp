@@ -19,6 +19,7 @@ struct Sliding {
   AxisPair dilations{1, 1};
   // Zeros around a "valid" input, fewer than a window spans. Set by passes.
   AxisPair before{0, 0}, after{0, 0};
+  bool may_give_nothing = false;  // As a stream's piece of no steps does. Set by passes.
 
   bool has_zeros() const { return before != AxisPair{0, 0} || after != AxisPair{0, 0}; }
 
@@ -26,6 +27,18 @@ struct Sliding {
     f.choice(padding, Padding::causal);
     for (Index& stride : strides) f(stride);
     for (Index& dilation : dilations) f(dilation);
+  }
+};
+
+struct PoolingSpec {
+  bool averages = false;
+  Sliding sliding{};
+  AxisPair size{1, 1};
+
+  void fields(AttributeFields& f) {
+    f(averages);
+    sliding.fields(f);
+    for (Index& side : size) f(side);
   }
 };
 

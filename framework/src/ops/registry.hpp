@@ -6,7 +6,8 @@
 
 namespace switchyard::detail {
 
-// Every op that `apply` can make. Tests check that each has a case, and files name them.
+// Every op that `apply` can make, but for those of streams. Tests check that each has a case, and
+// files name them.
 const OpList& all_ops();
 // Null if there is none.
 const OpDef* find_op(std::string_view name);

@@ -55,9 +55,9 @@ inline Window slide(const Dims& x, int axis, Index size, const Sliding& s) {
   if (w.input < 0) return w;
   if (s.padding == Padding::valid) {
     const Index padded = s.before[axis] + w.input + s.after[axis];
-    require(padded >= w.extent(), "a window of {} does not fit axis {} of shape {}", w.extent(),
-            axis + 1, x);
-    w.output = (padded - w.extent()) / w.stride + 1;
+    require(padded >= w.extent() || s.may_give_nothing,
+            "a window of {} does not fit axis {} of shape {}", w.extent(), axis + 1, x);
+    w.output = padded < w.extent() ? 0 : (padded - w.extent()) / w.stride + 1;
     w.before = s.before[axis];
   } else {
     w.output = ceil_div(w.input, w.stride);

@@ -15,7 +15,8 @@ Index elements_with_rows(const Dims& shape, Index rows) {
 // The bytes that steps would take if they reused nothing, through their largest bodies.
 class Bytes {
  public:
-  Bytes(const Plan& plan, Index rows) : plan_(plan), rows_(rows) {}
+  Bytes(const Plan& plan, Index rows, const Measures* largest)
+      : plan_(plan), rows_(rows), largest_(largest) {}
 
   Index of(const Routine& routine) const {
     Index total = of_slots(routine.parameters);
@@ -38,13 +39,19 @@ class Bytes {
     Index total = 0;
     // The extra lines are for a block's header and rounding, and for an entry on a tape.
     for (const Type* type : slots.of(plan_.slots))
-      total += elements_with_rows(type->shape, rows_) * bytes_of(type->dtype) + 4 * cache_line;
+      total += elements_with_rows(shape_of(*type), rows_) * bytes_of(type->dtype) + 4 * cache_line;
     return total;
+  }
+
+  const Dims& shape_of(const Type& type) const {
+    return largest_ != nullptr ? largest_->of(type) : type.shape;
   }
 
   Index of(const Step& step) const {
     if (step.nest < 0) return of_slots(step.outputs);
-    return of_slots(step.outputs) + largest(step, &Bytes::of) + 4 * cache_line * rows_;
+    const Index routed = elements_with_rows(shape_of(type_of(step.node->inputs[0])), rows_);
+    return of_slots(step.outputs) + largest(step, &Bytes::of) +
+           4 * cache_line * std::max(rows_, routed);
   }
 
   Index largest(const Step& step, Index (Bytes::*measure)(const Routine&) const) const {
@@ -56,6 +63,7 @@ class Bytes {
 
   const Plan& plan_;
   Index rows_;
+  const Measures* largest_;
 };
 
 Index with_room(Index bytes) {
@@ -77,8 +85,8 @@ Index work_per_row(const Node& node) {
   return elements_with_rows(node.types[0].shape, 1) * std::min<Index>(per_element, 1 << 20);
 }
 
-MemoryEstimate::MemoryEstimate(const Plan& plan, Index rows)
-    : first_lane(with_room(Bytes(plan, rows).of(plan.main))),
-      other_lanes(with_room(Bytes(plan, rows).on_lanes(plan.main))) {}
+MemoryEstimate::MemoryEstimate(const Plan& plan, Index rows, const Measures* largest)
+    : first_lane(with_room(Bytes(plan, rows, largest).of(plan.main))),
+      other_lanes(with_room(Bytes(plan, rows, largest).on_lanes(plan.main))) {}
 
 }  // namespace switchyard::detail

@@ -108,8 +108,8 @@ Executor::Executor(std::shared_ptr<const Plan> plan, int threads)
   for (const int slot : plan_->operands) operands_.push_back(&values_[slot]);
 }
 
-void Executor::reserve(Index rows) {
-  const MemoryEstimate estimate(*plan_, rows);
+void Executor::reserve(Index rows, const Measures* largest) {
+  const MemoryEstimate estimate(*plan_, rows, largest);
   for (Arena& arena : arenas_)
     arena.reserve(&arena == &arenas_.front() ? estimate.first_lane : estimate.other_lanes);
   Index group_rows = 0;
@@ -154,7 +154,8 @@ Frame Executor::begin_run(const RunOptions& options) {
            .seed = options.seed,
            .step = options.step,
            .row_share = options.row_share,
-           .counted_losses = &usage_.counted_losses()},
+           .counted_losses = &usage_.counted_losses(),
+           .stream = options.stream},
           options.rows};
 }
 

@@ -10,6 +10,8 @@
 
 namespace switchyard::detail {
 
+class Measures;
+
 struct RunOptions {
   std::uint64_t seed = 0;
   std::uint64_t step = 0;
@@ -18,6 +20,7 @@ struct RunOptions {
   Index first_row = 0;
   const Index* row_numbers = nullptr;
   double row_share = 1;  // Of a batch that several processes split.
+  StreamMemory* stream = nullptr;
 };
 
 // Runs a plan's steps, for one caller at a time. Once warm, a run allocates nothing.
@@ -27,8 +30,9 @@ class Executor {
 
   const Plan& plan() const { return *plan_; }
   Threads& threads() { return threads_; }
-  // Takes enough memory for any route through inputs of at most `rows` rows.
-  void reserve(Index rows);
+  // Takes enough memory for any route through inputs of at most `rows` rows, whose tensors have at
+  // most the `largest` shapes.
+  void reserve(Index rows, const Measures* largest = nullptr);
   // The most memory that was ever in use at once, and all that it holds.
   Index peak_bytes() const;
   Index held_bytes() const;

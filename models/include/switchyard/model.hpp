@@ -21,6 +21,8 @@ struct PredictOptions {
   /// The value of `ops::training()`. Weights and statistics never change.
   bool training = false;
   RouteCounts* routes = nullptr;
+  /// If not 0, each sequence goes through a streaming Predictor in pieces of this many steps.
+  std::int64_t stream_steps = 0;
 };
 
 /// Lists of texts by name, such as the names of a model's classes.

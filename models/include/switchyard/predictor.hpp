@@ -6,9 +6,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <switchyard/dtype.hpp>
 #include <switchyard/shape.hpp>
+#include <vector>
 
 namespace switchyard {
 
@@ -24,11 +26,23 @@ struct PredictorOptions {
   int threads = 1;
   /// Allows `update_weights`. The weights are then not folded or packed, so runs take longer.
   bool updatable = false;
+  /// Axis 1 of the inputs is time, and each run takes the next steps of a sequence. However that is
+  /// cut, the outputs are those of `predict` on the whole. Throws, naming the layer, if they cannot
+  /// be.
+  bool streaming = false;
+  /// The most steps in one run of a stream.
+  std::int64_t max_steps = 1;
+  /// The most steps that attention without a sliding window keeps. 0 means the inputs' fixed
+  /// length, or 1,024 if it is free.
+  std::int64_t max_history = 0;
+  /// The names of the inputs that have steps, if the model leaves that in doubt. Others pass whole.
+  std::vector<std::string> streamed_inputs{};
 };
 
 /// Runs a snapshot of a model's weights on buffers that it owns: fill the inputs, `run`, read the
 /// outputs. A warm run allocates nothing, and on one thread takes no lock. One thread uses a
-/// Predictor at a time; a copy shares the weights and has its own buffers.
+/// Predictor at a time; a copy shares the weights and has its own buffers, and its own
+/// copy of the states.
 class Predictor {
  public:
   /// An input or output, by position or by name.
@@ -61,11 +75,18 @@ class Predictor {
     return {static_cast<T*>(buffer.data), buffer.size};
   }
   /// Sets the whole shape of an input, with the most rows first. An input with free dimensions
-  /// beyond the batch axis needs this before use.
+  /// beyond the batch axis and a stream's steps needs this before use. A stream starts again if the
+  /// shapes of its states change.
   void resize_input(Port port, const Shape& shape);
 
-  /// Predicts the first `rows` rows of the inputs.
+  /// Whether a stream takes this input a piece at a time.
+  bool is_streamed(Port port) const;
+
+  /// Predicts the first `rows` rows of the inputs. A stream takes one step.
   void run(std::int64_t rows = 1);
+  /// Takes the next `steps` steps of a stream. The buffer of each streamed input begins with them,
+  /// as an array of shape (rows, steps, ...). If it throws, the stream is where it was.
+  void run(std::int64_t rows, std::int64_t steps);
 
   /// Valid until the next run. Throws unless T is the dtype and the last run succeeded.
   template <Element T>
@@ -78,7 +99,7 @@ class Predictor {
   /// Takes the present weights of `model`, or of one with the same shapes, without planning again.
   /// Copies keep theirs. Throws unless it is `updatable`.
   void update_weights(const Model& model);
-  /// Zeroes this Predictor's copy of the states of stateful layers.
+  /// Zeroes this Predictor's copy of the states of stateful layers, and starts a stream again.
   void reset_states();
   /// Each Predictor, and each copy, draws random numbers of its own. Two that are given one seed
   /// draw alike from then on.

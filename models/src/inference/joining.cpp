@@ -2,9 +2,13 @@
 
 #include "graph/leaves.hpp"
 #include "ops/switch/switch.hpp"
+#include "passes/lowering.hpp"
 
 namespace switchyard::detail {
+namespace {
 
+// The types that the outputs would have if the largest fixed first dimension were the batch axis.
+// That, and not a size that happens to match, says which of them have rows.
 std::vector<Dims> shapes_with_free_rows(const Function& graph) {
   Index rows = 0;
   for (const Tensor& input : graph.parameters)
@@ -30,6 +34,23 @@ std::vector<Dims> shapes_with_free_rows(const Function& graph) {
   std::vector<Dims> shapes;
   for (const Tensor& output : outputs) shapes.push_back(dims_of(output));
   return shapes;
+}
+
+}  // namespace
+
+std::vector<Joiner> joiners_for(const ModelGraph& graph, const Batches& batches,
+                                const Function& lowered, bool training) {
+  if (batches.count() == 1) return {};
+  // The lowered graph has the fixed sizes folded in.
+  const std::vector<Dims> freed =
+      batches.has_free_input()
+          ? std::vector<Dims>()
+          : shapes_with_free_rows(inline_calls(graph.without_masks(), training));
+  std::vector<Joiner> joiners;
+  for (std::size_t i = 0; i < lowered.results.size(); ++i)
+    joiners.emplace_back(freed.empty() ? dims_of(lowered.results[i]) : freed[i],
+                         graph.output_names[i]);
+  return joiners;
 }
 
 void Joiner::add(const Value& result, Index fed_rows, Index batches_left) {

@@ -1,13 +1,9 @@
 #pragma once
 // Makes one result out of those of several batches.
 
-#include "graph/node.hpp"
+#include "feeding/batches.hpp"
 
 namespace switchyard::detail {
-
-// The types that the outputs would have if the largest fixed first dimension were the batch axis.
-// That, and not a size that happens to match, says which of them have rows.
-std::vector<Dims> shapes_with_free_rows(const Function& graph);
 
 // Joins one output's results over several batches.
 class Joiner {
@@ -24,5 +20,9 @@ class Joiner {
   Index rows_ = 0;
   Index bytes_ = 0;
 };
+
+// One for each result of `lowered`, which stands for `graph`; or none, if there is only one batch.
+std::vector<Joiner> joiners_for(const ModelGraph& graph, const Batches& batches,
+                                const Function& lowered, bool training);
 
 }  // namespace switchyard::detail

@@ -3,11 +3,11 @@
 #include "compiler/compile.hpp"
 #include "feeding/batches.hpp"
 #include "inference/joining.hpp"
+#include "inference/pieces.hpp"
 #include "inference/routes.hpp"
 #include "model/plan_premises.hpp"
 #include "model/updates.hpp"
 #include "ops/effects.hpp"
-#include "passes/lowering.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -88,17 +88,7 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
   if (options.routes != nullptr) executor.clear_route_counts();
 
   std::vector<Array> arrays;
-  std::vector<Joiner> joiners;
-  if (batches.count() > 1) {
-    // The plan's own graph has the fixed sizes folded in.
-    const std::vector<Dims> freed =
-        batches.has_free_input()
-            ? std::vector<Dims>()
-            : shapes_with_free_rows(inline_calls(graph.without_masks(), options.training));
-    for (std::size_t i = 0; i < lowered.results.size(); ++i)
-      joiners.emplace_back(freed.empty() ? dims_of(lowered.results[i]) : freed[i],
-                           graph.output_names[i]);
-  }
+  std::vector<Joiner> joiners = joiners_for(graph, batches, lowered, options.training);
   for (Index batch = 0; batch < batches.count(); ++batch) {
     const RunOptions run = batches.load(batches.rows_of(batch), executor.threads())
                                .bind(executor, model.training.draws.next_for_extra_run());
@@ -131,6 +121,8 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
 }  // namespace detail
 
 Outputs Model::predict(const Feed& x, const PredictOptions& options) const {
+  if (options.stream_steps != 0)
+    return detail::predict_in_pieces(detail::impl_of(*this), x, options);
   return detail::run_prediction(*this, x, options.batch_size, options);
 }
 

@@ -1,13 +1,11 @@
-#include <switchyard/ops/math.hpp>
 #include <switchyard/predictor.hpp>
 #include <switchyard/settings.hpp>
 
-#include "compiler/compile.hpp"
+#include "compiler/session.hpp"
 #include "core/weight_memory.hpp"
 #include "graph/leaves.hpp"
 #include "model/model_impl.hpp"
 #include "ops/effects.hpp"
-#include "runtime/executor.hpp"
 
 namespace switchyard {
 
@@ -15,25 +13,10 @@ using namespace detail;
 
 namespace {
 
-// What the copies of a Predictor share.
-struct Snapshot {
-  std::shared_ptr<const Plan> plan;
-  std::vector<std::string> input_names, output_names;
-  Tensors state_variables;
-  int threads = 1;
-  Index most_rows = 1;
-  bool is_updatable = false;
-  std::vector<Variable>
-      weights;  // If it is: those of the model, which the plan reads as variables.
-};
-
-// The values for Snapshot::weights. Copies of a Predictor share them, so they never change.
-using WeightValues = std::shared_ptr<const std::vector<Array>>;
-
-WeightValues copies_of(const std::vector<Variable>& weights) {
+std::vector<Array> copies_of(const std::vector<Variable>& weights) {
   std::vector<Array> values;
   for (const Variable& weight : weights) values.push_back(weight_copy(weight_of(weight).value));
-  return std::make_shared<const std::vector<Array>>(std::move(values));
+  return values;
 }
 
 // Without its states, which each Predictor has for itself.
@@ -48,13 +31,16 @@ std::vector<Variable> weights_of(const Model& model) {
   return weights;
 }
 
-std::shared_ptr<const Plan> plan_for(Function graph, bool is_updatable, int threads) {
-  // Results are read after the states have moved on. Freezing sees to that; here a product does.
-  if (is_updatable && !state_variables(graph).empty()) {
-    for (Tensor& result : graph.results) result = is_real(result.dtype()) ? result * 1 : result;
+StreamRequest stream_request(const PredictorOptions& options,
+                             const std::vector<std::string>& inputs) {
+  require(options.max_steps > 0, "max_steps must be positive, got {}", options.max_steps);
+  require(options.max_history >= 0, "max_history cannot be {}", options.max_history);
+  StreamRequest request{.max_history = options.max_history};
+  for (const std::string& name : options.streamed_inputs) {
+    request.has_steps.resize(inputs.size());
+    request.has_steps[position_among("input", name, inputs)] = true;
   }
-  return compile(
-      graph, {.freezes_variables = !is_updatable, .keeps_added_losses = false, .threads = threads});
+  return request;
 }
 
 // A Predictor's random numbers, from which those of its copies branch off.
@@ -86,62 +72,6 @@ std::size_t position_of(Predictor::Port port, const std::vector<std::string>& na
   return position;
 }
 
-}  // namespace
-
-struct Predictor::Impl {
-  struct Input {
-    Dims shape;  // With unknown sizes until it is resized.
-    Array buffer;
-    bool has_rows;
-  };
-
-  Impl(std::shared_ptr<const Snapshot> shared, std::vector<Input> given_inputs,
-       std::vector<Array> given_states, WeightValues given_weights, std::uint64_t seed)
-      : snapshot(std::move(shared)),
-        inputs(std::move(given_inputs)),
-        states(std::move(given_states)),
-        executor(snapshot->plan, snapshot->threads),
-        random(seed) {
-    for (Input& input : inputs) input.buffer = input.buffer.copy();
-    for (std::size_t i = 0; i < states.size(); ++i) {
-      states[i] = states[i].copy();
-      executor.rebind(snapshot->state_variables[i], states[i].mutable_data());
-    }
-    bind(std::move(given_weights));
-    executor.reserve(snapshot->most_rows);
-  }
-
-  void bind(WeightValues values) {
-    weights = std::move(values);
-    for (std::size_t i = 0; i < weights->size(); ++i)
-      executor.rebind(snapshot->weights[i], const_cast<void*>((*weights)[i].data()));
-    has_results = false;
-  }
-
-  Input& sized_input(std::size_t i) {
-    require(inputs[i].buffer.size() > 0 || inputs[i].shape.known(),
-            "input \"{}\" has shape {}: call resize_input first", snapshot->input_names[i],
-            inputs[i].shape);
-    return inputs[i];
-  }
-
-  const Value& result(Port port) const {
-    const std::size_t i = position_of(port, snapshot->output_names, "output");
-    require(has_results, "there are no outputs until a run succeeds");
-    return executor.result(i);
-  }
-
-  std::shared_ptr<const Snapshot> snapshot;
-  std::vector<Input> inputs;
-  std::vector<Array> states;
-  WeightValues weights;
-  Executor executor;
-  RandomStream random;
-  bool has_results = false;
-};
-
-namespace {
-
 template <class Impl>
 Impl& checked(const std::unique_ptr<Impl>& impl) {
   require(impl != nullptr, "this Predictor was moved from");
@@ -150,58 +80,64 @@ Impl& checked(const std::unique_ptr<Impl>& impl) {
 
 }  // namespace
 
+struct Predictor::Impl {
+  Impl(const ModelGraph& graph, SessionOptions options, std::uint64_t seed)
+      : session(graph.without_masks(), std::move(options)),
+        output_names(graph.output_names),
+        random(seed) {}
+  Impl(const Impl& other)
+      : session(other.session),
+        output_names(other.output_names),
+        random(other.random.seed_for_copy()) {}
+  Impl& operator=(const Impl&) = delete;
+
+  std::size_t input_at(Port port) const {
+    return position_of(port, session.options().input_names, "input");
+  }
+  const Value& result(Port port) const {
+    return session.result(position_of(port, output_names, "output"));
+  }
+  void run(Index rows, Index steps) {
+    const Draw draw = random.next();
+    session.run(rows, steps, draw.seed, draw.step);
+  }
+
+  Session session;
+  std::vector<std::string> output_names;
+  RandomStream random;
+};
+
 Predictor Model::predictor(const PredictorOptions& options) const {
   require(options.max_batch_size > 0, "max_batch_size must be positive, got {}",
           options.max_batch_size);
   require(options.threads >= 0, "threads cannot be {}", options.threads);
   ModelImpl& model = impl_of(*this);
   const ModelGraph& graph = model.graph();
-
-  auto snapshot = std::make_shared<Snapshot>();
-  snapshot->threads = options.threads > 0 ? options.threads : num_threads();
-  snapshot->plan = plan_for(graph.without_masks(), options.updatable, snapshot->threads);
-  snapshot->is_updatable = options.updatable;
-  if (options.updatable) snapshot->weights = weights_of(*this);
-  snapshot->state_variables = state_variables(snapshot->plan->graph);
-  snapshot->input_names = graph.input_names;
-  snapshot->output_names = graph.output_names;
-
-  std::vector<Predictor::Impl::Input> inputs;
-  for (const Tensor& parameter : graph.function.parameters) {
-    Dims shape = dims_of(parameter);
-    const bool has_rows = shape.rank() > 0 && shape[0] < 0;
-    if (has_rows) shape[0] = options.max_batch_size;
-    inputs.push_back({shape,
-                      Array::zeros(shape.known() ? shape.to_shape() : Shape{0}, parameter.dtype()),
-                      has_rows});
-  }
-  snapshot->most_rows = options.max_batch_size;
-  // The rows of a fixed batch may still be routed.
-  if (std::ranges::none_of(inputs, &Predictor::Impl::Input::has_rows)) {
-    for (const Predictor::Impl::Input& input : inputs) {
-      if (input.shape.rank() > 0)
-        snapshot->most_rows = std::max(snapshot->most_rows, input.shape[0]);
-    }
-  }
-  std::vector<Array> states;
-  for (const Tensor& variable : snapshot->state_variables)
-    states.push_back(weight_of(variable).value);
-  WeightValues values = copies_of(snapshot->weights);
-  return Predictor(std::make_unique<Predictor::Impl>(std::move(snapshot), std::move(inputs),
-                                                     std::move(states), std::move(values),
-                                                     model.training.draws.next_predictor_seed()));
+  SessionOptions settings{.input_names = graph.input_names,
+                          .most_rows = options.max_batch_size,
+                          .threads = options.threads > 0 ? options.threads : num_threads(),
+                          .most_steps = options.max_steps};
+  if (options.streaming) settings.stream = stream_request(options, graph.input_names);
+  if (options.updatable) settings.updatable_weights = weights_of(*this);
+  Predictor predictor(std::make_unique<Predictor::Impl>(
+      graph, std::move(settings), model.training.draws.next_predictor_seed()));
+  if (options.updatable) predictor.update_weights(*this);
+  return predictor;
 }
 
 Predictor::Predictor(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
-Predictor::Predictor(const Predictor& other) {
-  const Impl& original = checked(other.impl_);
-  impl_ = std::make_unique<Impl>(original.snapshot, original.inputs, original.states,
-                                 original.weights, original.random.seed_for_copy());
-}
+Predictor::Predictor(const Predictor& other)
+    : impl_(std::make_unique<Impl>(checked(other.impl_))) {}
 
 Predictor& Predictor::operator=(const Predictor& other) {
-  if (this != &other) *this = Predictor(other);
+  if (this == &other) return *this;
+  const Impl& original = checked(other.impl_);
+  if (impl_ != nullptr && impl_->session.take_values_of(original.session)) {
+    impl_->random.reseed(original.random.seed_for_copy());
+  } else {
+    impl_ = std::make_unique<Impl>(original);
+  }
   return *this;
 }
 
@@ -211,46 +147,30 @@ Predictor::~Predictor() = default;
 
 Predictor::Buffer Predictor::input_buffer(Port port, DType dtype) {
   Impl& impl = checked(impl_);
-  const std::size_t i = position_of(port, impl.snapshot->input_names, "input");
-  Array& buffer = impl.sized_input(i).buffer;
-  require(buffer.dtype() == dtype, "input \"{}\" is {}, not {}", impl.snapshot->input_names[i],
-          buffer.dtype(), dtype);
+  const std::size_t i = impl.input_at(port);
+  Array& buffer = impl.session.input(i);
+  require(buffer.dtype() == dtype, "input \"{}\" is {}, not {}",
+          impl.session.options().input_names[i], buffer.dtype(), dtype);
   return {buffer.mutable_data(), static_cast<std::size_t>(buffer.size())};
 }
 
 void Predictor::resize_input(Port port, const Shape& shape) {
   Impl& impl = checked(impl_);
-  const std::size_t i = position_of(port, impl.snapshot->input_names, "input");
-  const Type& declared = type_of(impl.snapshot->plan->graph.parameters[i]);
-  require(shape.known() && compatible(Dims(shape), declared.shape),
-          "input \"{}\" needs shape {} with every size given, but got {}",
-          impl.snapshot->input_names[i], declared.shape, shape);
-  impl.inputs[i].buffer = Array::zeros(shape, declared.dtype);
-  impl.inputs[i].shape = Dims(shape);
-  impl.has_results = false;
+  impl.session.resize_input(impl.input_at(port), shape);
 }
 
-void Predictor::run(std::int64_t rows) {
+bool Predictor::is_streamed(Port port) const {
+  const Impl& impl = checked(impl_);
+  return impl.session.is_streamed(impl.input_at(port));
+}
+
+void Predictor::run(std::int64_t rows) { checked(impl_).run(rows, 1); }
+
+void Predictor::run(std::int64_t rows, std::int64_t steps) {
   Impl& impl = checked(impl_);
-  impl.has_results = false;
-  for (std::size_t i = 0; i < impl.inputs.size(); ++i) {
-    const Impl::Input& input = impl.sized_input(i);
-    Dims shape = input.shape;
-    if (input.has_rows) {
-      require(rows >= 0 && rows <= shape[0], "cannot run {} rows: input \"{}\" has room for {}",
-              rows, impl.snapshot->input_names[i], shape[0]);
-      shape[0] = rows;
-    }
-    impl.executor.set_input(i, input.buffer.data(), shape);
-  }
-  const Draw draw = impl.random.next();
-  const RunOptions options{.seed = draw.seed, .step = draw.step, .rows = rows};
-  if (impl.states.empty()) {
-    impl.executor.run(options);
-  } else {
-    apply_updates(impl.executor.run_with_effects(options), false);
-  }
-  impl.has_results = true;
+  require(impl.session.options().stream.has_value(),
+          "this Predictor takes whole sequences; make it with {{.streaming = true}} to run steps");
+  impl.run(rows, steps);
 }
 
 Predictor::Buffer Predictor::output_buffer(Port port, DType dtype) const {
@@ -266,17 +186,14 @@ Shape Predictor::output_shape(Port port) const {
 void Predictor::set_random_seed(std::uint64_t seed) { checked(impl_).random.reseed(seed); }
 
 void Predictor::update_weights(const Model& model) {
-  Impl& impl = checked(impl_);
-  require(impl.snapshot->is_updatable,
-          "this Predictor has folded its weights; make it with {{.updatable = true}}");
+  Session& session = checked(impl_).session;
+  const std::optional<std::vector<Variable>>& own = session.options().updatable_weights;
+  if (!own) fail("this Predictor has folded its weights; make it with {{.updatable = true}}");
   const std::vector<Variable> given = weights_of(model);
-  check_alike(impl.snapshot->weights, given, describe(model));
-  impl.bind(copies_of(given));
+  check_alike(*own, given, describe(model));
+  session.bind_weights(copies_of(given));
 }
 
-void Predictor::reset_states() {
-  for (Array& state : checked(impl_).states)
-    zero_bytes(state.mutable_data(), state.size() * bytes_of(state.dtype()));
-}
+void Predictor::reset_states() { checked(impl_).session.reset_states(); }
 
 }  // namespace switchyard

@@ -1,0 +1,88 @@
+#pragma once
+// A compiled function together with the buffers and the states that it runs on: a Predictor, less
+// all that concerns models.
+
+#include <optional>
+
+#include "kernels/stream_memory.hpp"
+#include "passes/streaming/stream.hpp"
+#include "runtime/executor.hpp"
+
+namespace switchyard::detail {
+
+struct SessionOptions {
+  std::vector<std::string> input_names;
+  Index most_rows = 1;
+  int threads = 1;
+  // If given, the plan reads these as variables, and does not fold them.
+  std::optional<std::vector<Variable>> updatable_weights{};
+  std::optional<StreamRequest> stream{};
+  Index most_steps = 1;
+};
+
+class Session {
+ public:
+  Session(const Function& function, SessionOptions options);
+  // Shares the plan and the weights.
+  Session(const Session& other);
+  Session& operator=(const Session&) = delete;
+
+  const SessionOptions& options() const { return program_->options; }
+  // Becomes a copy of a stream that has the same memory, without allocating; otherwise false.
+  bool take_values_of(const Session& other);
+
+  // Throws until the input has all its sizes.
+  Array& input(std::size_t i);
+  void resize_input(std::size_t i, const Shape& shape);
+  bool is_streamed(std::size_t i) const { return inputs_[i].has_steps; }
+  // One for each of the updatable weights. Copies share them, so they must never change.
+  void bind_weights(std::vector<Array> values);
+
+  // `steps` counts only in a stream.
+  void run(Index rows, Index steps, std::uint64_t seed, std::uint64_t draw_step);
+  const Value& result(std::size_t i) const;
+  // None for a result that sums up the steps, or has nothing to do with them.
+  const std::optional<StepAxis>& step_axis(std::size_t result) const {
+    return program_->step_axes[result];
+  }
+  void reset_states();
+  // The same, but stateful layers keep the states that a stream starts from.
+  void restart_stream();
+
+ private:
+  // What the copies share.
+  struct Program {
+    SessionOptions options;
+    std::shared_ptr<const Plan> plan{};
+    // A stream's plan takes their values as further inputs.
+    Tensors state_variables{};
+    std::vector<bool> has_steps{};
+    std::vector<std::optional<StepAxis>> step_axes{};
+  };
+  struct Input {
+    Dims shape;  // With unknown sizes until it is resized.
+    Array buffer;
+    bool has_rows;
+    bool has_steps;
+  };
+  struct StreamLayout;
+
+  static std::shared_ptr<const Program> program_for(const Function& function,
+                                                    SessionOptions options);
+  void own_buffers();
+  void bind(std::shared_ptr<const std::vector<Array>> weights);
+  Index rows_to_reserve() const;
+  std::shared_ptr<const StreamLayout> lay_out_stream() const;
+  void make_room(std::shared_ptr<const StreamLayout> layout);
+
+  std::shared_ptr<const Program> program_;
+  std::vector<Input> inputs_;
+  std::vector<Array> states_;
+  std::shared_ptr<const std::vector<Array>> weights_;
+  Executor executor_;
+  std::shared_ptr<const StreamLayout> layout_;  // Null until a stream's inputs have their sizes.
+  std::optional<StreamMemory> stream_;
+  bool has_results_ = false;
+};
+
+}  // namespace switchyard::detail
