@@ -114,7 +114,7 @@ int sample_top_k(std::span<const float> logits, int k, std::mt19937& engine) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const int epochs = argc > 1 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 10;
+  const int epochs = argc > 1 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 8;
   if (epochs < 1) throw sy::Error("usage: text_generation [EPOCHS [FILE...]]");
   const Text corpus = read_text({argv + std::min(argc, 2), argv + argc});
   const Passages train = cut_passages(corpus, false), test = cut_passages(corpus, true);
