@@ -43,11 +43,17 @@ void hand_over(const Product<float>& p, const Region& region) {
 
 // What the register tile leaves undone.
 void finish(const Product<float>& p, const Region& region) {
-  for (Index r = 0; r < region.rows && p.activation > FusedActivation::relu; ++r) {
+  // Whole rows are one run, in which many vectors are under way at once.
+  const Index runs = region.columns == p.c_stride ? 1 : region.rows;
+  for (Index r = 0; r < runs && p.activation > FusedActivation::relu; ++r) {
     float* c = p.c + (region.first_row + r) * p.c_stride + region.first_column;
-    for_vectors(region.columns, [&](Index j, Index n) HWY_ATTR {
-      store(activate(p.activation, load(c + j, n)), c + j, n);
-    });
+    const Index size = region.columns * region.rows / runs;
+    if (p.activation == FusedActivation::tanh) {
+      for_tanh_vectors(c, size, [&](Index j, Index n, Floats y) HWY_ATTR { store(y, c + j, n); });
+    } else {
+      for_vectors(size,
+                  [&](Index j, Index n) HWY_ATTR { store(sigmoid(load(c + j, n)), c + j, n); });
+    }
   }
   hand_over(p, region);
 }
@@ -252,6 +258,9 @@ void multiply_region(const Product<float>& p, Region region, LaneScratch& scratc
   }
   if (p.m == 1 && p.may_skip_zeros && p.packed_b != nullptr && !p.a.transposed && !p.accumulate) {
     Index column = region.first_column;
+    // Each panel is a stream from memory, and more of those at once come faster.
+    for (; tile_vectors == 2 && column + 4 * panel_width <= end_column; column += 4 * panel_width)
+      multiply_sparse_row<8 / tile_vectors>(p, column);
     for (; column + 2 * panel_width <= end_column; column += 2 * panel_width)
       multiply_sparse_row<2>(p, column);
     for (; column + panel_width <= end_column; column += panel_width)

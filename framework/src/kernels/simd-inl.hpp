@@ -108,21 +108,37 @@ HWY_INLINE Floats clamp(Floats x, float low, float high) {
 struct ExpParts {
   Floats scale, rest;
 };
-HWY_INLINE ExpParts exp_parts(Floats x) {
+
+// Each operation waits on the one before. With those of several vectors side by side, the CPU has
+// other work in sight meanwhile.
+template <int count>
+HWY_INLINE void exp_parts(const Floats* x, ExpParts* parts) {
   // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
   const Floats rounder = splat(0x1.8p23F + 127);
-  const Floats shifted = hn::MulAdd(x, splat(1.44269504F), rounder);
-  const Floats n = shifted - rounder;
-  // ln 2 in two parts, the first short enough for its product to be exact.
-  Floats r = hn::NegMulAdd(n, splat(0x1.62e4p-1F), x);
-  r = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), r);
-  Floats series = hn::MulAdd(splat(1.F / 5040), r, splat(1.F / 720));
-  series = hn::MulAdd(series, r, splat(1.F / 120));
-  series = hn::MulAdd(series, r, splat(1.F / 24));
-  series = hn::MulAdd(series, r, splat(1.F / 6));
-  series = hn::MulAdd(series, r, splat(0.5F));
-  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted));
-  return {hn::BitCast(Tag(), exponent), hn::MulAdd(series, r * r, r)};
+  Floats r[count], series[count];
+#pragma GCC unroll 4
+  for (int i = 0; i < count; ++i) {
+    const Floats shifted = hn::MulAdd(x[i], splat(1.44269504F), rounder);
+    const Floats n = shifted - rounder;
+    // ln 2 in two parts, the first short enough for its product to be exact.
+    r[i] = hn::NegMulAdd(n, splat(0x1.7f7d1cp-20F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x[i]));
+    parts[i].scale =
+        hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
+    series[i] = splat(1.F / 5040);
+  }
+#pragma GCC unroll 5
+  for (const float factor : {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F}) {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) series[i] = hn::MulAdd(series[i], r[i], splat(factor));
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < count; ++i) parts[i].rest = hn::MulAdd(series[i], r[i] * r[i], r[i]);
+}
+
+HWY_INLINE ExpParts exp_parts(Floats x) {
+  ExpParts parts;
+  exp_parts<1>(&x, &parts);
+  return parts;
 }
 
 // exp, tanh and sigmoid are within 4 units in the last place; exp is 0 below -86.
@@ -134,16 +150,39 @@ HWY_INLINE Floats exp(Floats x) {
   return hn::IfThenZeroElse(x < splat(-86), hn::IfThenElse(is_high, y * splat(2.71828183F), y));
 }
 
-HWY_INLINE Floats tanh(Floats x) {
-  const auto [scale, rest] = exp_parts(clamp(x + x, -20, 20));
-  const Floats expm1 = hn::MulAdd(scale, rest, scale - splat(1));
+// tanh and sigmoid, each as what comes before exp_parts and what comes after.
+HWY_INLINE Floats tanh_exponent(Floats x) { return clamp(x + x, -20, 20); }
+HWY_INLINE Floats tanh_of(const ExpParts& parts) {
+  const Floats expm1 = hn::MulAdd(parts.scale, parts.rest, parts.scale - splat(1));
   return expm1 / (expm1 + splat(2));
 }
+HWY_INLINE Floats sigmoid_exponent(Floats x) { return clamp(hn::Neg(x), -87, 88); }
+HWY_INLINE Floats sigmoid_of(const ExpParts& parts) {
+  return splat(1) / (hn::MulAdd(parts.scale, parts.rest, parts.scale) + splat(1));
+}
 
+HWY_INLINE Floats tanh(Floats x) { return tanh_of(exp_parts(tanh_exponent(x))); }
 // Below -88 it is 0 or a denormal.
-HWY_INLINE Floats sigmoid(Floats x) {
-  const auto [scale, rest] = exp_parts(clamp(hn::Neg(x), -87, 88));
-  return splat(1) / (hn::MulAdd(scale, rest, scale) + splat(1));
+HWY_INLINE Floats sigmoid(Floats x) { return sigmoid_of(exp_parts(sigmoid_exponent(x))); }
+
+// Calls take(i, count, tanh of the `count` values from x[i] on) for each vector of `x`.
+template <class Take>
+HWY_INLINE void for_tanh_vectors(const float* x, Index size, const Take& take) {
+  constexpr int together = 4;
+  Index first = 0;
+  for (; first + together * lanes <= size; first += together * lanes) {
+    Floats exponents[together];
+    ExpParts parts[together];
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i) exponents[i] = tanh_exponent(load(x + first + i * lanes));
+    exp_parts<together>(exponents, parts);
+#pragma GCC unroll 4
+    for (int i = 0; i < together; ++i) take(first + i * lanes, lanes, tanh_of(parts[i]));
+  }
+  for (; first < size; first += lanes) {
+    const Index count = std::min<Index>(lanes, size - first);
+    take(first, count, tanh(load(x + first, count)));
+  }
 }
 
 HWY_INLINE Floats activate(FusedActivation activation, Floats x) {

@@ -53,6 +53,21 @@ void sum_short_columns(const float* x, Index rows, Index columns, Index stride, 
 
 }  // namespace
 
+void spread_rows(const float* x, Index rows, Index columns, float* y, Index stride) {
+  // The rows are many and short, so they make the better inner loop.
+  for (Index first = 0; first < columns; first += widest_vector) {
+    if (first + widest_vector > columns) {
+      for (Index row = 0; row < rows; ++row)
+        std::copy(x + row * columns + first, x + (row + 1) * columns, y + row * stride + first);
+      return;
+    }
+    for (Index row = 0; row < rows; ++row) {
+      for (Index i = first; i < first + widest_vector; i += lanes)
+        store(load(x + row * columns + i), y + row * stride + i);
+    }
+  }
+}
+
 void sum_columns(const float* x, Index rows, Index columns, Index stride, float* sums) {
   constexpr Index few_rows = 16 * block_length;
   if (rows <= few_rows) return sum_short_columns(x, rows, columns, stride, sums);
@@ -152,8 +167,13 @@ HWY_AFTER_NAMESPACE();
 namespace switchyard::detail {
 
 HWY_EXPORT(sum_columns);
+HWY_EXPORT(spread_rows);
 HWY_EXPORT(reduce_axis);
 HWY_EXPORT(softmax_rows);
+
+void spread_rows(const float* x, Index rows, Index columns, float* y, Index stride) {
+  HWY_DYNAMIC_DISPATCH(spread_rows)(x, rows, columns, y, stride);
+}
 
 void sum_columns(const float* x, Index rows, Index columns, Index stride, float* sums) {
   HWY_DYNAMIC_DISPATCH(sum_columns)(x, rows, columns, stride, sums);

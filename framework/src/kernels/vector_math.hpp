@@ -32,6 +32,9 @@ constexpr Math gradient_math_of(FusedActivation activation) {
 
 // Folds the middle axis of `x`, which is not empty, with add, maximum or minimum.
 void reduce_axis(Math math, const float* x, float* y, AxisSplit split);
+// Copies a matrix to rows `stride` apart. For short rows, calls of memcpy would cost more than
+// that.
+void spread_rows(const float* x, Index rows, Index columns, float* y, Index stride);
 // sums[j] = the sum of x[i * stride + j] over the rows.
 void sum_columns(const float* x, Index rows, Index columns, Index stride, float* sums);
 // The softmax of each row, unless `y` is null, and log(sum(exp(row))), unless `log_sums` is.

@@ -219,11 +219,9 @@ bool is_pointwise_convolution(const Node& node) {
   if (!node.is(convolution_op) || !dims_of(node.inputs[0]).ranked()) return false;
   const auto& spec = node.attributes.as<ConvolutionSpec>();
   const Convolution c = convolution_of(dims_of(node.inputs[0]), dims_of(node.inputs[1]), spec);
-  const auto keeps_pixels = [](const Window& w) {
-    return w.size == 1 && w.stride == 1 && w.input > 0 && w.output == w.input;
-  };
-  return c.groups == 1 && c.activation == FusedActivation::none && keeps_pixels(c.vertical) &&
-         keeps_pixels(c.horizontal);
+  const auto keeps_pixels = [](const Window& w) { return w.size == 1 && w.stride == 1; };
+  return c.groups == 1 && c.activation == FusedActivation::none && !spec.sliding.has_zeros() &&
+         spec.pool == AxisPair{1, 1} && keeps_pixels(c.vertical) && keeps_pixels(c.horizontal);
 }
 
 std::optional<Convolution> depthwise_geometry(const Node& node) {

@@ -5,6 +5,7 @@
 #include "graph/leaves.hpp"
 #include "graph/ordering.hpp"
 #include "graph/rows.hpp"
+#include "kernels/vector_math.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -18,6 +19,8 @@ struct RingSpec {
   Index reach = 0;    // How many entries before a piece are read.
   Index overlap = 0;  // For a history.
   Index spacing = 1;  // For taps.
+
+  Index taps() const { return reach / spacing + 1; }
 };
 
 // The bytes of one entry of (lines, steps, ...).
@@ -87,27 +90,13 @@ constinit const OpDef history_op{.name = "history",
                                  .kernel = history_kernel,
                                  .row_wise = never_row_wise};
 
-// Entries are short, so a call of memcpy for each would cost more than the copy.
-void spread_entries(const std::byte* source, Index count, Index entry, std::byte* target,
-                    Index stride) {
-  constexpr Index chunk = 32;
-  if (entry % chunk != 0) {
-    for (Index i = 0; i < count; ++i) copy_bytes(target + i * stride, source + i * entry, entry);
-    return;
-  }
-  for (Index offset = 0; offset < entry; offset += chunk) {
-    for (Index i = 0; i < count; ++i)
-      std::memcpy(target + i * stride + offset, source + i * entry + offset, chunk);
-  }
-}
-
 void taps_kernel(Kernel& k) {
   const auto& spec = k.attributes<RingSpec>();
   const Value& x = k.in(0);
   const RingLines ring = ring_of(k);
   const Index entry = step_bytes(x.shape, x.dtype);
   const Index steps = x.shape[1];
-  const Index taps = k.out(0).shape[2];
+  const Index taps = spec.taps();
   ring.check(x.shape[0], entry);
   for (Index line = 0; line < x.shape[0]; ++line) {
     ring.append(line, as_bytes(x.data) + line * steps * entry, steps);
@@ -120,7 +109,10 @@ void taps_kernel(Kernel& k) {
       for (; step < std::min(steps, -first); ++step) zero_bytes(target(step), entry);
       while (step < steps) {
         const Index count = ring.run_from(first + step, steps - step);
-        spread_entries(ring.at(line, 0, first + step), count, entry, target(step), taps * entry);
+        // A convolution's input is real, so it is whole floats.
+        const Index floats = entry / Index{sizeof(float)};
+        spread_rows(reinterpret_cast<const float*>(ring.at(line, 0, first + step)), count, floats,
+                    reinterpret_cast<float*>(target(step)), taps * floats);
         step += count;
       }
     }
@@ -128,16 +120,16 @@ void taps_kernel(Kernel& k) {
   ring.advance(steps);
 }
 
+void infer_taps(Inference& in) {
+  Dims shape = in.shape_of_rank_at_least(0, 3);
+  if (shape[2] >= 0) shape[2] *= in.attributes<RingSpec>().taps();
+  in.outputs[0].shape = shape;
+}
+
 constinit const OpDef taps_op{.name = "taps",
                               .min_inputs = 2,
                               .flags = stateful,
-                              .infer =
-                                  [](Inference& in) {
-                                    const auto& spec = in.attributes<RingSpec>();
-                                    in.outputs[0].shape =
-                                        in.shape_of_rank_at_least(0, 2).with_inserted(
-                                            2, spec.reach / spec.spacing + 1);
-                                  },
+                              .infer = infer_taps,
                               .kernel = taps_kernel,
                               .row_wise = never_row_wise};
 

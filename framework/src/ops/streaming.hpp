@@ -26,7 +26,7 @@ Tensor with_history(const StatePlace& place, const Tensor& x, Index count, Index
 // If `padded` is a plain tensor with a history of `count` zeros, that tensor; otherwise undefined.
 Tensor without_history(const Tensor& padded, Index count);
 // For each step, the entries that a causal window of `taps`, `spacing` apart, reads, as
-// (lines, steps, taps, ...). Its cost does not grow with the spacing.
+// (lines, steps, taps * channels). Its cost does not grow with the spacing.
 Tensor causal_taps(const StatePlace& place, const Tensor& x, Index taps, Index spacing);
 
 // What the last run kept at this place, or `initial` in the first.

@@ -36,6 +36,7 @@ class ForwardBlock : ScanBlock<T> {
     for (Index begin = 0; begin < s.steps; begin += s.span) {
       const Index count = std::min(s.span, s.steps - begin);
       project_input(begin, count);
+      if (ran_as_one_row(begin, count)) continue;
       for (step_ = begin; step_ < begin + count; ++step_) {
         sums_ = span_sums_.shifted((step_ - begin) * size);
         take_step();
@@ -55,6 +56,31 @@ class ForwardBlock : ScanBlock<T> {
       s.kernel.multiply(gate, inputs_, count * rows, span_sums_[gate], bias_of(gate), false,
                         threads);
     }
+  }
+
+  bool has_packed_row() const {
+    return s.tuned && rows == 1 && s.state_dropout == nullptr &&
+           threads.count_for(2 * s.units * s.units) == 1;
+  }
+
+  // A step of one row is so short that the calls for it would take a good part of its time.
+  bool ran_as_one_row(Index begin, Index count) {
+    if constexpr (std::same_as<T, float>) {
+      if (s.spec.cell == Cell::lstm && has_tuned_step() && has_packed_row() && s.mask == nullptr &&
+          !s.spec.keeps_tape) {
+        const GateWeights<T>& weights = s.recurrent_kernel;
+        tuned_lstm_row({count,
+                        s.units,
+                        {weights.packed, weights.packed_stride},
+                        span_sums_,
+                        h_,
+                        c_,
+                        s.k.out(0).template as<T>() + this->output_offset(0, begin),
+                        s.spec.return_sequences ? s.units : 0});
+        return true;
+      }
+    }
+    return false;
   }
 
   void take_step() {
@@ -180,8 +206,7 @@ class ForwardBlock : ScanBlock<T> {
     const bool from_end = step_ % 2 != 0;
     if constexpr (std::same_as<T, float>) {
       const GateWeights<T>& weights = s.recurrent_kernel;
-      if (s.tuned && rows == 1 && gates > 1 && s.state_dropout == nullptr &&
-          threads.count_for(2 * s.units * s.units) == 1)
+      if (gates > 1 && has_packed_row())
         return add_row_products(h_, {weights.packed, weights.packed_stride}, gates, s.units, sums_,
                                 from_end);
     }

@@ -174,6 +174,10 @@ class ScanBlock {
   // Copies `count` steps of the input as `gate` sees it into (count, rows, features).
   void gather_input(Index begin, Index count, Index gate, T* target) const {
     const T* x = s.input(recurrent_input::x);
+    if (rows == 1 && !s.spec.go_backwards && s.input_dropout == nullptr) {
+      std::copy_n(x + position(0, begin) * s.features, count * s.features, target);
+      return;
+    }
     for (Index step = 0; step < count; ++step) {
       T* plane = target + step * rows * s.features;
       for (Index row = 0; row < rows; ++row) {

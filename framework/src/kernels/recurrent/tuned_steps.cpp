@@ -114,6 +114,35 @@ void tuned_lstm_step(Planes<float> sums, float* h, float* c, Planes<float> tape,
       });
 }
 
+void tuned_lstm_row(const LstmRow& given) {
+  // A copy, since the compiler must assume that vector stores change the original.
+  const LstmRow row = given;
+  for (Index step = 0; step < row.steps; ++step) {
+    const Planes<float> sums = row.sums.shifted(step * row.units);
+    add_row_tiles<4>(row.h, row.packed, row.units, sums, step % 2 != 0);
+    for_vectors(
+        row.units, [=](Index i, Index n) HWY_ATTR __attribute__((always_inline)) {
+          const Floats exponents[] = {
+              sigmoid_exponent(load(sums[0] + i, n)), sigmoid_exponent(load(sums[1] + i, n)),
+              tanh_exponent(load(sums[2] + i, n)), sigmoid_exponent(load(sums[3] + i, n))};
+          ExpParts gates[4];
+          exp_parts<4>(exponents, gates);
+          store(hn::MulAdd(sigmoid_of(gates[1]), load(row.c + i, n),
+                           sigmoid_of(gates[0]) * tanh_of(gates[2])),
+                row.c + i, n);
+          store(sigmoid_of(gates[3]), sums[3] + i, n);
+        });
+    float* y = row.y + step * row.y_stride;
+    for_tanh_vectors(
+        row.c,
+        row.units, [=](Index i, Index n, Floats squashed) HWY_ATTR __attribute__((always_inline)) {
+          const Floats h = load(sums[3] + i, n) * squashed;
+          store(h, row.h + i, n);
+          store(h, y + i, n);
+        });
+  }
+}
+
 void tuned_lstm_deltas(Planes<float> tape, const float* dh, float* dc, Planes<float> deltas,
                        Index size) {
   using namespace tape_plane;
@@ -138,7 +167,10 @@ namespace switchyard::detail {
 HWY_EXPORT(add_row_products);
 HWY_EXPORT(tuned_gru_step);
 HWY_EXPORT(tuned_lstm_step);
+HWY_EXPORT(tuned_lstm_row);
 HWY_EXPORT(tuned_lstm_deltas);
+
+void tuned_lstm_row(const LstmRow& row) { HWY_DYNAMIC_DISPATCH(tuned_lstm_row)(row); }
 
 void add_row_products(const float* h, Planes<const float> packed, Index gates, Index units,
                       Planes<float> sums, bool from_end) {

@@ -17,6 +17,15 @@ void tuned_gru_step(Planes<float> sums, float* from_input, float* h, Planes<floa
 
 // An LSTM's step with tanh and sigmoid, from the gates' sums. The tape may be null.
 void tuned_lstm_step(Planes<float> sums, float* h, float* c, Planes<float> tape, Index size);
+// Many such steps of a single row, with their products, and no tape.
+struct LstmRow {
+  Index steps, units;
+  Planes<const float> packed;  // The recurrent kernel.
+  Planes<float> sums;          // From the input, step after step. They are overwritten.
+  float *h, *c, *y;
+  Index y_stride;
+};
+void tuned_lstm_row(const LstmRow& row);
 // The reverse, for any activations: writes the deltas and takes dc one step back.
 void tuned_lstm_deltas(Planes<float> tape, const float* dh, float* dc, Planes<float> deltas,
                        Index size);

@@ -121,10 +121,8 @@ Tensor convolve_taps(StreamedNode& at, const Tensor& x, const ConvolutionSpec& s
   const Dims& shape = dims_of(kernel);
   const Tensor taps =
       causal_taps(at.streamer.new_place(at), x, shape[0], spec.sliding.dilations[0]);
-  if (spec.groups == 1) {
-    return ops::matmul(ops::reshape(taps, {dim(x, 0), dim(x, 1), shape[0] * shape[1]}),
-                       ops::reshape(kernel, {shape[0] * shape[1], shape[2]}));
-  }
+  if (spec.groups == 1)
+    return ops::matmul(taps, ops::reshape(kernel, {shape[0] * shape[1], shape[2]}));
   return convolution(ops::reshape(taps, {dim(x, 0), dim(x, 1) * shape[0], shape[1] * spec.groups}),
                      kernel, {.strides = {shape[0], 1}, .may_give_nothing = true}, spec.groups);
 }
