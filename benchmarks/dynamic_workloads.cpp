@@ -78,8 +78,10 @@ Step embedding() {
   return train(net, feeds, integers(rows, net.classes));
 }
 
-Step experts_language_model() {
-  constexpr int width = 256;
+constexpr int vocabulary = 256;
+
+sy::Model experts_language_model() {
+  constexpr int width = vocabulary;
   const auto table = [] {
     return Embedding(width, width,
                      {.embeddings_initializer = sy::initializers::RandomNormal({.stddev = 1})});
@@ -94,8 +96,50 @@ Step experts_language_model() {
       experts.push_back(sy::Sequential({Dense(512, "gelu"), Dense(width)}));
     h = h + MixtureOfExperts(experts, {.balance_loss_weight = 0})(norm()(h));
   }
-  const auto tokens = [] { return integers(8 * 128, width).reshape({8, 128}); };
-  return train({sy::Model(ids, Dense(width)(norm()(h)))}, {{tokens()}}, tokens());
+  return {ids, Dense(width)(norm()(h))};
+}
+
+Step train_language_model() {
+  const auto tokens = [] { return integers(8 * 128, vocabulary).reshape({8, 128}); };
+  return train({experts_language_model()}, {{tokens()}}, tokens());
+}
+
+// One call in 128 also reads the prompt again, which the median leaves out.
+Step decode() {
+  constexpr int prompt = 128;
+  return [stream = experts_language_model().predictor(
+              {.streaming = true, .max_steps = prompt, .max_history = 2 * prompt}),
+          text = integers(2 * prompt, vocabulary), call = std::size_t{0}]() mutable {
+    if (call % prompt == 0) {
+      stream.reset_states();
+      std::ranges::copy(text.values<int>().first(prompt), stream.input<int>(0).begin());
+      stream.run(1, prompt);
+    }
+    stream.input<int>(0)[0] = text.values<int>()[prompt + call++ % prompt];
+    stream.run(1, 1);
+  };
+}
+
+Tensor dilated_stack(const Tensor& x) {
+  Tensor h = Conv1D(16, 1)(x);
+  for (int dilation = 1; dilation <= 512; dilation *= 2) {
+    h += Conv1D(16, 1)(
+        Conv1D(16, 3, {.padding = "causal", .dilation_rate = dilation, .activation = "tanh"})(h));
+  }
+  return h;
+}
+
+Step process_audio(const std::function<Tensor(Tensor)>& network) {
+  constexpr int block = 64;
+  const Tensor x = sy::Input({sy::None, 1});
+  return [stream =
+              sy::Model(x, Dense(1)(network(x))).predictor({.streaming = true, .max_steps = block}),
+          samples = sy::initializers::RandomNormal({.stddev = 1})({pool, block}),
+          call = std::size_t{0}]() mutable {
+    std::ranges::copy(samples.values<float>().subspan(call++ % pool * block, block),
+                      stream.input<float>(0).begin());
+    stream.run(1, block);
+  };
 }
 
 }  // namespace
@@ -106,7 +150,13 @@ std::vector<Workload> dynamic_workloads() {
           {"cell_predict_1", [] { return make_step(gated_cell(), 1, false, 1); }},
           {"cell_train", [] { return make_step(gated_cell(), 32, true, 2); }},
           {"embedding_train", embedding},
-          {"experts_lm_train", experts_language_model}};
+          {"experts_lm_train", train_language_model},
+          {"experts_lm_decode_1", decode},
+          {"stream_lstm_1",
+           [] {
+             return process_audio([](Tensor x) { return LSTM(32, {.return_sequences = true})(x); });
+           }},
+          {"stream_conv_1", [] { return process_audio(dilated_stack); }}};
 }
 
 }  // namespace benchmarks

@@ -97,12 +97,12 @@ TEST(Streaming, EachRowHasItsOwnStateAndMayJoinLater) {
   Predictor counting = model_of_sequences(remembering())
                            .predictor({.max_batch_size = 2, .streaming = true, .max_steps = 4});
   run_piece(counting, {x.rows(0, 1)}, 0, 3);
-  EXPECT_TRUE(refuses([&] { run_piece(counting, {x}, 0, 1); }, {"one position for all rows"}));
+  EXPECT_TRUE(refuses([&] { run_piece(counting, {x}, 0, 1); }, {"must start together"}));
 }
 
 TEST(Streaming, AnEncodersOutputPassesWhole) {
   for (const auto& [steps, sources] :
-       std::vector<std::pair<Dim, Dim>>{{None, None}, {None, 5}, {7, 5}, {7, 7}}) {
+       std::vector<std::pair<Dim, Dim>>{{None, None}, {None, 5}, {7, None}, {7, 5}, {7, 7}}) {
     const Tensor target = Input({steps, 2});
     const Tensor source = Input({sources, 3});
     const Tensor encoded = Bidirectional(GRU(2, {.return_sequences = true}))(source);
@@ -126,7 +126,13 @@ TEST(Streaming, InputsThatGoSideBySideAreBothStreamed) {
     const Tensor decoded = GRU(2, {.return_sequences = true})(b, {.initial_state = {GRU(2)(a)}});
     EXPECT_TRUE(refuses_to_stream({{a, b}, centred(decoded)}, {"centred"}));
 
-    const Model doubtful({a, b}, GRU(2)(b, {.initial_state = {GRU(2)(a)}}));
+    EXPECT_TRUE(refuses_to_stream({{a, b}, GRU(2)(a) + GRU(2)(centred(b))}, {"centred"}));
+
+    const auto after = [](const Tensor& first, const Tensor& second) {
+      return GRU(2)(second, {.initial_state = {GRU(2)(first)}});
+    };
+    EXPECT_TRUE(Model({a, b}, after(a, b)).predictor({.streaming = true}).is_streamed("b"));
+    const Model doubtful({a, b}, after(a, b) + after(b, a));
     EXPECT_TRUE(refuses_to_stream(doubtful, {"streamed_inputs"}));
     const Predictor told = doubtful.predictor({.streaming = true, .streamed_inputs = {"b"}});
     EXPECT_TRUE(told.is_streamed("b") && !told.is_streamed("a"));
@@ -166,6 +172,74 @@ TEST(Streaming, AStatefulLayerStartsFromItsState) {
   EXPECT_TRUE(near(run_piece(stream, {sequence}, 0, 6)[0], from_zeros));
 }
 
+TEST(Streaming, AFixedLengthOfOneStepStillRemembers) {
+  const GRU recurrent(3, {.return_sequences = true});
+  const Array x = noise({1, 3, 4});
+  const std::vector<std::function<Tensor(Tensor)>> layouts{
+      [](Tensor h) {
+        return Reshape({-1, 2})(h);
+      },
+      [](Tensor h) {
+        return UpSampling1D(2)(ops::slice(h, {{}, {}, {0, 2}}));
+      }};
+  for (const auto& layout : layouts) {
+    const Tensor one = Input({1, 4});
+    const Tensor any = Input({None, 4});
+    const Array want = Model(any, recurrent(layout(any))).predict(x);
+    Predictor stream = Model(one, recurrent(layout(one))).predictor({.streaming = true});
+    for (int step = 0; step < 3; ++step)
+      EXPECT_TRUE(near(run_piece(stream, {x}, step, step + 1)[0],
+                       steps_between(want, 2 * step, 2 * step + 2)));
+  }
+
+  const Tensor one = Input({.batch_shape = {1, 1, 4}});
+  const Sequential stateful(
+      {one, LSTM(2, {.return_sequences = true, .stateful = true}), TimeDistributed(Dense(2))});
+  Predictor stream = stateful.predictor({.streaming = true, .max_steps = 3});
+  const Array got = run_piece(stream, {x}, 0, 3)[0];
+  for (int step = 0; step < 3; ++step)
+    EXPECT_TRUE(near(steps_between(got, step, step + 1),
+                     stateful.predict(steps_between(x, step, step + 1))));
+  EXPECT_TRUE(
+      refuses_to_stream(Sequential({one, Flatten(), RepeatVector(1), GRU(2, {.stateful = true})}),
+                        {"cannot stream"}));
+}
+
+TEST(Streaming, TakesLessCommonCausalModels) {
+  const auto average = [](Tensor state, Tensor x) { return Tensors{state / 2 + x, state}; };
+  const std::vector<std::pair<const char*, std::function<Tensor(Tensor)>>> cases{
+      {"upsampled",
+       [](Tensor x) { return remembering({.sliding_window = 5})(UpSampling1D(3)(x)); }},
+      {"blocks",
+       [](Tensor x) { return causal_convolution()(Conv1DTranspose(2, 2, {.strides = 2})(x)); }},
+      {"frames",
+       [](Tensor x) {
+         return Conv3D(2, {1, 2, 1})(Reshape({-1, 2, 1, 1})(x));
+       }},
+      {"groups", [](Tensor x) { return TimeDistributed(GroupNormalization({.groups = 1}))(x); }},
+      {"shape of a step",
+       [&](Tensor x) {
+         return ops::scan(average, {ops::zeros_like(ops::take(x, 0, 1))}, {x}, {.axis = 1})
+             .stacked[0];
+       }},
+      {"shape inside", [&](Tensor x) {
+         const auto zeros = [&] { return ops::zeros({ops::shape(x)[0], 2}); };
+         const auto step = [&](Tensor state, Tensor y) { return average(state + zeros(), y); };
+         return ops::scan(step, {zeros()}, {x}, {.axis = 1}).stacked[0];
+       }}};
+  const Array sequences = noise({2, 7, 2});
+  for (const auto& [name, function] : cases) {
+    for (const Dim steps : {None, Dim(7)}) {
+      const Tensor x = Input({steps, 2});
+      const Model model(x, function(x));
+      EXPECT_NO_THROW(EXPECT_TRUE(near(model.predict(sequences, {.stream_steps = 3}),
+                                       model.predict(sequences), 1e-4))
+                      << name)
+          << name;
+    }
+  }
+}
+
 TEST(Streaming, AMaskedStepThatWouldAverageAllValuesThrows) {
   const Tensor ids = Input({.shape = {None}, .dtype = int32});
   const Tensor h = Embedding(4, 4, {.mask_zero = true})(ids);
@@ -200,6 +274,19 @@ TEST(Streaming, RefusesWhatNoPieceCanGive) {
       {Sequential({ZeroPadding1D(1, {.name = "odd"}), Conv1D(2, 3), Cropping1D({0, 1}),
                    ZeroPadding1D({1, 0})}),
        "at the end"},
+      {named([](Tensor x) {
+         return ops::tile(x, {1, 2, 1});
+       }),
+       "more than once"},
+      {named([](Tensor x) {
+         const auto add = [](Tensor sum, Tensor y) { return sum + y; };
+         const Tensor first = ops::take(x, 0, 1);
+         const Tensor lengths = ops::ones({ops::shape(x)[0]}, int32);
+         return ops::scan(add, {ops::zeros_like(first)}, {x}, {.axis = 1, .row_lengths = lengths})
+             .carried[0];
+       }),
+       "row_lengths"},
+      {Conv1DTranspose(2, 3, {.padding = "same", .name = "odd"}), "over those of others"},
       {named([](Tensor x) { return ops::take(x, 0, 1); }), "picks steps"},
       {named([](Tensor x) { return x / ops::cast(ops::shape(x)[1], float32); }), "whole sequence"},
       {named([](Tensor x) { return x + ops::random_normal({2}); }), "draws once"},
@@ -239,6 +326,14 @@ TEST(Streaming, PredictCanCutSequencesIntoPieces) {
     const Outputs got = model.predict(sequences, {.batch_size = 2, .stream_steps = steps});
     for (std::size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(near(got[i], want[i])) << i;
   }
+  EXPECT_EQ(model.predict(sequences.rows(0, 0), {.stream_steps = 2})[0].size(), 0);
+
+  const Sequential stateful({Input({.batch_shape = {2, None, 2}}), LSTM(2, {.stateful = true})});
+  const Array batches = noise({4, 5, 2});
+  const Array first = stateful.predict(batches), second = stateful.predict(batches);
+  stateful.reset_states();
+  EXPECT_TRUE(near(stateful.predict(batches, {.stream_steps = 2}), first));
+  EXPECT_TRUE(near(stateful.predict(batches, {.stream_steps = 2}), second));
 }
 
 }  // namespace

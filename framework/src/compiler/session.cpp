@@ -206,10 +206,12 @@ const Value& Session::result(std::size_t i) const {
 void Session::reset_states() {
   for (Array& state : states_)
     zero_bytes(state.mutable_data(), state.size() * bytes_of(state.dtype()));
-  restart_stream();
+  if (stream_) stream_->reset();
 }
 
 void Session::restart_stream() {
+  for (std::size_t i = 0; i < states_.size(); ++i)
+    copy_values(states_[i], weight_of(program_->state_variables[i]).value);
   if (stream_) stream_->reset();
 }
 

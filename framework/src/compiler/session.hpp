@@ -46,7 +46,7 @@ class Session {
     return program_->step_axes[result];
   }
   void reset_states();
-  // The same, but stateful layers keep the states that a stream starts from.
+  // The same, but stateful layers start from the states that their variables have now.
   void restart_stream();
 
  private:

@@ -55,8 +55,8 @@ RingLines::RingLines(const Kernel& k, int ring, const Value& row_ids)
   for (const int row : row_ids_) {
     require(row < shape_.rows, "has room for the state of only {} rows", shape_.rows);
     require(!shape_.is_shared || counts_[row] == counts_[shape_.rows],
-            "keeps one position for all rows, which is {}, but row {} has come through here for "
-            "only {} steps",
+            "all rows share one count of steps, which is {}, but row {} has taken only {} here; "
+            "with positions, rows must start together and stay in one branch",
             counts_[shape_.rows], row, counts_[row]);
   }
 }

@@ -39,7 +39,7 @@ void steps_before_kernel(Kernel& k) {
   ring.advance(steps);
 }
 
-constinit const OpDef steps_before_op{.name = "position",
+constinit const OpDef steps_before_op{.name = "positions",
                                       .min_inputs = 2,
                                       .flags = stateful,
                                       .infer = same_shape,
@@ -212,7 +212,8 @@ class RingPlanner {
     const DType dtype = node.inputs[0].dtype();
     RingShape ring{.rows = measure(node, 1)[0], .is_shared = spec.is_shared};
     const CarriedLines whole(x, dtype, spec.is_shared);
-    ring.lines = (has_steps ? x[0] : whole.count) / (spec.is_shared ? 1 : ring.rows);
+    ring.lines =
+        (has_steps ? x[0] : whole.count) / (spec.is_shared ? 1 : std::max<Index>(ring.rows, 1));
     ring.capacity = has_steps ? spec.reach + x[1] : 2;
     ring.entry_bytes = has_steps ? step_bytes(x, dtype) : whole.bytes;
     ring_at(spec.ring) = ring;
@@ -237,7 +238,7 @@ class RingPlanner {
     const auto& spec = node.attributes.as<CachedAttentionSpec>();
     const Dims query = measure(node, at::query);
     RingShape ring{.rows = measure(node, at::row_ids)[0], .is_shared = spec.is_shared};
-    ring.lines = query[0] / (spec.is_shared ? 1 : ring.rows);
+    ring.lines = query[0] / (spec.is_shared ? 1 : std::max<Index>(ring.rows, 1));
     ring.capacity = spec.has_window() ? spec.attention.behind + query[1] : spec.max_history;
     ring.entry_bytes = type_of(node.inputs[at::key_mask]).is_left_out() ? 0 : query[2];
     ring_at(spec.first_ring + 2) = ring;

@@ -2,11 +2,6 @@
 
 #include <switchyard/settings.hpp>
 
-#include "compiler/session.hpp"
-#include "feeding/batches.hpp"
-#include "inference/joining.hpp"
-#include "passes/lowering.hpp"
-
 namespace switchyard::detail {
 namespace {
 
@@ -34,6 +29,7 @@ class SequenceRun {
         require(length_ < 0 || length_ == shape[1], "input \"{}\" has {} steps, and another has {}",
                 session.options().input_names[i], shape[1], length_);
         length_ = std::exchange(shape[1], piece);
+        rows_ = shape[0];
       }
       session.resize_input(i, shape.to_shape());
       Array& buffer = session.input(i);
@@ -77,49 +73,45 @@ class SequenceRun {
     Dims shape = piece.shape;
     shape[place->axis] = shape[place->axis] / steps * length_;
     if (first == 0) whole = Array::zeros(shape.to_shape(), piece.dtype);
-    const Index bytes =
-        place->inner * shape.product(place->axis + 1, shape.rank()) * bytes_of(piece.dtype);
-    if (bytes == 0) return;
+    if (piece.size == 0) return;
+    const Index groups = place->holds_rows ? rows_ : shape.product(0, place->axis);
+    const Index bytes = piece.bytes() / (groups * steps);
     copy_steps({as_bytes(piece.data), steps},
-               {as_bytes(whole.mutable_data()) + first * bytes, length_},
-               piece.bytes() / (steps * bytes), steps, bytes);
+               {as_bytes(whole.mutable_data()) + first * bytes, length_}, groups, steps, bytes);
   }
 
   Session& session_;
   std::span<const LoadedBatch::Input> inputs_;
   Index piece_;
   Index length_ = unknown_size;
+  Index rows_ = 0;
 };
 
-}  // namespace
-
-Outputs predict_in_pieces(ModelImpl& model, const Feed& x, const PredictOptions& options) {
-  require(options.stream_steps > 0, "stream_steps cannot be {}", options.stream_steps);
-  require(!options.training && options.routes == nullptr,
-          "stream_steps goes with neither training nor routes");
-  const ModelGraph& graph = model.graph_for(x);
-  Batches batches(graph, x, options.batch_size);
+Index longest_sequence(const Feed& x) {
   Index longest = 1;
   for (const Feed::Entry& entry : x.entries()) {
     const Dims shape(entry.values.shape());
     if (shape.rank() > 1) longest = std::max(longest, shape[1]);
   }
-  const Function function = graph.without_masks();
-  Session session(function, {.input_names = graph.input_names,
-                             .threads = num_threads(),
-                             .stream = StreamRequest{.max_history = longest}});
-  std::vector<Joiner> joiners = joiners_for(graph, batches, inline_calls(function, false), false);
-  std::vector<Array> arrays;
-  for (Index batch = 0; batch < batches.count(); ++batch) {
-    const BatchRows rows = batches.rows_of(batch);
-    const LoadedBatch loaded = batches.load(rows, Threads::serial());
-    arrays = SequenceRun(session, loaded.inputs, std::min(options.stream_steps, longest))
-                 .run(rows.count, function.results.size(), model.training.draws);
-    for (std::size_t i = 0; i < joiners.size(); ++i)
-      joiners[i].add(borrow_value(arrays[i]), rows.count, batches.count() - batch);
-  }
-  for (std::size_t i = 0; i < joiners.size(); ++i) arrays[i] = joiners[i].finish();
-  return Access::make<Outputs>(std::move(arrays), graph.output_names);
+  return longest;
+}
+
+}  // namespace
+
+PieceRunner::PieceRunner(const ModelGraph& graph, const Feed& x, const PredictOptions& options)
+    : piece_(std::min(options.stream_steps, longest_sequence(x))),
+      outputs_(graph.output_names.size()),
+      session_(graph.without_masks(),
+               {.input_names = graph.input_names,
+                .threads = num_threads(),
+                .stream = StreamRequest{.max_history = longest_sequence(x)}}) {
+  require(options.stream_steps > 0, "stream_steps cannot be {}", options.stream_steps);
+  require(!options.training && options.routes == nullptr,
+          "stream_steps goes with neither training nor routes");
+}
+
+std::vector<Array> PieceRunner::run(const LoadedBatch& batch, Draws& draws) {
+  return SequenceRun(session_, batch.inputs, piece_).run(batch.rows.count, outputs_, draws);
 }
 
 }  // namespace switchyard::detail

@@ -87,22 +87,28 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
   const Function& lowered = executor.plan().graph;
   if (options.routes != nullptr) executor.clear_route_counts();
 
+  std::optional<PieceRunner> stream;
+  if (options.stream_steps != 0) stream.emplace(graph, x, options);
+
   std::vector<Array> arrays;
   std::vector<Joiner> joiners = joiners_for(graph, batches, lowered, options.training);
   for (Index batch = 0; batch < batches.count(); ++batch) {
-    const RunOptions run = batches.load(batches.rows_of(batch), executor.threads())
-                               .bind(executor, model.training.draws.next_for_extra_run());
+    const LoadedBatch loaded = batches.load(batches.rows_of(batch), executor.threads());
+    const std::vector<Array> streamed =
+        stream ? stream->run(loaded, model.training.draws) : std::vector<Array>();
+    const RunOptions run = loaded.bind(executor, model.training.draws.next_for_extra_run());
     const Effects* effects = nullptr;
     if (lease.is_stateful() || moves_statistics) {
       effects = &executor.run_with_effects(run);
-    } else {
+    } else if (!stream) {
       executor.run(run);
     }
     for (std::size_t i = 0; i < lowered.results.size(); ++i) {
+      const Value result = stream ? borrow_value(streamed[i]) : executor.result(i);
       if (joiners.empty()) {
-        arrays.push_back(borrow_array(executor.result(i)).copy());
+        arrays.push_back(borrow_array(result).copy());
       } else {
-        joiners[i].add(executor.result(i), run.rows, batches.count() - batch);
+        joiners[i].add(result, run.rows, batches.count() - batch);
       }
     }
     if (moves_statistics) {
@@ -121,8 +127,6 @@ Outputs run_prediction(const Model& handle, const Feed& x, std::optional<Index> 
 }  // namespace detail
 
 Outputs Model::predict(const Feed& x, const PredictOptions& options) const {
-  if (options.stream_steps != 0)
-    return detail::predict_in_pieces(detail::impl_of(*this), x, options);
   return detail::run_prediction(*this, x, options.batch_size, options);
 }
 

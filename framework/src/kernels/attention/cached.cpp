@@ -37,7 +37,7 @@ class Cache {
         key_mask_(k.in(cached_input::key_mask)) {
     for (Index line = 0; line < lines && !spec.has_window(); ++line) {
       require(start(line) + steps <= spec.max_history,
-              "{} steps after {} would be more than max_history, which is {}", steps, start(line),
+              "the stream would have {} steps, but max_history is {}", start(line) + steps,
               spec.max_history);
     }
     append(keys_, Heads<const T>(k.in(cached_input::key)));

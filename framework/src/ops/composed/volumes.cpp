@@ -62,6 +62,12 @@ Tensor sum_of_taps(const Tensor& x, const Tensor& kernel, bool is_transposed,
 Tensor conv_volume(const Tensor& x, const Tensor& kernel, const PerAxis& strides,
                    const std::string& padding, const PerAxis& dilation_rate) {
   const Parts step("strides", strides), gap("dilation_rate", dilation_rate);
+  if (dims_of(kernel).rank() == 5 && dims_of(kernel)[0] == 1 &&
+      step.depth.list == std::vector<Index>{1}) {
+    return on_each_frame(x, [&](const Tensor& f) {
+      return ops::conv(f, ops::take(kernel, 0, 0), step.frame, padding, gap.frame);
+    });
+  }
   return sum_of_taps(
       x, kernel, false,
       [&](const Tensor& s, const Tensor& k) {

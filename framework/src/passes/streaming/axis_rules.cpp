@@ -88,7 +88,8 @@ const Piece& leading_piece(const StreamedNode& at, AxisMap place, int& output_ax
     if (!input.has_steps()) continue;
     const int axis = place(at.node, i, input.steps.axis);
     if (axis == mixed_axis)
-      at.refuse(fmt::format("looks ahead: its {} goes along the steps", at.node.op->name));
+      at.refuse(fmt::format("looks ahead: axis 1 of the input is taken for time, and {} mixes it",
+                            at.node.op->name));
     if (dims_of(at.node.inputs[i])[input.steps.axis] == 1 && at.node.types[0].shape[axis] != 1)
       at.refuse("spreads the one step of its input over an axis");
     if (leading == nullptr) {
@@ -96,8 +97,8 @@ const Piece& leading_piece(const StreamedNode& at, AxisMap place, int& output_ax
       output_axis = axis;
     } else if (axis != output_axis) {
       at.refuse(
-          "relates each step to every other. Even with a causal mask that keeps no cache: see "
-          "MultiHeadAttention or ops::dot_product_attention");
+          "relates each step to every other, which keeps no cache even under a causal mask. "
+          "MultiHeadAttention, GroupQueryAttention and ops::dot_product_attention keep one");
     } else if (input.steps.outer != leading->steps.outer ||
                input.steps.inner != leading->steps.inner) {
       at.refuse("joins tensors whose steps were merged with other axes in different ways");
@@ -203,6 +204,7 @@ StreamRule stream_rule_of(const OpDef& op) {
       {"refusal", apart<place_broadcast>},
       {"repeat_rows", stream_repeat_rows},
       {"reshape", stream_reshape},
+      {"reshape_like", stream_reshape_like},
       {"reverse_sequence", apart<place_by_rows>},
       {"row_count", stream_dim},
       {"shape", stream_measure},
@@ -218,7 +220,7 @@ StreamRule stream_rule_of(const OpDef& op) {
       {"take_along_axis", apart<place_after_take_along>},
       {"top_k_indices", apart<place_off_last_axis>},
       {"transpose", apart<place_after_transpose>},
-      {"transposed_convolution", apart<place_first_axis>}};
+      {"transposed_convolution", stream_transposed_convolution}};
   if (const auto found = rules.find(op.name); found != rules.end()) return found->second;
   return op.math != Math::none ? apart<place_broadcast> : nullptr;
 }

@@ -65,6 +65,7 @@ Tensor in_role(const StreamedNode& at, const Piece& common, const Piece& given,
                const Tensor& whole) {
   if (!common.has_steps() || given.has_steps()) return given.tensor;
   at.need_plain(common);
+  if (common.steps.inner != 1) at.refuse("has the steps in only some of the values of one result");
   return at.beside_steps(given, whole, common.steps.axis, common.steps, at.streamer.steps);
 }
 
@@ -75,6 +76,17 @@ Tensor ids_of_rows(const Tensor& ids, const Tensor& index) {
   return ops::reshape(ops::expand_dims(ids, 1) * each + ops::arange(each), {dim(index, 0)});
 }
 
+// Whether a body reads nothing of a parameter but sizes, and not that of `axis`.
+bool is_only_measured(const Body& body, int parameter, int axis) {
+  const auto is_it = [&](const Tensor& x) { return x.is(body.parameters[parameter]); };
+  return std::ranges::none_of(body.results, is_it) &&
+         std::ranges::all_of(sorted_nodes(body), [&](const Node* node) {
+           return std::ranges::none_of(node->inputs, is_it) ||
+                  (node->is(dim_op) &&
+                   dims_of(node->inputs[0]).axis(node->attributes.as<AlongAxis>().axis) != axis);
+         });
+}
+
 // A scan along the steps. Its body never sees them, and its variables go from run to run.
 Pieces scan_steps(StreamedNode& at, const Piece& like) {
   const Node& node = at.node;
@@ -82,7 +94,9 @@ Pieces scan_steps(StreamedNode& at, const Piece& like) {
   const Body& body = node.bodies[0];
   const int axis = static_cast<int>(spec.axis);
   if (spec.reverses) at.refuse("looks ahead: it goes backwards");
+  if (spec.per_row) at.refuse("has row_lengths, but a stream takes every step that it is given");
   at.need_plain(like);
+  const Tensor turns = like.has_steps() ? size_of_steps(like) : like.tensor;
   Tensors operands, captures;
   Carry carry(at);
   std::vector<int> kept;
@@ -98,28 +112,29 @@ Pieces scan_steps(StreamedNode& at, const Piece& like) {
       if (input.has_steps() && input.steps.axis != axis) at.refuse("scans across the steps too");
       operands.push_back(input.has_steps()
                              ? input.tensor
-                             : at.beside_steps(input, whole, axis, like.steps, at.streamer.steps));
-    } else if (input.has_steps()) {
+                             : at.beside_steps(input, whole, axis, like.steps, turns));
+    } else if (input.has_steps() && (source.turns != Link::Turns::alike ||
+                                     !is_only_measured(body, i, input.steps.axis))) {
       at.refuse("may look ahead: each turn of its scan is given all the steps");
     } else if (source.turns == Link::Turns::alike) {
       captures.push_back(input.tensor);
-    } else if (i == 0 && node_of(whole).known && node_of(body.results[0]).known) {
-      operands.push_back(input.tensor);  // The predicate of a scan that takes every turn.
+    } else if (i == 0) {
+      operands.push_back(input.tensor);  // The predicate, which always holds.
     } else {
       operands.push_back(carry.read(input.tensor));
       kept.push_back(i);
     }
   }
-  const Tensors outputs =
-      make_loop(spec, at.streamer.steps, std::move(operands), [&](Tensors arguments) {
-        arguments.insert(arguments.end(), captures.begin(), captures.end());
-        return replay(body, arguments);
-      });
+  const Tensors outputs = make_loop(spec, turns, std::move(operands), [&](Tensors arguments) {
+    arguments.insert(arguments.end(), captures.begin(), captures.end());
+    return replay(body, arguments);
+  });
   Pieces pieces;
   for (const Tensor& output : outputs) {
     const Tensor y = carry.keep(output, pick(outputs, kept));
-    pieces.push_back(std::ssize(pieces) < spec.variables ? at.so_far(y)
-                                                         : Piece{y, Role::stepwise, {axis}});
+    pieces.push_back(std::ssize(pieces) < spec.variables
+                         ? at.so_far(y)
+                         : Piece{y, Role::stepwise, like.steps.on_axis(axis)});
   }
   return pieces;
 }
@@ -183,9 +198,8 @@ class TurnsAcrossSteps {
   Pieces turn(const Tensors& own) {
     Pieces arguments = given_;
     for (std::size_t i = 0; i < own.size(); ++i) {
-      const bool has_other_steps = arguments[i].has_other_steps;
       arguments[i] = (i < roles_.size() ? roles_[i] : given_[i]).with(own[i]);
-      arguments[i].has_other_steps = has_other_steps;
+      arguments[i].sources = given_[i].sources;
       if (i >= roles_.size() && arguments[i].steps.axis > spec_.axis) --arguments[i].steps.axis;
     }
     Pieces results = at_.streamer.run(body_, std::move(arguments), inside_);

@@ -27,6 +27,7 @@ Pieces stream_multiply(StreamedNode& at);
 Pieces stream_arange(StreamedNode& at);
 Pieces stream_sized(StreamedNode& at);
 Pieces stream_reshape(StreamedNode& at);
+Pieces stream_reshape_like(StreamedNode& at);
 Pieces stream_measure(StreamedNode& at);
 int place_broadcast(const Node& node, int input, int axis);
 
@@ -36,6 +37,7 @@ Pieces stream_concatenate(StreamedNode& at);
 Pieces stream_slice(StreamedNode& at);
 Pieces stream_take(StreamedNode& at);
 Pieces stream_convolution(StreamedNode& at);
+Pieces stream_transposed_convolution(StreamedNode& at);
 Pieces stream_pooling(StreamedNode& at);
 
 // running_rules.cpp

@@ -52,23 +52,32 @@ Steps steps_after_reshape(const StreamedNode& at) {
   const Dims& target = at.streamer.measures.of(at.node.output());
   const auto holds_sizes = [](const Dims& shape) { return shape.known() && shape.size() > 0; };
   if (holds_sizes(source) && holds_sizes(target)) {
-    const Index length = source[own.axis] / (own.outer * own.inner);
-    const Index after = own.inner * source.product(own.axis + 1, source.rank());
-    std::optional<Steps> found;
+    // A shift counts entries, so those are then what must stay together.
+    const Index inner = own.is_shifted() ? 1 : own.inner;
+    const Index length = source[own.axis] / (own.outer * inner);
+    const Index after = inner * source.product(own.axis + 1, source.rank());
+    const std::vector<Index>& given = at.node.attributes.as<ExtentList>().sizes;
     const auto inputs = extent_inputs(at.node);
+    std::optional<Steps> found;
+    int best = -1;
     for (int axis = 0; axis < target.rank(); ++axis) {
       const Index later = target.product(axis + 1, target.rank());
       if (after % later != 0 || target[axis] % (after / later * length) != 0) continue;
-      // Only a single step fits several axes.
+      // A fixed length of 1 fits several axes, and then the reshape's wording decides.
       const bool is_counted = inputs[axis] && at.inputs[*inputs[axis]].role == Role::count;
-      if (found && !is_counted && target[axis] != 1) continue;
+      const bool makes_rows = at.streamer.one_step_becomes_rows && axis == 0 &&
+                              given[0] == ExtentList::free && source.rank() > 1 &&
+                              target == source.without(1);
+      const int fit = is_counted ? 3 : makes_rows ? 2 : axis == own.axis ? 1 : 0;
+      if (fit < best) continue;
+      best = fit;
       found = own.on_axis(axis);
       found->inner = after / later;
       found->outer = target[axis] / (found->inner * length);
-      if (is_counted || (axis > 0 && !found->is_merged())) break;
     }
-    if (found && found->is_merged() && own.is_shifted()) at.streamer.refuse_shift(at.inputs[0]);
-    if (found) return *found;
+    if (found && !own.is_shifted()) return *found;
+    if (found && !found->is_merged() && found->inner == 1) return own.on_axis(found->axis);
+    if (found) at.streamer.refuse_shift(at.inputs[0]);
   }
   at.refuse("reshapes the steps so that no one axis holds them");
 }
@@ -82,7 +91,8 @@ Pieces stream_dim(StreamedNode& at) {
   const int axis =
       at.node.is(dim_op) ? dims_of(x.tensor).axis(at.node.attributes.as<AlongAxis>().axis) : 0;
   if (axis != x.steps.axis) return {{size}};
-  const bool has_total = !x.steps.is_merged() && at.scope.kind != StreamScope::Kind::tokens;
+  const bool has_total =
+      !x.steps.is_merged() && x.steps.inner == 1 && at.scope.kind != StreamScope::Kind::tokens;
   return {{size, Role::count, x.steps, x.cause,
            has_total ? at.scope.start + size - x.steps.withheld : Tensor()}};
 }
@@ -113,7 +123,7 @@ Pieces stream_arange(StreamedNode& at) {
   const Piece& count = at.inputs[0];
   if (count.steps.is_merged() || at.scope.kind == StreamScope::Kind::tokens)
     at.refuse("numbers the steps together with another axis");
-  return {{at.scope.start + ops::arange(count.tensor), Role::stepwise, count.steps.on_axis(0),
+  return {{at.positions(count.steps, count.tensor), Role::stepwise, count.steps.on_axis(0),
            count.cause}};
 }
 
@@ -151,6 +161,18 @@ Pieces stream_sized(StreamedNode& at) {
       {clone_node(node, at.tensors())[0], Role::stepwise, count.steps.on_axis(axis), count.cause}};
 }
 
+Pieces stream_reshape_like(StreamedNode& at) {
+  const auto values_after_steps = [&](int input) {
+    const Dims& shape = at.streamer.measures.of(at.node.inputs[input]);
+    const Steps& steps = at.inputs[input].steps;
+    const bool is_clear = at.inputs[input].has_steps() && shape.known() && !steps.is_shifted();
+    return is_clear ? steps.inner * shape.product(steps.axis + 1, shape.rank()) : -1 - input;
+  };
+  if (values_after_steps(0) != values_after_steps(1))
+    at.refuse("reshapes the steps so that no one axis holds them");
+  return {at.inputs[1].with(clone_node(at.node, at.tensors())[0])};
+}
+
 Pieces stream_reshape(StreamedNode& at) {
   if (!at.inputs[0].has_steps()) return stream_whole(at);
   const Piece x = at.inputs[0];
@@ -175,8 +197,9 @@ Pieces stream_reshape(StreamedNode& at) {
   if (input && at.inputs[*input].role == Role::count) {
     shape[steps.axis] = at.inputs[*input].tensor;
   } else if (has_other_free_size) {
-    at.need_plain(x.steps.is_shifted() ? x : Piece{{}, Role::stepwise, steps});
-    shape[steps.axis] = at.streamer.steps;
+    if (declared[steps.axis] < 0 || steps.is_shifted())
+      at.refuse("takes the number of steps from elsewhere");
+    shape[steps.axis] = at.streamer.steps * (steps.outer * steps.inner);
   }
   return {{ops::reshape(x.tensor, shape), Role::stepwise, steps, x.cause}};
 }

@@ -58,13 +58,17 @@ class InputChoice {
     if (!request_.has_steps.empty()) return stream(request_.has_steps, false);
     std::vector<Streamed> found;
     std::vector<std::string> reasons;
-    for (const std::vector<std::size_t>& group : groups()) try_parts_of(group, found, reasons);
+    for (const std::vector<std::size_t>& group : groups()) {
+      try_parts_of(group, found, reasons);
+      if (!found.empty() && length_of(group[0]) < 0) break;
+    }
     if (found.size() == 1) return found[0];
     if (found.size() > 1) {
       fail("the steps could be those of {}, or of {}; choose with streamed_inputs",
            names(found[0].has_steps), names(found[1].has_steps));
     }
     require(!reasons.empty(), "no input has an axis 1 that could hold steps");
+    if (reasons.size() > 1) reasons.emplace_back("streamed_inputs can say which inputs have steps");
     fail("{}", join(reasons, "; "));
   }
 
@@ -84,13 +88,12 @@ class InputChoice {
            (length > 1 && !is_real(x.dtype()));
   }
 
-  // The inputs of each length that the steps may have. A free length rules out the fixed ones.
+  // The inputs of each length that the steps may have. A free one comes first.
   std::vector<std::vector<std::size_t>> groups() const {
-    std::map<Index, std::vector<std::size_t>, std::greater<>> by_length;
+    std::map<Index, std::vector<std::size_t>> by_length;
     for (std::size_t i = 0; i < count_; ++i) {
       if (length_of(i) != 0) by_length[length_of(i)].push_back(i);
     }
-    if (by_length.contains(unknown_size)) return {by_length[unknown_size]};
     std::vector<std::vector<std::size_t>> all, likely;
     for (const auto& [length, group] : by_length) {
       all.push_back(group);
@@ -171,6 +174,7 @@ class InputChoice {
     const Measures measures(whole_, probing_shapes(chosen, measured_length));
     Streamed result{{}, chosen, states_};
     Pieces arguments;
+    InputSet rivals = 0;
     for (const Tensor& parameter : whole_.parameters) {
       const std::size_t i = arguments.size();
       if (i < count_ && chosen[i]) {
@@ -178,9 +182,9 @@ class InputChoice {
         type.shape[1] = unknown_size;
         arguments.push_back({make_placeholder(type), Role::stepwise});
       } else {
-        arguments.push_back({.tensor = parameter,
-                             .has_other_steps = is_guess && i < count_ && length_of(i) == length &&
-                                                is_like_a_sequence(i)});
+        arguments.push_back({.tensor = parameter, .sources = i < count_ ? only_input(i) : 0});
+        if (is_guess && i < count_ && length_of(i) == length && is_like_a_sequence(i))
+          rivals |= only_input(i);
       }
       result.function.parameters.push_back(arguments.back().tensor);
     }
@@ -190,30 +194,47 @@ class InputChoice {
                           : length > 0             ? length
                                                    : default_history;
     Streamer streamer(measures, callers_, dim(first, 1), history);
+    streamer.rivals = rivals;
     // The rows of a fixed batch always run together.
     const StreamScope scope =
         has_rows(first) ? streamer.steady_scope(ops::arange(dim(first, 0)),
                                                 measures.of(whole_.parameters[leading])[0])
                         : streamer.steady_scope(ops::arange(1), 0);
-    const Pieces results = streamer.run(whole_, std::move(arguments), scope);
+    Pieces results = streamer.run(whole_, arguments, scope);
+    // If the steps never come back out of the rows, that reshape did not mean to put them there.
+    const auto has_steps_as_rows = [](const Piece& x) {
+      return x.has_steps() && x.steps.axis == 0;
+    };
+    if (length == 1 && std::ranges::any_of(results, has_steps_as_rows)) {
+      streamer.one_step_becomes_rows = false;
+      results = streamer.run(whole_, arguments, scope);
+    }
     for (const Piece& piece : results) {
-      if (piece.has_steps() && piece.steps.is_shifted()) streamer.refuse_shift(piece);
+      const Steps& steps = piece.steps;
+      if (piece.has_steps() && steps.is_shifted()) streamer.refuse_shift(piece);
+      if (piece.has_steps() && steps.is_merged() &&
+          (steps.axis != 0 || steps.outer != measures.of(whole_.parameters[leading])[0])) {
+        streamer.refuse(node_of(whole_.results[result.step_axes.size()]),
+                        "gives an output that goes through the steps more than once");
+      }
       result.function.results.push_back(piece.tensor);
       result.step_axes.push_back(piece.has_steps()
-                                     ? std::optional(StepAxis{piece.steps.axis, piece.steps.inner})
+                                     ? std::optional(StepAxis{steps.axis, steps.is_merged()})
                                      : std::nullopt);
     }
-    if (is_guess) check_guess(chosen, results);
+    if (is_guess) check_guess(chosen, results, streamer.serving);
     return result;
   }
 
   // A sequence may pass whole only if it serves the steps. Otherwise a model that cannot stream
   // would seem to, from an input that its user never meant.
-  void check_guess(const Selection& chosen, const Pieces& results) const {
+  void check_guess(const Selection& chosen, const Pieces& results, InputSet serving) const {
     const auto is_timeless = [](const Piece& piece) { return piece.role == Role::timeless; };
     require(!std::ranges::all_of(results, is_timeless), "no output depends on them");
     for (std::size_t input = 0; input < count_; ++input) {
       if (chosen[input] || !is_like_a_sequence(input)) continue;
+      require((serving & only_input(input)) != 0, "input \"{}\" would never meet them",
+              input_names_[input]);
       for (std::size_t i = 0; i < results.size(); ++i) {
         const Dims& shape = dims_of(whole_.results[i]);
         const bool is_as_long = (shape.rank() > 2 || (shape.rank() == 2 && shape[1] < 0)) &&

@@ -15,10 +15,10 @@ struct StreamRequest {
   Index max_history = 0;  // 0 means the inputs' fixed length, or else a default.
 };
 
-// Where a result has its steps. `inner` entries of that axis belong to each.
+// Where a result has its steps.
 struct StepAxis {
   int axis;
-  Index inner;
+  bool holds_rows;  // Whether that axis has all of one row's steps, then all of the next one's.
 };
 
 struct Streamed {

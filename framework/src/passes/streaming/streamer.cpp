@@ -29,9 +29,13 @@ bool draws_numbers(const Node& node) {
   return draws(node) || bodies_hold(node, draws);
 }
 
-// Whether no value decides this shape.
-bool is_foreseen(const Dims& shape) {
-  return shape.ranked() && std::ranges::count(shape, unknown_size) == 0;
+// Whether no value decides what a node reads of an input's shape.
+bool is_foreseen(const Node& node, int input) {
+  const Dims& shape = dims_of(node.inputs[input]);
+  if (!shape.ranked()) return false;
+  if (node.is(dim_op))
+    return shape[shape.axis(node.attributes.as<AlongAxis>().axis)] != unknown_size;
+  return std::ranges::count(shape, unknown_size) == 0;
 }
 
 }  // namespace
@@ -77,11 +81,13 @@ Pieces Streamer::run(const Function& function, Pieces arguments, const StreamSco
     const OriginScope origin(node);
     StreamedNode at{*this, scope, node, {}};
     for (const int input : ordering.inputs(i)) at.inputs.push_back(pieces[input]);
-    const bool has_other_steps = std::ranges::any_of(at.inputs, &Piece::has_other_steps);
+    InputSet sources = 0;
+    for (const Piece& input : at.inputs) sources |= input.sources;
+    if (std::ranges::any_of(at.inputs, &Piece::has_steps)) serving |= sources;
     Pieces outputs = run_node(at);
     outputs.resize(node.types.size(),
                    outputs[0].role == Role::lost ? Piece(outputs[0]) : at.lost());
-    for (Piece& output : outputs) output.has_other_steps = has_other_steps;
+    for (Piece& output : outputs) output.sources = sources;
     std::ranges::move(outputs, pieces.begin() + ordering.first_output(i));
   }
   Pieces results;
@@ -94,12 +100,11 @@ Pieces Streamer::run_node(StreamedNode& at) {
   const Node& node = at.node;
   for (int i = 0; i < std::ssize(at.inputs); ++i) {
     Piece& input = at.inputs[i];
+    const bool has_shape =
+        input.role == Role::so_far || (input.role == Role::lost && input.tensor.defined());
+    if (has_shape && i >= node.op->first_shape_only && is_foreseen(node, i)) input = {input.tensor};
     // A reshape has no need of the size that it is given for the steps.
-    if (input.role == Role::lost && !(node.op->name == "reshape" && i > 0)) return {input};
-    if (input.role == Role::so_far && i >= node.op->first_shape_only &&
-        is_foreseen(dims_of(node.inputs[i]))) {
-      input = {input.tensor};
-    }
+    if (input.role == Role::lost && !(node.op->name == "reshape" && i > 0)) return {input.with({})};
   }
   try {
     if (std::ranges::none_of(at.inputs, follows_steps)) return stream_whole(at);
@@ -132,8 +137,7 @@ Pieces stream_whole(StreamedNode& at) {
 }
 
 Piece Streamer::as_value(const Piece& piece, const Tensor& whole) const {
-  if (piece.role == Role::lost)
-    refuse(*piece.cause, "gives a result that no piece of the sequence can give");
+  if (piece.role == Role::lost) refuse(*piece.cause, piece.loss);
   if (piece.role != Role::count) return piece;
   if (const std::optional<Array>& fixed = node_of(whole).known) return {make_constant(*fixed)};
   if (!piece.total.defined()) refuse(node_of(whole), "computes with a count of all rows' steps");
@@ -141,7 +145,7 @@ Piece Streamer::as_value(const Piece& piece, const Tensor& whole) const {
 }
 
 std::string Streamer::describe(const Node& node) const {
-  if (!node.origin) return fmt::format("the model's {}", node.op->name);
+  if (!node.origin) return fmt::format("the op {}", node.is(dim_op) ? "shape" : node.op->name);
   std::string text = fmt::format("layer \"{}\"", *node.origin);
   for (auto caller = callers_.find(node.origin.get());
        caller != callers_.end() && caller->second != nullptr;
@@ -198,11 +202,17 @@ Tensor StreamedNode::beside_steps(const Piece& table, const Tensor& whole, int a
     shape[axis] = size;
     return ops::broadcast_to(slice_axis(table.tensor, axis, 0, 1), shape);
   }
-  if (table.has_other_steps || dims_of(whole)[axis] < 0)
+  if ((table.sources & streamer.rivals) != 0 || dims_of(whole)[axis] < 0)
     refuse("pairs the steps with those of an input that passes whole");
   if (like.is_merged() || like.withheld > 0 || scope.kind == StreamScope::Kind::tokens)
     refuse("pairs a table of positions with steps that were merged or cut");
-  return ops::take(table.tensor, scope.start + ops::arange(size), axis);
+  return ops::take(table.tensor, positions(like, size), axis);
+}
+
+Tensor StreamedNode::positions(const Steps& like, const Tensor& size) const {
+  const Tensor start =
+      like.inner == 1 ? scope.start : steps_before(streamer.new_place(*this), size - like.extra);
+  return start + ops::arange(size);
 }
 
 void StreamedNode::align_input(std::size_t input, int axis, const Piece& like) {

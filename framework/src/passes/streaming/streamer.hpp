@@ -26,11 +26,18 @@ struct Steps {
   Index unsettled = 0;         // Last entries that later steps will change, as padding there does.
   Index withheld = 0;          // Last entries of a piece that the whole was cut to leave out.
 
-  bool is_merged() const { return outer != 1 || inner != 1; }
+  // If not, the axis is a sequence itself, with one entry or several for each step.
+  bool is_merged() const { return outer != 1; }
   bool is_shifted() const { return extra != 0 || unsettled != 0 || withheld != 0; }
   Steps on_axis(int other) const { return {other, outer, inner, extra, unsettled, withheld}; }
   bool operator==(const Steps& other) const = default;
 };
+
+// A bit for each input. Those past the last bit share it.
+using InputSet = std::uint64_t;
+inline InputSet only_input(std::size_t input) {
+  return InputSet{1} << std::min<std::size_t>(input, 63);
+}
 
 // What stands for a tensor of the whole sequence.
 struct Piece {
@@ -39,11 +46,13 @@ struct Piece {
   Steps steps{};
   const Node* cause = nullptr;  // What made it shifted, so far or lost.
   Tensor total{};               // For a count: the size so far, if that can be told.
-  bool has_other_steps =
-      false;  // It comes from a whole input that is as long as the streamed ones.
+  const char* loss = nullptr;   // If it is lost, why. Its tensor may then still have the shape.
+  InputSet sources = 0;         // The whole inputs that it comes from.
 
   bool has_steps() const { return role == Role::stepwise; }
-  Piece with(Tensor other) const { return {std::move(other), role, steps, cause}; }
+  Piece with(Tensor other) const {
+    return {std::move(other), role, steps, cause, {}, loss, sources};
+  }
 };
 using Pieces = std::vector<Piece>;
 
@@ -93,6 +102,10 @@ class Streamer {
   const Measures& measures;
   Tensor steps;  // How many a piece has.
   Index max_history;
+  // Whether a reshape that drops the one step of a fixed length makes rows of the steps.
+  bool one_step_becomes_rows = true;
+  InputSet rivals = 0;   // Whole inputs that may have been meant to stream beside the others.
+  InputSet serving = 0;  // Those that have met the steps so far.
 
  private:
   Pieces run_node(StreamedNode& at);
@@ -122,7 +135,11 @@ struct StreamedNode {
   // The same for an input, beside a stepwise piece.
   void align_input(std::size_t input, int axis, const Piece& like);
   Piece so_far(Tensor tensor) const { return {std::move(tensor), Role::so_far, {}, &node}; }
-  Piece lost() const { return {{}, Role::lost, {}, &node}; }
+  Piece lost(const char* loss = "gives a result that no piece of the sequence can give") const {
+    return {{}, Role::lost, {}, &node, {}, loss};
+  }
+  // The positions of the `size` entries that a piece has on such an axis.
+  Tensor positions(const Steps& like, const Tensor& size) const;
 };
 
 // The size of the axis that holds the steps.

@@ -69,6 +69,15 @@ Piece last_step(StreamedNode& at, const Piece& x) {
   return at.so_far(slice_axis(longer.tensor, x.steps.axis, -1, {}));
 }
 
+// Some of the steps, of which a model may still want the shape, as for the first state of a scan.
+Piece picked_steps(const StreamedNode& at, const Piece& x, std::optional<Index> count) {
+  Piece picked = at.lost("picks steps by their positions, which a stream can do only for the last");
+  if (!count) return picked;
+  ops::Extents shape = extents_of(x.tensor);
+  shape[x.steps.axis] = *count;
+  return picked.with(ops::zeros(shape, x.tensor.dtype()));
+}
+
 Piece cut_steps(StreamedNode& at, Piece x, const SliceSpec::Cut& cut) {
   if (cut.step != 1) at.refuse(cut.step < 0 ? "looks ahead: it reverses the steps" : "skips steps");
   const std::optional<Index> length = fixed_length(at);
@@ -81,7 +90,9 @@ Piece cut_steps(StreamedNode& at, Piece x, const SliceSpec::Cut& cut) {
   const bool ends_at_last = back == 0 && (length || !cut.stop);
   if (ends_at_last && (front == -1 || (length && front == *length - 1 && front > x.steps.extra)))
     return last_step(at, x);
-  if (front < 0 || (back <= 0 && !ends_at_last)) at.refuse("keeps only some of the steps");
+  if (front == 0 && cut.stop == 1 && (!length || back > x.steps.extra))
+    return picked_steps(at, x, 1);
+  if (front < 0 || (back <= 0 && !ends_at_last)) return picked_steps(at, x, {});
   if (front > x.steps.extra) at.refuse("looks ahead: it cuts off the first steps");
   if (front > 0) x.tensor = slice_axis(x.tensor, x.steps.axis, front, {});
   x.steps.extra -= front;
@@ -192,9 +203,10 @@ Pieces stream_take(StreamedNode& at) {
       index && index->shape().rank() == 0 ? index->astype(int64).item<Index>() : -2;
   const bool is_last = (wanted == -1 && at.node.attributes.as<TakeSpec>().wraps) ||
                        (wanted >= 0 && fixed_length(at) == wanted + 1);
-  if (!is_last) at.refuse("picks steps by their positions, and may look ahead");
-  const Piece last = last_step(at, x);
-  return {last.with(ops::squeeze(last.tensor, x.steps.axis))};
+  const Piece y = is_last
+                      ? last_step(at, x)
+                      : picked_steps(at, x, wanted == 0 ? std::optional<Index>(1) : std::nullopt);
+  return {y.tensor.defined() ? y.with(ops::squeeze(y.tensor, x.steps.axis)) : y};
 }
 
 Pieces stream_convolution(StreamedNode& at) {
@@ -221,6 +233,27 @@ Pieces stream_convolution(StreamedNode& at) {
     }
   }
   return slide_along_steps(at, spec, {kernel[0], kernel[1]});
+}
+
+// It treats the steps apart if each becomes a block of its own.
+Pieces stream_transposed_convolution(StreamedNode& at) {
+  const Piece& x = at.inputs[0];
+  const int spatial = x.steps.axis - 1;
+  if (!x.has_steps() || spatial < 0 || spatial + 2 >= x.tensor.rank() ||
+      at.inputs[1].role != Role::timeless)
+    return stream_apart(at, place_first_axis);
+  const auto& spec = at.node.attributes.as<TransposedSpec>();
+  const Index stride = spec.sliding.strides[spatial];
+  if (dims_of(at.node.inputs[1])[spatial] != stride ||
+      (stride > 1 && spec.sliding.dilations[spatial] > 1) ||
+      spec.output_padding[spatial].has_value())
+    at.refuse(
+        "spreads each step over those of others, as it does unless its kernel's size is its "
+        "stride");
+  if (x.steps.is_shifted()) at.streamer.refuse_shift(x);
+  Piece y = x.with(clone_node(at.node, at.tensors())[0]);
+  y.steps.inner *= stride;
+  return {y};
 }
 
 Pieces stream_pooling(StreamedNode& at) {
