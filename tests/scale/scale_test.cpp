@@ -117,6 +117,15 @@ TEST(Scale, AStreamNeverAllocatesOrLocksNotEvenInItsFirstRun) {
   EXPECT_EQ(heap_bytes(), heap_before);
 }
 
+TEST(Scale, AStreamOfManyRowsNeverAllocates) {
+  const Sequential model({Input({None, 8}), Dense(512, "relu"), Dense(512, "relu"), Dense(4),
+                          Conv1D(4, 2, {.padding = "causal"})});
+  Predictor stream = model.predictor({.max_batch_size = 400, .streaming = true, .max_steps = 32});
+  const std::int64_t before = allocations;
+  for (const int steps : {1, 32}) stream.run(400, steps);
+  EXPECT_EQ(allocations - before, 0);
+}
+
 TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
   const std::int64_t locks_at_start = locks;
   Predictor predictor = routed().predictor({.max_batch_size = most_rows});

@@ -3,6 +3,7 @@
 // all that concerns models.
 
 #include <optional>
+#include <switchyard/variable.hpp>
 
 #include "kernels/stream_memory.hpp"
 #include "passes/streaming/stream.hpp"

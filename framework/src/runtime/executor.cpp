@@ -118,7 +118,7 @@ void Executor::reserve(Index rows, const Measures* largest) {
   }
   if (group_rows == 0) return;
   make_group_executors();
-  const Index bytes = MemoryEstimate(*plan_, group_rows).first_lane;
+  const Index bytes = MemoryEstimate(*plan_, group_rows, largest).first_lane;
   for (const auto& lane : group_executors_) lane->arenas_.front().reserve(bytes);
 }
 

@@ -148,7 +148,7 @@ Pieces stream_sized(StreamedNode& at) {
   if (std::ranges::count_if(at.inputs, is_count) != 1 || found->steps.outer == unknown_size)
     return stream_whole(at);
   at.refuse_summaries();
-  const Piece count = *found;
+  const Piece& count = *found;
   const int axis = axis_sized_by(node, found - at.inputs.begin());
   if (node.op->first_extent > 0) {
     const int own = axis - place_broadcast(node, 0, 0);

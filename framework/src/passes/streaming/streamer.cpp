@@ -104,7 +104,7 @@ Pieces Streamer::run_node(StreamedNode& at) {
         input.role == Role::so_far || (input.role == Role::lost && input.tensor.defined());
     if (has_shape && i >= node.op->first_shape_only && is_foreseen(node, i)) input = {input.tensor};
     // A reshape has no need of the size that it is given for the steps.
-    if (input.role == Role::lost && !(node.op->name == "reshape" && i > 0)) return {input.with({})};
+    if (input.role == Role::lost && (node.op->name != "reshape" || i == 0)) return {input.with({})};
   }
   try {
     if (std::ranges::none_of(at.inputs, follows_steps)) return stream_whole(at);
