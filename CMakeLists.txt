@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(switchyard VERSION 0.1.0 LANGUAGES CXX
+project(switchyard VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "A Keras-like C++20 framework whose models choose which part of themselves to run")
 
 include(GNUInstallDirs)
@@ -15,11 +15,24 @@ endif()
 option(SWITCHYARD_CLI "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(SWITCHYARD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SWITCHYARD_MPI "Build the mpi component, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
+option(SWITCHYARD_ONNX "Build the export to ONNX, if ONNX and protobuf are found" ON)
 option(SWITCHYARD_BENCHMARKS "Build the benchmarks" OFF)
 option(SWITCHYARD_STRICT "Turn on strict warnings, as errors" OFF)
 set(SWITCHYARD_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
+set(switchyard_quiet "")
+set(switchyard_wants_onnx ${SWITCHYARD_ONNX})
 include(Dependencies)
+if(switchyard_missing)
+  list(JOIN switchyard_missing ", " switchyard_missing)
+  message(FATAL_ERROR "switchyard needs these, which were not found: ${switchyard_missing}")
+endif()
+if(SWITCHYARD_ONNX AND TARGET switchyard_libonnx)
+  set(switchyard_has_onnx TRUE)
+else()
+  set(switchyard_has_onnx FALSE)
+  message(STATUS "switchyard is built without the export to ONNX")
+endif()
 include(Targets)
 
 add_subdirectory(framework)

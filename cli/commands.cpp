@@ -162,6 +162,11 @@ void plot(const Arguments& arguments) {
   }
 }
 
+void export_model(const Arguments& arguments) {
+  refuse_overwriting(arguments.outputs[0], arguments);
+  open_model(arguments).export_to(arguments.outputs[0]);
+}
+
 void predict(const Arguments& arguments) {
   for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);

@@ -36,6 +36,7 @@ inline bool is_json(const std::string& path) { return path.ends_with(".json"); }
 
 void summary(const Arguments& arguments);
 void plot(const Arguments& arguments);
+void export_model(const Arguments& arguments);
 void predict(const Arguments& arguments);
 void evaluate(const Arguments& arguments);
 void fit(const Arguments& arguments);

@@ -38,7 +38,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& na
       throw CLI::RequiredError("-x or --data");
     if (run == predict && arguments.data.empty() && arguments.outputs.empty())
       throw CLI::RequiredError("With -x, -o");
-    if ((run == predict || run == evaluate) && is_json(arguments.model) &&
+    if ((run == predict || run == evaluate || run == export_model) && is_json(arguments.model) &&
         arguments.weights.empty())
       throw CLI::RequiredError("With a .json model, --weights");
     run(arguments);
@@ -152,6 +152,12 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_data(fitting, arguments, true);
   add_objective(fitting, arguments);
   add_training(fitting, arguments);
+
+  CLI::App& exporting =
+      add_command(app, arguments, "export", export_model, "Write the model for another engine");
+  add_repeated(exporting, "-o,--output", arguments.outputs, "FILE", "A .onnx file")
+      ->expected(1)
+      ->required();
 }
 
 }  // namespace

@@ -43,14 +43,18 @@ function(switchyard_batches target)
 endfunction()
 
 # A library from this folder's include/ (public) and src/ (private). Later folders reach the
-# private headers through switchyard_<name>_private, which is never installed.
+# private headers through switchyard_<name>_private, which is never installed. WITHOUT names a
+# folder of src/ that is built on its own.
 function(switchyard_library name)
-  cmake_parse_arguments(arg "" EXPORT USES ${ARGN})
+  cmake_parse_arguments(arg "" "EXPORT;WITHOUT" USES ${ARGN})
   if(NOT arg_EXPORT)
     set(arg_EXPORT switchyard)
   endif()
   set(target switchyard_${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  if(arg_WITHOUT)
+    list(FILTER sources EXCLUDE REGEX "/src/${arg_WITHOUT}/[^/]*$")
+  endif()
   add_library(${target} ${sources})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

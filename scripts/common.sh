@@ -20,7 +20,7 @@ configure() {
   need g++ make cmake ninja-build ccache pkg-config libxtensor-dev libxtensor-blas-dev \
     libopenblas-pthread-dev libhwy-dev libtbb-dev nlohmann-json3-dev libzip-dev libhdf5-dev \
     libfmt-dev libcsv-dev zlib1g-dev libcli11-dev libopenmpi-dev openmpi-bin libgtest-dev \
-    libbenchmark-dev
+    libbenchmark-dev libonnx-dev libprotobuf-dev
   cmake --preset "$1" >/dev/null
 }
 

@@ -130,4 +130,12 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
   return plan;
 }
 
+Function lowered_for_export(const Function& function) {
+  Graph graph(inline_calls(function, false, false));
+  lower(graph, Contents(graph.ordering()), {});
+  graph.run(freeze_variables);
+  graph.run(fold_constants);
+  return graph.release();
+}
+
 }  // namespace switchyard::detail

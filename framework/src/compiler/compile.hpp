@@ -32,4 +32,8 @@ struct Compilation {
 
 std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options = {});
 
+// What a prediction on one thread computes, for writers of other formats: lowered, with its
+// weights frozen and its constants folded, but nothing fused.
+Function lowered_for_export(const Function& function);
+
 }  // namespace switchyard::detail

@@ -12,17 +12,6 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-// The op gives the number of the first true predicate, or -1.
-struct FirstTrueSpec {
-  bool is_exclusive = false;
-  std::vector<int> numbers{};
-
-  void fields(AttributeFields& f) {
-    f(is_exclusive);
-    f.rest(numbers);
-  }
-};
-
 void infer_first_true(Inference& in) {
   require(std::ssize(in.attributes<FirstTrueSpec>().numbers) == in.count(),
           "needs a number for each predicate");

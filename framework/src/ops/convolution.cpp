@@ -10,21 +10,6 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-struct ConvolutionSpec {
-  Sliding sliding{};
-  Index groups = 1;
-  // Set by passes.
-  FusedActivation activation = FusedActivation::none;
-  AxisPair pool{1, 1};
-  bool notes_choices = false;  // Which output of each pool won, for the gradient.
-  WantedGradients wanted{};    // For the gradient.
-
-  void fields(AttributeFields& f) {
-    sliding.fields(f);
-    f(groups);
-  }
-};
-
 // A choice is noted in one byte.
 constexpr Index largest_fused_pool = 256;
 

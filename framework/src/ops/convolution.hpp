@@ -34,6 +34,32 @@ std::optional<Convolution> depthwise_geometry(const Node& node);
 // Whether a convolution's gradient gives that of x, of the kernel and of the bias.
 using WantedGradients = std::array<bool, 3>;
 
+struct ConvolutionSpec {
+  Sliding sliding{};
+  Index groups = 1;
+  // Set by passes.
+  FusedActivation activation = FusedActivation::none;
+  AxisPair pool{1, 1};
+  bool notes_choices = false;  // Which output of each pool won, for the gradient.
+  WantedGradients wanted{};    // For the gradient.
+
+  void fields(AttributeFields& f) {
+    sliding.fields(f);
+    f(groups);
+  }
+};
+
+struct TransposedSpec {
+  Sliding sliding{};
+  std::array<std::optional<Index>, 2> output_padding{};
+  WantedGradients wanted{};  // For the gradient.
+
+  void fields(AttributeFields& f) {
+    sliding.fields(f);
+    for (std::optional<Index>& padding : output_padding) f(padding);
+  }
+};
+
 // The gradient of a gradient op with inputs (dy, x, kernel, ...). The product is linear in x and in
 // the kernel. `gradient(operands, side)` is that op's result for operand `side`.
 template <class Product, class Gradient>

@@ -29,6 +29,18 @@ struct Sliding {
   }
 };
 
+struct PoolingSpec {
+  bool averages = false;
+  Sliding sliding{};
+  AxisPair size{1, 1};
+
+  void fields(AttributeFields& f) {
+    f(averages);
+    sliding.fields(f);
+    for (Index& side : size) f(side);
+  }
+};
+
 // ops::conv and ops::max_pool with their settings already read, for what fused ops stand for.
 Tensor convolution(const Tensor& x, const Tensor& kernel, const Sliding& sliding, Index groups = 1);
 Tensor max_pooling(const Tensor& x, const AxisPair& size, const Sliding& sliding);

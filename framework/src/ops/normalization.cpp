@@ -19,13 +19,6 @@ namespace {
 
 constexpr Index normalizing_work = 24;
 
-struct NormalizationSpec {
-  double epsilon = 0;
-  bool by_column = false;  // For the gradient: whether it is that of a batch normalization.
-
-  void fields(AttributeFields& f) { f(epsilon); }
-};
-
 // A tensor as a matrix.
 struct Table {
   explicit Table(const Value& x)

@@ -7,6 +7,13 @@
 
 namespace switchyard::detail {
 
+struct NormalizationSpec {
+  double epsilon = 0;
+  bool by_column = false;  // For the gradient: whether it is that of a batch normalization.
+
+  void fields(AttributeFields& f) { f(epsilon); }
+};
+
 // A batch normalization, then a rectifier, then a max pooling of whole pools side by side.
 struct FusedNormalizationSpec {
   double epsilon = 0;

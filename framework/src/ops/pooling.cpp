@@ -11,18 +11,6 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-struct PoolingSpec {
-  bool averages = false;
-  Sliding sliding{};
-  AxisPair size{1, 1};
-
-  void fields(AttributeFields& f) {
-    f(averages);
-    sliding.fields(f);
-    for (Index& side : size) f(side);
-  }
-};
-
 Pooling pooling_of(const Dims& x, const PoolingSpec& spec) {
   check_sliding(spec.sliding);
   require(spec.sliding.dilations == AxisPair{1, 1}, "pooling takes no dilation");

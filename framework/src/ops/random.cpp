@@ -93,10 +93,6 @@ void row_draws_kernel(Kernel& k) {
   }
 }
 
-struct DropoutBySpec {
-  double rate;
-};
-
 void dropout_by_kernel(Kernel& k) {
   const Index rows = k.in(0).shape[0];
   const Index width = k.in(0).size / rows;

@@ -35,6 +35,10 @@ struct RandomSpec {
   }
 };
 
+struct DropoutBySpec {
+  double rate;
+};
+
 // A random op on other inputs, which hold some of its rows: those at the positions `row_numbers`.
 Tensors draw_for_rows(const Node& node, Tensors inputs, const Tensor& row_numbers);
 

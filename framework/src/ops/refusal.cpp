@@ -7,10 +7,6 @@
 namespace switchyard::detail {
 namespace {
 
-struct RefusalSpec {
-  std::string message;
-};
-
 void refusal_kernel(Kernel& k) {
   const std::span flags(k.in(1).as<bool>(), k.in(1).size);
   if (std::ranges::count(flags, true) > 0) throw Error(k.attributes<RefusalSpec>().message);

@@ -5,6 +5,10 @@
 
 namespace switchyard::detail {
 
+struct RefusalSpec {
+  std::string message;
+};
+
 // Has the type of `x`, but a run that needs it throws `message`.
 Tensor refused(const Tensor& x, std::string message);
 // The same, only if any of `condition` holds. Otherwise it is `x`.

@@ -6,17 +6,6 @@ namespace switchyard {
 namespace detail {
 namespace {
 
-struct TransposedSpec {
-  Sliding sliding{};
-  std::array<std::optional<Index>, 2> output_padding{};
-  WantedGradients wanted{};  // For the gradient.
-
-  void fields(AttributeFields& f) {
-    sliding.fields(f);
-    for (std::optional<Index>& padding : output_padding) f(padding);
-  }
-};
-
 // The window that would take the result of a transposed convolution back to `x`.
 Window slide_back(const Dims& x, int axis, Index size, const TransposedSpec& spec) {
   if (axis >= spatial_rank(x)) return {};
