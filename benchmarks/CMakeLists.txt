@@ -13,6 +13,10 @@ switchyard_program(first_prediction first_prediction.cpp)
 switchyard_program(attention_step attention_step.cpp)
 switchyard_program(time_model zoo/time_model.cpp)
 
+switchyard_program(export_workloads EXCLUDE_FROM_ALL onnx/export_workloads.cpp)
+target_include_directories(export_workloads PRIVATE .)
+target_link_libraries(export_workloads PRIVATE workloads)
+
 if(TARGET switchyard_mpi)
   switchyard_program(distributed_benchmark distributed.cpp)
   target_link_libraries(distributed_benchmark PRIVATE workloads switchyard::mpi)

@@ -16,6 +16,7 @@ using sy::Tensor;
 
 constexpr int pool = 64;
 constexpr int rows = 256;
+constexpr int most_turns = 32;
 
 // Calls cycle through `feeds`.
 Step train(const Net& net, const std::vector<std::vector<sy::Array>>& feeds, const sy::Array& y) {
@@ -29,18 +30,7 @@ Step train(const Net& net, const std::vector<std::vector<sy::Array>>& feeds, con
 sy::Layer norm() { return LayerNormalization({.epsilon = 1e-5}); }
 
 Step halting(bool trains) {
-  constexpr int most_turns = 32;
-  const Tensor x = sy::Input({64});
-  const Tensor turns = sy::Input({.shape = {}, .dtype = sy::int32});
-  const sy::Sequential block({Dense(256, "relu"), Dense(128)});
-  const auto turn = [&](Tensor h, Tensor left) {
-    return sy::Tensors{h + 0.1 * block(h), left - 1};
-  };
-  const sy::Tensors end =
-      ops::while_loop([](Tensor, Tensor left) { return left > 0; }, turn,
-                      {Dense(128, "relu")(x), turns}, {.maximum_iterations = most_turns});
-  const Net net{sy::Model({x, turns}, Dense(10)(end[0]))};
-
+  const Net net = halting_net();
   std::mt19937 engine(std::random_device{}());
   std::vector<std::vector<sy::Array>> feeds;
   for (const sy::Array features = net.features(rows); feeds.size() < pool;) {
@@ -99,6 +89,20 @@ Step experts_language_model() {
 }
 
 }  // namespace
+
+Net halting_net(bool masks) {
+  const Tensor x = sy::Input({64});
+  const Tensor turns = sy::Input({.shape = {}, .dtype = sy::int32});
+  const sy::Sequential block({Dense(256, "relu"), Dense(128)});
+  const auto goes_on = [&](Tensor, Tensor left) { return masks ? ops::any(left > 0) : left > 0; };
+  const auto turn = [&](Tensor h, Tensor left) {
+    const Tensor next = h + 0.1 * block(h);
+    return sy::Tensors{masks ? ops::where(ops::expand_dims(left > 0, 1), next, h) : next, left - 1};
+  };
+  const sy::Tensors end = ops::while_loop(goes_on, turn, {Dense(128, "relu")(x), turns},
+                                          {.maximum_iterations = most_turns});
+  return {sy::Model({x, turns}, Dense(10)(end[0]))};
+}
 
 std::vector<Workload> dynamic_workloads() {
   return {{"halting_predict", [] { return halting(false); }},

@@ -28,6 +28,9 @@ Net routed(Routing routing, int branches, int width = 128);
 // With relu, or with the layers from `finish` after each convolution.
 Net cnn(const std::function<std::vector<sy::Layer>()>& finish = {});
 Net bilstm();
+// Each row takes its own number of turns. With `masks`, all rows take every turn, and those that
+// are done keep their values.
+Net halting_net(bool masks = false);
 
 // Uniform int32 values in [0, bound).
 sy::Array integers(std::int64_t count, int bound);

@@ -59,6 +59,12 @@ Wire soft_plus(Builder& b, Wire x) {
   return b.op("Add", {b.op("Relu", {x}), log_of_one_plus(b, tail)});
 }
 
+// ONNX Runtime would fuse x * Sigmoid(x) into an op that lacks float64.
+Wire logistic(Builder& b, Wire x) {
+  if (x.dtype == float32) return b.op("Sigmoid", {x});
+  return b.op("Reciprocal", {b.op("Add", {b.op("Exp", {b.op("Neg", {x})}), 1})});
+}
+
 Wire error_function(Builder& b, Wire x) {
   // ONNX Runtime's Erf gives 1 for NaN, which the second term brings back.
   if (x.dtype == float32) return b.op("Add", {b.op("Erf", {x}), b.op("Clip", {x, 0, 0})});
@@ -150,9 +156,13 @@ Wire floored_remainder(Builder& b, Wire x, Wire y) {
 
 // ONNX Runtime's Pow rounds integers to float64, so these are squared and multiplied bit by bit.
 Wire power_of(Builder& b, Wire base, Wire exponent) {
+  const Array* fixed = b.known(exponent);
+  // With a Pow, ONNX Runtime would fuse a normalization that is spelled out, and change its values.
+  if (fixed != nullptr && fixed->shape().rank() == 0 && fixed->item<double>() == 2)
+    return square_of(b, base);
   if (is_real(base.dtype)) return b.op("Pow", {base, exponent});
   Index bits = 8 * bytes_of(base.dtype) - 1;
-  if (const Array* fixed = b.known(exponent); fixed != nullptr && fixed->size() == 1)
+  if (fixed != nullptr && fixed->size() == 1)
     bits = static_cast<Index>(std::bit_width(fixed->item<Index>() | std::uint64_t{1}));
   const Wire is_negative = b.op("And", {b.op("Less", {exponent, 0}), b.op("Equal", {base, base})});
   const Wire zero = zeros_or_failure(b, is_negative,
@@ -243,7 +253,7 @@ Entries unary_writers() {
       unary("softplus", soft_plus),
       unary("relu", "Relu"),
       unary("tanh", "Tanh"),
-      unary("sigmoid", "Sigmoid"),
+      unary("sigmoid", logistic),
       rounding("floor", "Floor"),
       rounding("ceil", "Ceil"),
       rounding("round", "Round"),

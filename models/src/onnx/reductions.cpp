@@ -80,27 +80,41 @@ Wire write_sum_like(Call& c) {
   return reshaped(b, b.op("ReduceSum", {with_axis(b, c.in[0], 0), axes}), target);
 }
 
+// Whether one side of a product is broadcast along an axis that may be empty on the other.
+bool may_meet_empty_batch(const Dims& own, const Dims& other) {
+  for (int back = 3; own.ranked() && back <= other.rank(); ++back) {
+    if (other[other.rank() - back] <= 0 && (back > own.rank() || own[own.rank() - back] == 1))
+      return true;
+  }
+  return false;
+}
+
 Wire write_matmul(Call& c) {
   Builder& b = c.b;
-  const auto side = [&](int input, bool is_transposed) {
-    if (!is_transposed) return c.in[input];
-    std::vector<Index> axes(c.shape(input).rank());
-    std::iota(axes.begin(), axes.end(), 0);
-    std::swap(axes.back(), axes[axes.size() - 2]);
-    return transposed(b, c.in[input], axes);
-  };
-  Wire left = side(0, c.attributes<MatmulSpec>().transposes_a);
-  const Wire right = side(1, c.attributes<MatmulSpec>().transposes_b);
-  const Dims &first = dims_of(c.node.inputs[0]), &second = dims_of(c.node.inputs[1]);
-  // ONNX Runtime does not broadcast the left side over an empty batch.
-  for (int back = 3; first.ranked() && back <= second.rank(); ++back) {
-    if (second[second.rank() - back] > 0) continue;
-    if (back <= first.rank() && first[first.rank() - back] != 1) continue;
-    const Wire batch = b.op("Slice", {shape_of(b, right), b.list({0}), b.list({-2})});
-    left = b.op("Expand", {left, joined(b, {batch, b.list({1, 1})})});
-    break;
+  const auto& spec = c.attributes<MatmulSpec>();
+  const std::array is_transposed{spec.transposes_a, spec.transposes_b};
+  const std::array shapes{dims_of(c.node.inputs[0]), dims_of(c.node.inputs[1])};
+  Wires sides = c.in;
+  for (const int i : {0, 1}) {
+    if (is_transposed[i]) {
+      std::vector<Index> axes(c.shape(i).rank());
+      std::iota(axes.begin(), axes.end(), 0);
+      std::swap(axes.back(), axes[axes.size() - 2]);
+      sides[i] = transposed(b, sides[i], axes);
+    }
+    // ONNX Runtime broadcasts over an empty batch only a matrix on the right.
+    if (shapes[1].rank() > 2 && may_meet_empty_batch(shapes[i], shapes[1 - i])) {
+      const Wire batch = b.op("Slice", {shape_of(b, c.in[1 - i]), b.list({0}), b.list({-2})});
+      sides[i] = b.op("Expand", {sides[i], joined(b, {batch, b.list({1, 1})})});
+    }
   }
-  return b.op("MatMul", {left, right});
+  const bool has_terms =
+      shapes[0].ranked() && shapes[0][shapes[0].axis(spec.transposes_a ? -2 : -1)] > 0;
+  if (c.result_dtype() == float32 && has_terms) return b.op("MatMul", {sides[0], sides[1]});
+  // ONNX Runtime would fuse the ops around it into a product that lacks float64, and that leaves a
+  // sum of no terms unwritten. It does not reach through a Reshape that adds an axis.
+  for (Wire& side : sides) side = reshaped(b, side, joined(b, {b.list({1}), shape_of(b, side)}));
+  return b.op("Squeeze", {b.op("MatMul", {sides[0], sides[1]}), b.list({0})});
 }
 
 Wire along_axis(Call& c, const char* type) {

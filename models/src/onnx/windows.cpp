@@ -116,19 +116,34 @@ Wire write_transposed_convolution(Call& c) {
                                   {"output_padding", extra}}));
 }
 
+// Whether `x` comes from a pad with no convolution between. An engine might drop other ops.
+bool may_be_padded(Tensor x) {
+  while (node_of(x).op->name != "pad") {
+    const Node& node = node_of(x);
+    const auto varying = std::ranges::find_if(
+        node.inputs, [](const Tensor& input) { return !node_of(input).known; });
+    if (varying == node.inputs.end() || node.op->name == "convolution") return false;
+    x = Tensor(*varying);
+  }
+  return true;
+}
+
 Wire write_pooling(Call& c) {
   Builder& b = c.b;
   const auto& spec = c.attributes<PoolingSpec>();
   require(!spec.sliding.has_zeros(), "its padding was fused into it");
   const Margins margins(c, spec.size, spec.sliding);
+  constexpr double lowest = -std::numeric_limits<double>::infinity();
   const auto pool = [&](Wire x) {
-    const double padding = spec.averages ? 0 : -std::numeric_limits<double>::infinity();
+    const double padding = spec.averages ? 0 : lowest;
     return b.op(spec.averages ? "AveragePool" : "MaxPool", {margins.around(x, padding)},
                 {{"kernel_shape", for_each_axis(c, spec.size)},
                  {"strides", for_each_axis(c, spec.sliding.strides)},
                  {"pads", margins.setting()}});
   };
-  const Wire x = channels_first(c);
+  Wire x = channels_first(c);
+  // ONNX Runtime would take zeros of a Pad for the pooling's own padding, which does not count.
+  if (may_be_padded(c.node.inputs[0])) x = b.op("Max", {x, lowest});
   if (!spec.averages || !margins.varies()) return channels_last(c, pool(x));
   // Padding does not count in an average.
   const Wire plane = joined(b, {b.list({1, 1}), shape_of(b, x, 2)});

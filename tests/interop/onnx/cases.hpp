@@ -1,6 +1,7 @@
 #pragma once
 // Folders for check_in_onnx_runtime.py. Each has model.onnx, or else refusal.txt with the reason,
 // and a folder for each run: inputs x*, then our predictions p*, or failure.txt if the run throws.
+// With shapes_only.txt, values are not compared.
 
 #include "support/support.hpp"
 

@@ -21,7 +21,11 @@ import onnx
 import onnxruntime as ort
 
 # What each kind of case may be refused for.
-REFUSALS = {"reads texts": ("op", "layer", "keras"), "ops::gradients passes": ("op", "graph")}
+REFUSALS = {
+    "it reads texts": ("op", "layer", "keras"),
+    "ops::gradients passes through": ("op", "graph"),
+    "it serves only training": ("op",),
+}
 # The absolute and the relative part. The first is that of the Keras cases, and the others those of
 # the random graphs' own test.
 AGAINST_KERAS, FLOAT32, FLOAT64 = (1e-4, 1e-3), (1e-4, 1e-4), (1e-10, 1e-10)
@@ -51,7 +55,6 @@ def session_of(path: Path, level: Any) -> Any:
 
 
 def compare(got: Any, want: Any, tolerance: tuple[float, float], what: str) -> None:
-    assert got.shape == want.shape, f"{what}: shape {got.shape}, not {want.shape}"
     if want.dtype.kind == "f":
         agrees = np.isclose(got, want, atol=tolerance[0], rtol=tolerance[1], equal_nan=True)
     else:
@@ -74,6 +77,9 @@ def check_run(session: Any, graph: Any, run: Path, is_keras: bool) -> None:
     is_double = SINGLE_PRECISION.isdisjoint(op_types(graph))
     for i, (got, want) in enumerate(zip(outputs, numbered(run, "p"), strict=True)):
         assert is_keras or got.dtype == want.dtype, f"output {i}: {got.dtype}, not {want.dtype}"
+        assert got.shape == want.shape, f"output {i}: shape {got.shape}, not {want.shape}"
+        if (run.parent / "shapes_only.txt").exists():
+            continue
         own = FLOAT64 if is_double and want.dtype == np.float64 else FLOAT32
         compare(got, want, AGAINST_KERAS if is_keras else own, f"{run.name}, output {i}")
 

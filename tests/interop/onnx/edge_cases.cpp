@@ -191,6 +191,38 @@ void write_free_lengths(const fs::path& out) {
   write_case(out / "edge_lengths", Model(x, results), feeds);
 }
 
+// ONNX Runtime moves padding into the windows after it, and rewrites what surrounds a product.
+void write_fusions(const fs::path& out) {
+  const Tensor x = Input({6, 5, 2});
+  const auto padded = [&] { return ZeroPadding2D(1)(Conv2D(16, 1)(x) - 3); };
+  Tensors results;
+  for (const char* padding : {"valid", "same"}) {
+    results.push_back(Conv2D(16, 1)(MaxPooling2D(3, {.strides = 2, .padding = padding})(padded())));
+    results.push_back(
+        Conv2D(16, 1)(AveragePooling2D(3, {.strides = 2, .padding = padding})(padded())));
+    results.push_back(Conv2D(16, 3, {.strides = 2, .padding = padding})(padded()));
+  }
+  results.push_back(GlobalMaxPooling2D()(padded()));
+  results.push_back(GlobalAveragePooling2D()(padded()));
+  write_case(out / "edge_padding", Model(x, results),
+             {{noise({2, 6, 5, 2})}, {noise({0, 6, 5, 2})}});
+  for (const DType dtype : {float32, float64}) {
+    const Tensor a = Input({.shape = {3}, .dtype = dtype});
+    const Tensor w = ops::constant(noise({3, 3}, 2, dtype)),
+                 bias = ops::constant(noise({3}, 3, dtype));
+    const Tensor centered = a - ops::mean(a, -1, true);
+    write_case(
+        out / fmt::format("edge_products_{}", dtype),
+        Model(a,
+              {ops::matmul(ops::transpose(a), a), ops::matmul(ops::transpose(a * 2), a * 3) + bias,
+               ops::matmul(a * 0.1, w) / 3, ops::relu(ops::matmul(a, w) + bias), ops::silu(a),
+               ops::gelu(a + bias), ops::gelu(a, true),
+               centered / ops::sqrt(ops::mean(ops::power(centered, 2), -1, true) + 1e-3) * bias +
+                   bias}),
+        {{noise({4, 3}, 1, dtype)}, {noise({0, 3}, 1, dtype)}});
+  }
+}
+
 void write_free_images(const fs::path& out) {
   const Tensor x = Input({None, None, 2});
   Tensors results{MaxPooling2D(3, {.strides = 2})(ZeroPadding2D(1)(x - 3)),
@@ -363,8 +395,9 @@ void write_draws(const fs::path& out) {
 void write_edge_cases(const fs::path& out) {
   for (const auto write :
        {write_integers<std::int32_t>, write_integers<std::int64_t>, write_narrow_dtypes,
-        write_reals<float>, write_reals<double>, write_free_lengths, write_free_images,
-        write_recurrent_layers, write_switches, write_lookups, write_loops, write_draws})
+        write_reals<float>, write_reals<double>, write_free_lengths, write_fusions,
+        write_free_images, write_recurrent_layers, write_switches, write_lookups, write_loops,
+        write_draws})
     write(out);
 }
 

@@ -37,6 +37,15 @@ Arrays outputs_of(const Model& model, const Arrays& feed) {
   return outputs;
 }
 
+bool holds(const Model& model, bool (*matches)(const detail::Node&)) {
+  bool found = false;
+  detail::visit_nested(detail::lowered_for_export(detail::impl_of(model).graph().without_masks()),
+                       [&](const detail::Node& node) { found |= matches(node); });
+  return found;
+}
+bool has_bodies(const detail::Node& node) { return !node.bodies.empty(); }
+bool draws(const detail::Node& node) { return node.op->has(detail::is_random); }
+
 // The feed, and the same with no rows and with one in the first `batched` arrays.
 std::vector<Arrays> with_fewer_rows(const Arrays& feed, std::size_t batched) {
   std::vector<Arrays> feeds{feed};
@@ -87,8 +96,12 @@ void write_op_cases(const fs::path& out) {
         } else if (c.batched == 0 || arrays[0].shape().rank() < 3 || !error_of(build).empty()) {
           continue;  // It has no steps, or needs them fixed.
         }
-        write_case(out / fmt::format("{}_{}_{}", name, dtype, names[static_cast<int>(variant)]),
-                   model, with_fewer_rows(arrays, c.batched));
+        const fs::path folder =
+            out / fmt::format("{}_{}_{}", name, dtype, names[static_cast<int>(variant)]);
+        write_case(folder, model, with_fewer_rows(arrays, c.batched));
+        // The engine has draws of its own, and its max pooling passes over a NaN.
+        if (holds(model, draws) || (c.name.starts_with("pool") && c.name.ends_with("of NaN")))
+          write_text(folder / "shapes_only.txt", "");
       }
     }
   });
@@ -105,18 +118,7 @@ void write_layer_cases(const fs::path& out) {
   }
 }
 
-// Whether it holds a conditional or a loop, and draws nothing, which no other engine could match.
-bool is_worth_comparing(const Model& model) {
-  bool has_bodies = false, draws = false;
-  detail::visit_nested(detail::lowered_for_export(detail::impl_of(model).graph().without_masks()),
-                       [&](const detail::Node& node) {
-                         has_bodies |= !node.bodies.empty();
-                         draws |= node.op->has(detail::is_random);
-                       });
-  return has_bodies && !draws;
-}
-
-// Goes on until `count` are written.
+// Goes on until `count` are written that hold a conditional or a loop, and draw nothing.
 void write_random_graphs(const fs::path& out, int count) {
   using namespace random_graphs;
   for (unsigned seed = 1; count > 0; ++seed) {
@@ -124,7 +126,7 @@ void write_random_graphs(const fs::path& out, int count) {
     Parts parts(program.dtype, program.channels, seed);
     const Graph graph = graph_with_conditionals(program, parts);
     const Model model(graph.inputs, graph.output);
-    if (!is_worth_comparing(model)) continue;
+    if (!holds(model, has_bodies) || holds(model, draws)) continue;
     std::vector<Arrays> feeds = with_fewer_rows(graph.feed, 2);
     feeds.push_back({graph.feed[0], labels(graph.feed[1].shape(), 4, seed),
                      labels(graph.feed[2].shape(), 3, seed)});
