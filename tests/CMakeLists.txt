@@ -42,11 +42,20 @@ if(TARGET switchyard_cli)
   target_compile_definitions(cli_tests PRIVATE SWITCHYARD_CLI="$<TARGET_FILE:switchyard_cli>")
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
+  target_compile_definitions(cli_tests PRIVATE SWITCHYARD_HAS_ONNX=$<BOOL:${switchyard_has_onnx}>)
   if(TARGET switchyard_mpi)
     list(JOIN mpi_environment " " settings)
     target_compile_definitions(cli_tests PRIVATE
       "SWITCHYARD_MPIRUN=\"env ${settings} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}\"")
   endif()
+endif()
+
+if(switchyard_has_onnx)
+  # ONNX's own checker reads what these write.
+  find_library(SWITCHYARD_ONNX_CHECKER onnx REQUIRED)
+  switchyard_program(onnx_tests onnx/export_test.cpp)
+  target_link_libraries(onnx_tests PRIVATE test_support ${SWITCHYARD_ONNX_CHECKER} switchyard_libonnx)
+  add_test(NAME onnx COMMAND onnx_tests --gtest_brief=1)
 endif()
 
 add_test(NAME layering COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layering)

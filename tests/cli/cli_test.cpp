@@ -19,6 +19,20 @@ TEST_F(CommandLine, DescribesItselfAndTheModel) {
   EXPECT_TRUE(says(read_text(folder / "model.dot"), "digraph"));
 }
 
+TEST_F(CommandLine, ExportsWhatTheLibraryDoes) {
+  EXPECT_EQ(run("export model.keras"), 2);
+  EXPECT_EQ(run("export model.json -o model.onnx"), 2);
+  EXPECT_TRUE(fails("export model.keras -o model.keras", "would overwrite"));
+  EXPECT_TRUE(fails("export model.keras -o model.pb", "must end in .onnx"));
+#if SWITCHYARD_HAS_ONNX
+  EXPECT_EQ(run("export model.keras -o model.onnx"), 0) << err;
+  load_model(folder / "model.keras").export_to(folder / "own.onnx");
+  EXPECT_EQ(read_text(folder / "model.onnx"), read_text(folder / "own.onnx"));
+#else
+  EXPECT_TRUE(fails("export model.keras -o model.onnx", "libonnx-dev"));
+#endif
+}
+
 TEST_F(CommandLine, WrongUsageIsStatus2) {
   for (const char* arguments :
        {"", "guess", "summary", "predict model.keras", "predict model.keras -x x.npy",
