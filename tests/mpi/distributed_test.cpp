@@ -1,5 +1,7 @@
 // Run under mpirun. Each test trains once alone, on the whole batches, and once with the others.
 
+#include <mpi.h>
+
 #include <locale>
 #include <switchyard/callbacks.hpp>
 #include <switchyard/layers/embedding.hpp>
@@ -350,6 +352,35 @@ TEST_F(Distributed, LogsAndRoutesIgnoreTheLocale) {
   std::locale::global(usual);
   EXPECT_TRUE(close(got.at("rmse"), want.at("rmse")));
   EXPECT_EQ(routes.at("heads")[1].rows, 60);
+}
+
+TEST_F(Distributed, AnErrorOfMpiIsThrown) {
+  char byte = 0;
+  EXPECT_TRUE(
+      refuses([&] { detail::Cluster::current.load()->broadcast(&byte, 1, session->size()); },
+              {"MPI_Bcast failed", "root"}));
+}
+
+// These end MPI, so each runs in a job of its own.
+TEST(Finalizing, ASessionMayOutliveTheProgramsOwnMpi) {
+  ASSERT_EQ(MPI_Init(nullptr, nullptr), MPI_SUCCESS);
+  std::optional<MpiSession> mpi(std::in_place);
+  const Rows rows;
+  routed(1).fit({rows.x, rows.route}, rows.y, {.verbose = 0});
+  // The ranks need not agree on which ends first.
+  if (mpi->rank() == 0) mpi.reset();
+  EXPECT_EQ(MPI_Finalize(), MPI_SUCCESS);
+  if (mpi) {
+    EXPECT_TRUE(refuses([] { detail::Cluster::current.load()->sum(1.0); }, {"MPI has ended"}));
+  }
+  mpi.reset();
+  EXPECT_TRUE(refuses([] { const MpiSession again; }, {"MPI has ended"}));
+}
+
+TEST(Finalizing, TheProgramMayEndWhatASessionStarted) {
+  const MpiSession mpi;
+  EXPECT_EQ(MPI_Finalize(), MPI_SUCCESS);
+  EXPECT_EQ(mpi.size(), 2);
 }
 
 // These end the job, so each runs in one of its own, which must fail with the message.

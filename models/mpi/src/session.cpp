@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <exception>
+#include <functional>
 #include <iostream>
 #include <limits>
 #include <switchyard/mpi.hpp>
@@ -13,28 +14,54 @@ namespace switchyard {
 
 using namespace detail;
 
+namespace {
+
+void check(const char* function, int code) {
+  if (code == MPI_SUCCESS) return;
+  std::string reason(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  if (MPI_Error_string(code, reason.data(), &length) != MPI_SUCCESS) length = 0;
+  fail("{} failed with code {}: {}", function, code, reason.substr(0, length));
+}
+
+bool has_mpi_ended() {
+  int is_ended = 0;
+  check("MPI_Finalized", MPI_Finalized(&is_ended));
+  return is_ended != 0;
+}
+
+}  // namespace
+
 class MpiSession::Transport : public Cluster {
  public:
   Transport() {
+    require(!has_mpi_ended(), "MPI has ended, and cannot start again in this process");
     int is_started = 0;
-    int is_ended = 0;
-    MPI_Initialized(&is_started);
-    MPI_Finalized(&is_ended);
-    require(is_ended == 0, "MPI has ended, and cannot start again in this process");
+    check("MPI_Initialized", MPI_Initialized(&is_started));
     owns_mpi_ = is_started == 0;
     int provided = 0;
-    if (owns_mpi_) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
-    MPI_Comm_dup(MPI_COMM_WORLD, &world_);  // Keeps our messages apart from the program's.
-    MPI_Comm_rank(world_, &rank_);
-    MPI_Comm_size(world_, &size_);
+    if (owns_mpi_)
+      check("MPI_Init_thread", MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+    // Keeps our messages, and how their errors are handled, apart from the program's.
+    check("MPI_Comm_dup", MPI_Comm_dup(MPI_COMM_WORLD, &world_));
+    check("MPI_Comm_set_errhandler", MPI_Comm_set_errhandler(world_, MPI_ERRORS_RETURN));
+    check("MPI_Comm_rank", MPI_Comm_rank(world_, &rank_));
+    check("MPI_Comm_size", MPI_Comm_size(world_, &size_));
+    // MPI_Finalize first deletes this attribute, so we leave in time even if the program calls it.
+    check("MPI_Comm_create_keyval",
+          MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_deletion, &key_, nullptr));
+    check("MPI_Comm_set_attr", MPI_Comm_set_attr(MPI_COMM_SELF, key_, this));
   }
 
   ~Transport() override {
+    if (has_left_) return;
     // Left unfinished, MPI makes mpirun end the other ranks once the program has told its error.
-    if (std::uncaught_exceptions() > exceptions_) return;
-    call_roll({.leaving = 1});
-    MPI_Comm_free(&world_);
-    if (owns_mpi_) MPI_Finalize();
+    const bool is_unwinding = has_left_ = std::uncaught_exceptions() > exceptions_;
+    or_abort([&] {
+      check("MPI_Comm_delete_attr", MPI_Comm_delete_attr(MPI_COMM_SELF, key_));
+      check("MPI_Comm_free_keyval", MPI_Comm_free_keyval(&key_));
+      if (owns_mpi_ && !is_unwinding) check("MPI_Finalize", MPI_Finalize());
+    });
   }
 
   int rank() const override { return rank_; }
@@ -43,16 +70,18 @@ class MpiSession::Transport : public Cluster {
   void sum(void* values, DType dtype, Index count) override {
     bytes_summed += count * bytes_of(dtype);
     for (Index done = 0; done < count; done += longest_message) {
-      MPI_Allreduce(MPI_IN_PLACE, as_bytes(values) + done * bytes_of(dtype),
-                    static_cast<int>(std::min(count - done, longest_message)),
-                    dtype == float32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, world_);
+      check("MPI_Allreduce",
+            MPI_Allreduce(MPI_IN_PLACE, as_bytes(values) + done * bytes_of(dtype),
+                          static_cast<int>(std::min(count - done, longest_message)),
+                          dtype == float32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, world()));
     }
   }
 
   void broadcast(void* bytes, Index count, int root) override {
     for (Index done = 0; done < count; done += longest_message) {
-      MPI_Bcast(as_bytes(bytes) + done, static_cast<int>(std::min(count - done, longest_message)),
-                MPI_BYTE, root, world_);
+      check("MPI_Bcast", MPI_Bcast(as_bytes(bytes) + done,
+                                   static_cast<int>(std::min(count - done, longest_message)),
+                                   MPI_BYTE, root, world()));
     }
   }
 
@@ -68,20 +97,47 @@ class MpiSession::Transport : public Cluster {
     }
     require(total <= std::numeric_limits<int>::max(), "{} bytes are too many for one MPI message",
             total * bytes_of(int64));
-    MPI_Allgatherv(own, counts_[rank_], MPI_INT64_T, all, counts_.data(), starts_.data(),
-                   MPI_INT64_T, world_);
+    check("MPI_Allgatherv", MPI_Allgatherv(own, counts_[rank_], MPI_INT64_T, all, counts_.data(),
+                                           starts_.data(), MPI_INT64_T, world()));
   }
 
   [[noreturn]] void abort(const std::string& message) override {
     std::cerr << fmt::format("error on rank {}: {}\n", rank_, message) << std::flush;
-    MPI_Abort(world_, 1);
+    if (!has_left_) MPI_Abort(world_, 1);
     std::_Exit(1);
   }
 
  private:
   static constexpr Index longest_message = Index{1} << 27;  // MPI counts in int.
 
+  MPI_Comm world() const {
+    require(!has_left_, "MPI has ended, so the processes cannot train together");
+    return world_;
+  }
+
+  // Where no exception may pass.
+  void or_abort(const std::function<void()>& action) {
+    const std::string error = error_of(action);
+    if (!error.empty()) abort(error);
+  }
+
+  static int on_deletion(MPI_Comm /*self*/, int /*key*/, void* transport, void* /*extra*/) {
+    static_cast<Transport*>(transport)->leave();
+    return MPI_SUCCESS;
+  }
+
+  void leave() {
+    if (has_left_) return;
+    or_abort([&] {
+      call_roll({.leaving = 1});
+      check("MPI_Comm_free", MPI_Comm_free(&world_));
+    });
+    has_left_ = true;
+  }
+
   MPI_Comm world_{};
+  int key_ = MPI_KEYVAL_INVALID;
+  bool has_left_ = false;
   int rank_ = 0;
   int size_ = 1;
   bool owns_mpi_ = false;

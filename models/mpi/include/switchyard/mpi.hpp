@@ -11,7 +11,8 @@ class MpiSession {
  public:
   /// Starts MPI, unless the program has. Throws if another session exists, or if MPI has ended.
   MpiSession();
-  /// Waits for the other ranks, and ends MPI if this session started it.
+  /// Waits for the other ranks, and ends MPI if this session started it. If the program has called
+  /// `MPI_Finalize`, that did the waiting, and this does nothing.
   ~MpiSession();
   MpiSession(const MpiSession&) = delete;
   MpiSession& operator=(const MpiSession&) = delete;
