@@ -1,4 +1,4 @@
-// Trains, saves, loads and predicts through an installed or fetched switchyard.
+// Trains, saves, exports, loads and predicts through an installed or fetched switchyard.
 #include <switchyard/switchyard.hpp>
 #ifdef WITH_MPI
 #include <switchyard/mpi.hpp>
@@ -28,6 +28,9 @@ int main() {
   model.compile({.optimizer = sy::optimizers::SGD({.learning_rate = 0.5}), .loss = "mse"});
   model.fit({x, route}, y, {.epochs = 40, .verbose = 0});
   model.save("application.keras");
+#ifndef WITHOUT_ONNX
+  model.export_to("application.onnx");
+#endif
   const sy::Array predicted = sy::load_model("application.keras").predict({x, route});
   return xt::allclose(predicted.reshape({4}).as<float>(), y, 1e-4) ? 0 : 1;
 }
