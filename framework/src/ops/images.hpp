@@ -19,6 +19,7 @@ struct Sliding {
   AxisPair dilations{1, 1};
   // Zeros around a "valid" input, fewer than a window spans. Set by passes.
   AxisPair before{0, 0}, after{0, 0};
+  bool may_give_nothing = false;  // As a stream's piece of no steps does. Set by passes.
 
   bool has_zeros() const { return before != AxisPair{0, 0} || after != AxisPair{0, 0}; }
 
