@@ -87,8 +87,9 @@ TEST(OnnxTable, HasAWriterOrAReasonForEveryOp) {
     EXPECT_TRUE(entries == 1 || (entries == 0 && op->decompose != nullptr))
         << op->name << " has " << entries << " entries in models/src/onnx";
   }
-  // These are made only by the compiler and by built-in layers, and have no family.
-  EXPECT_EQ(unmatched, (std::multiset<std::string_view>{"loop_gradient", "refusal"}));
+  // These are in no family of the registry.
+  EXPECT_EQ(unmatched, (std::multiset<std::string_view>{"loop", "loop_gradient", "refusal",
+                                                        "switch", "switch_gradient"}));
 }
 
 TEST_F(Onnx, KeepsNamesAndFreeAxes) {

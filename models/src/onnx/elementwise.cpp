@@ -103,6 +103,14 @@ Wire is_finite_number(Builder& b, Wire x) {
   return b.op("Less", {b.op("Abs", {cast(b, x, promote(x.dtype, float32))}), infinity});
 }
 
+// Engines fuse a Clip into the convolution before it, as relu6 needs, but not a Min.
+Wire smaller_of(Builder& b, Wire x, Wire y) {
+  const Array* cap = b.known(y);
+  if (x.dtype == float32 && cap != nullptr && cap->shape().rank() == 0 && cap->item<float>() > 0)
+    return b.op("Clip", {x, Wire(), y});
+  return extreme_of(b, x, y, false);
+}
+
 Wire differs(Builder& b, Wire x, Wire y) { return b.op("Not", {b.op("Equal", {x, y})}); }
 
 // These take the gradient at an activation's output, and that output.
@@ -271,7 +279,7 @@ Entries binary_writers() {
           binary("mod", floored_remainder),
           binary("power", power_of),
           binary("maximum", [](Builder& b, Wire x, Wire y) { return extreme_of(b, x, y, true); }),
-          binary("minimum", [](Builder& b, Wire x, Wire y) { return extreme_of(b, x, y, false); }),
+          binary("minimum", smaller_of),
           binary("equal", "Equal"),
           binary("not_equal", differs),
           binary("less", "Less"),

@@ -15,5 +15,7 @@ bool write_case(const std::filesystem::path& folder, const Model& model,
 
 // Where ONNX or ONNX Runtime differs from us unless a writer takes care.
 void write_edge_cases(const std::filesystem::path& out);
+// Conditionals and loops, with the ways in which they fail.
+void write_control_cases(const std::filesystem::path& out);
 
 }  // namespace switchyard::tests::onnx_cases

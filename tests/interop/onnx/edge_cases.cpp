@@ -286,95 +286,6 @@ void write_recurrent_layers(const fs::path& out) {
   write_case(out / "edge_recurrent", Model({ids, state}, results), feeds);
 }
 
-void write_switches(const fs::path& out) {
-  const Tensor x = Input({None, 2}), row = row_index(), batch = batch_index();
-  const auto feed = [](const std::vector<int>& keys) {
-    return Arrays{noise({keys.size(), 3, 2}), ints(keys)};
-  };
-  for (const int count : {1, 2, 3, 4, 9}) {
-    std::vector<Branch> branches;
-    std::vector<int> keys;
-    for (int k = 0; k < count; ++k) branches.emplace_back(keys.emplace_back(7 - 5 * k), Dense(3));
-    const int last = keys.back();
-    for (const bool has_default : {false, true}) {
-      const auto routed = [&](const Tensor& index) {
-        const Callable otherwise = has_default ? Callable(Dense(3)) : Callable();
-        return Model({x, index}, SwitchCase(branches, {.default_branch = otherwise,
-                                                       .name = "heads"})(index, x));
-      };
-      const std::string name = fmt::format("edge_switch_{}_{}", count, has_default);
-      const char* words = "heads: an index has no branch";
-      write_case(out / (name + "_rows"), routed(row),
-                 {feed(keys), feed({last, 7, last, last}), feed({last}), feed({}), feed({7, 8}),
-                  feed({-1})},
-                 words);
-      write_case(out / (name + "_batch"), routed(batch),
-                 {feed({7}), feed({last}), feed({8}), feed({-1})}, words);
-    }
-  }
-  const Tensor y = Input({4});
-  const auto flat = [&] { return ops::sum(y, 1); };
-  const Tensor either = ops::switch_case(batch, {[&] { return y; }, flat});
-  write_case(out / "edge_ranks", Model({y, batch}, ops::reshape(ops::softmax(either), {-1})),
-             {{noise({3, 4}), ints({0})}, {noise({3, 4}), ints({1})}});
-  const Tensor size = ops::take(y, 0, 1);
-  const Tensor chosen =
-      ops::case_of({{size > 1, flat}, {size > 2, [&] { return -size; }}}, {}, {.exclusive = true});
-  write_case(out / "edge_cases", Model(y, chosen),
-             {{floats({1.5, 2, 3, 4}, {1, 4})},
-              {floats({3, 2, 3, 4}, {1, 4})},
-              {floats({0, 2, 3, 4}, {1, 4})}},
-             "predicate");
-}
-
-void write_lookups(const fs::path& out) {
-  const Tensor ids = vector_input(int32);
-  const Tensor read = Embedding(4, 2, {.name = "table"})(ids);
-  const std::vector<Arrays> feeds{
-      {ints({0, 3})}, {ints({1, -1})}, {ints({4})}, {ints({-5})}, {ints({})}};
-  write_case(out / "edge_embedding", Model(ids, read), feeds, "table");
-  write_case(out / "edge_guard",
-             Model(ids, ops::cond((ids >= 0) & (ids < 4), [&] { return read; },
-                                  [&] { return ops::zeros_like(read); })),
-             feeds);
-  write_case(out / "edge_take", Model(ids, ops::take(ops::constant(noise({4, 2})), ids, 0)), feeds,
-             "Gather");
-  write_case(out / "edge_segments", Model(ids, ops::segment_sum(ids * 2 + 1, ids, 4)), feeds,
-             "ScatterElements");
-}
-
-void write_loops(const fs::path& out) {
-  const Tensor x = Input({None, 2}), lengths = row_index();
-  const Tensor first = ops::sum(x, 1);
-  const auto step = [&](Tensor sum, Tensor value) {
-    return Tensors{ops::tanh(sum + value), sum * value, ops::expand_dims(sum, 1) * x};
-  };
-  Tensors results;
-  for (const bool reverse : {false, true}) {
-    for (const Tensor& own : {Tensor(), lengths}) {
-      const auto [last, stacked] =
-          ops::scan(step, {first}, {x}, {.axis = 1, .reverse = reverse, .row_lengths = own});
-      results.insert(results.end(), {last[0], stacked[0], stacked[1]});
-    }
-  }
-  const auto count = [](Tensor i, Tensor turns, Tensor v) { return Tensors{turns + i, v * 0.5}; };
-  for (const Tensor& end : {lengths, ops::sum(lengths)}) {
-    std::ranges::copy(ops::fori_loop(1, end, count, {ops::constant(0), x}),
-                      std::back_inserter(results));
-  }
-  const Tensor cell_step = Input({2}), cell_state = Input({3});
-  const Tensor next = Dense(3, "tanh")(ops::concatenate({cell_step, cell_state}, 1));
-  const RNN own_cell(Model({cell_step, cell_state}, {next, next}),
-                     {.state_size = {3}, .return_sequences = true});
-  results.push_back(own_cell(x, {.mask = ops::take(x, 0, 2) > 0}));
-  write_case(out / "edge_loops", Model({x, lengths}, results),
-             {{noise({4, 3, 2}), ints({2, 0, 9, 1})},
-              {noise({2, 4, 2}), ints({2, 1})},
-              {noise({2, 3, 2}), ints({0, -1})},
-              {noise({2, 0, 2}), ints({1, 0})},
-              {noise({0, 3, 2}), ints({})}});
-}
-
 // Only the moments of draws can be compared.
 void write_draws(const fs::path& out) {
   const Tensor x = Input({1000});
@@ -396,8 +307,7 @@ void write_edge_cases(const fs::path& out) {
   for (const auto write :
        {write_integers<std::int32_t>, write_integers<std::int64_t>, write_narrow_dtypes,
         write_reals<float>, write_reals<double>, write_free_lengths, write_fusions,
-        write_free_images, write_recurrent_layers, write_switches, write_lookups, write_loops,
-        write_draws})
+        write_free_images, write_recurrent_layers, write_draws})
     write(out);
 }
 

@@ -165,6 +165,7 @@ int main(int argc, char** argv) try {
   if (argc != 3) throw switchyard::Error("usage: onnx_cases OUT GRAPHS");
   switchyard::set_random_seed(1);
   write_edge_cases(argv[1]);
+  write_control_cases(argv[1]);
   write_op_cases(argv[1]);
   write_layer_cases(argv[1]);
   write_random_graphs(argv[1], std::stoi(argv[2]));
