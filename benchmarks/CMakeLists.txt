@@ -13,7 +13,7 @@ switchyard_program(first_prediction first_prediction.cpp)
 switchyard_program(attention_step attention_step.cpp)
 switchyard_program(time_model zoo/time_model.cpp)
 
-switchyard_program(export_workloads EXCLUDE_FROM_ALL onnx/export_workloads.cpp)
+switchyard_program(export_workloads EXCLUDE_FROM_ALL exports/export_workloads.cpp)
 target_include_directories(export_workloads PRIVATE .)
 target_link_libraries(export_workloads PRIVATE workloads)
 

@@ -85,7 +85,7 @@ file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp)  # They hold the table of laye
 switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp ${sources})
 target_link_libraries(interop_models PRIVATE test_support)
 if(switchyard_has_onnx)
-  file(GLOB onnx_sources CONFIGURE_DEPENDS interop/onnx/*.cpp framework/*_cases.cpp)
+  file(GLOB onnx_sources CONFIGURE_DEPENDS interop/exports/*.cpp framework/*_cases.cpp)
   list(APPEND sources ${onnx_sources} framework/planned_case.cpp
     framework/expanded_depthwise_test.cpp framework/padded_window_test.cpp
     framework/random_graphs/generators.cpp framework/random_graphs/graphs.cpp

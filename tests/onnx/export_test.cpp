@@ -1,4 +1,4 @@
-// What an ONNX file holds. Its values are compared in ONNX Runtime by tests/interop/onnx.
+// What an ONNX file holds. Its values are compared in ONNX Runtime by tests/interop/exports.
 #include <onnx/checker.h>
 
 #include <switchyard/layers/categories.hpp>

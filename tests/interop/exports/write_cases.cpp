@@ -7,7 +7,7 @@
 #include "framework/planned_case.hpp"
 #include "framework/random_graphs/graphs.hpp"
 #include "graph/ordering.hpp"
-#include "interop/onnx/cases.hpp"
+#include "interop/exports/cases.hpp"
 #include "layers/layer_cases.hpp"
 #include "model/model_impl.hpp"
 #include "runtime/executor.hpp"

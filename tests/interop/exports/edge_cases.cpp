@@ -2,7 +2,7 @@
 #include <switchyard/layers.hpp>
 
 #include "core/fail.hpp"
-#include "interop/onnx/cases.hpp"
+#include "interop/exports/cases.hpp"
 
 namespace switchyard::tests::onnx_cases {
 namespace {

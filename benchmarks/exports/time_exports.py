@@ -47,7 +47,8 @@ def load(folder: Path) -> dict[str, Timed]:
     turns = np.minimum(rng.geometric(0.25, (FEEDS, HALTING_ROWS)), MOST_TURNS).astype(np.int32)
     feeds: dict[str, list[list[Any]]] = {"nothing": [[x[:1, :1]]] * FEEDS}
     for count in (2, 64):
-        feeds[f"routed_{count}"] = [[x[:1], k] for k in rng.integers(0, count, (FEEDS, 1), np.int32)]
+        indices = rng.integers(0, count, (FEEDS, 1), np.int32)
+        feeds[f"routed_{count}"] = [[x[:1], index] for index in indices]
     feeds["halting"] = feeds["masked"] = [[x, own] for own in turns]
     return {name: Timed(folder / f"{name}.onnx", own) for name, own in feeds.items()}
 
