@@ -3,6 +3,7 @@
 // all that concerns models.
 
 #include <optional>
+#include <switchyard/variable.hpp>
 
 #include "kernels/stream_memory.hpp"
 #include "passes/streaming/stream.hpp"
@@ -46,7 +47,7 @@ class Session {
     return program_->step_axes[result];
   }
   void reset_states();
-  // The same, but stateful layers keep the states that a stream starts from.
+  // The same, but stateful layers start from the states that their variables have now.
   void restart_stream();
 
  private:
