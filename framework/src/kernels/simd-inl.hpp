@@ -106,6 +106,9 @@ HWY_INLINE Floats clamp(Floats x, float low, float high) {
 
 // exp(x) as scale * (1 + rest), where scale is a power of two, for x in [-87, 88].
 struct ExpParts {
+  // For NEON, g++ would make an implicit constructor without the target's attributes.
+  HWY_INLINE ExpParts() {}
+
   Floats scale, rest;
 };
 
