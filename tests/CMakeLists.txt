@@ -42,11 +42,20 @@ if(TARGET switchyard_cli)
   target_compile_definitions(cli_tests PRIVATE SWITCHYARD_CLI="$<TARGET_FILE:switchyard_cli>")
   add_dependencies(cli_tests switchyard_cli)
   add_test(NAME cli COMMAND cli_tests --gtest_brief=1)
+  target_compile_definitions(cli_tests PRIVATE SWITCHYARD_HAS_ONNX=$<BOOL:${switchyard_has_onnx}>)
   if(TARGET switchyard_mpi)
     list(JOIN mpi_environment " " settings)
     target_compile_definitions(cli_tests PRIVATE
       "SWITCHYARD_MPIRUN=\"env ${settings} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG}\"")
   endif()
+endif()
+
+if(switchyard_has_onnx)
+  # ONNX's own checker reads what these write.
+  find_library(SWITCHYARD_ONNX_CHECKER onnx REQUIRED)
+  switchyard_program(onnx_tests onnx/export_test.cpp)
+  target_link_libraries(onnx_tests PRIVATE test_support ${SWITCHYARD_ONNX_CHECKER} switchyard_libonnx)
+  add_test(NAME onnx COMMAND onnx_tests --gtest_brief=1)
 endif()
 
 add_test(NAME layering COMMAND ${PROJECT_SOURCE_DIR}/scripts/check_layering)
@@ -75,6 +84,16 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS layers/*.cpp)  # They hold the table of layer cases.
 switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp ${sources})
 target_link_libraries(interop_models PRIVATE test_support)
+if(switchyard_has_onnx)
+  file(GLOB onnx_sources CONFIGURE_DEPENDS interop/exports/*.cpp framework/*_cases.cpp)
+  list(APPEND sources ${onnx_sources} framework/planned_case.cpp
+    framework/expanded_depthwise_test.cpp framework/padded_window_test.cpp
+    framework/random_graphs/generators.cpp framework/random_graphs/graphs.cpp
+    framework/random_graphs/program.cpp)
+  switchyard_program(onnx_cases EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(onnx_cases PRIVATE test_support)
+  switchyard_batches(onnx_cases ${sources})
+endif()
 
 # The thread tests alone, so that a ThreadSanitizer build stays short.
 if(SWITCHYARD_SANITIZE STREQUAL "thread")
