@@ -4,8 +4,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/switchyard)
 install(TARGETS switchyard EXPORT switchyard)
 install(EXPORT switchyard NAMESPACE switchyard:: FILE switchyardTargets.cmake
   DESTINATION ${package_dir})
-# As the SOVERSION, which is MAJOR.MINOR.
-write_basic_package_version_file(switchyardConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A project that asks for a release must still configure with every later one. Only binaries are
+# tied to a release, by the SOVERSION, since structs of options grow.
+write_basic_package_version_file(switchyardConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 # Not at the top of the build folder, where find_package would take it for an installed one.
 configure_file(cmake/switchyardConfig.cmake.in package/switchyardConfig.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/switchyardConfig.cmake cmake/Dependencies.cmake
