@@ -17,6 +17,14 @@ switchyard_program(export_workloads EXCLUDE_FROM_ALL exports/export_workloads.cp
 target_include_directories(export_workloads PRIVATE .)
 target_link_libraries(export_workloads PRIVATE workloads)
 
+switchyard_program(time_runtime EXCLUDE_FROM_ALL exports/time_runtime.cpp)
+target_include_directories(time_runtime PRIVATE .)
+target_link_libraries(time_runtime PRIVATE workloads switchyard::runtime)
+
+add_executable(first_runtime_prediction exports/first_runtime_prediction.cpp)
+target_link_libraries(first_runtime_prediction PRIVATE switchyard::runtime)
+switchyard_options(first_runtime_prediction)
+
 if(TARGET switchyard_mpi)
   switchyard_program(distributed_benchmark distributed.cpp)
   target_link_libraries(distributed_benchmark PRIVATE workloads switchyard::mpi)

@@ -119,11 +119,17 @@ Tensor dilated_stack(const Tensor& x) {
   return h;
 }
 
-Step process_audio(const std::function<Tensor(Tensor)>& network) {
-  constexpr int block = 64;
+Tensor small_lstm(const Tensor& x) { return LSTM(32, {.return_sequences = true})(x); }
+
+constexpr int block = 64;
+
+sy::Model audio_effect(Tensor (*network)(const Tensor&)) {
   const Tensor x = sy::Input({sy::None, 1});
-  return [stream =
-              sy::Model(x, Dense(1)(network(x))).predictor({.streaming = true, .max_steps = block}),
+  return {x, Dense(1)(network(x))};
+}
+
+Step process_audio(Tensor (*network)(const Tensor&)) {
+  return [stream = audio_effect(network).predictor({.streaming = true, .max_steps = block}),
           samples = sy::initializers::RandomNormal({.stddev = 1})({pool, block}),
           call = std::size_t{0}]() mutable {
     std::ranges::copy(samples.values<float>().subspan(call++ % pool * block, block),
@@ -137,10 +143,10 @@ Step process_audio(const std::function<Tensor(Tensor)>& network) {
 Net halting_net(bool masks) {
   const Tensor x = sy::Input({64});
   const Tensor turns = sy::Input({.shape = {}, .dtype = sy::int32});
-  const sy::Sequential block({Dense(256, "relu"), Dense(128)});
+  const sy::Sequential layers({Dense(256, "relu"), Dense(128)});
   const auto goes_on = [&](Tensor, Tensor left) { return masks ? ops::any(left > 0) : left > 0; };
   const auto turn = [&](Tensor h, Tensor left) {
-    const Tensor next = h + 0.1 * block(h);
+    const Tensor next = h + 0.1 * layers(h);
     return sy::Tensors{masks ? ops::where(ops::expand_dims(left > 0, 1), next, h) : next, left - 1};
   };
   const sy::Tensors end = ops::while_loop(goes_on, turn, {Dense(128, "relu")(x), turns},
@@ -156,11 +162,15 @@ std::vector<Workload> dynamic_workloads() {
           {"embedding_train", embedding},
           {"experts_lm_train", train_language_model},
           {"experts_lm_decode_1", decode},
-          {"stream_lstm_1",
-           [] {
-             return process_audio([](Tensor x) { return LSTM(32, {.return_sequences = true})(x); });
-           }},
+          {"stream_lstm_1", [] { return process_audio(small_lstm); }},
           {"stream_conv_1", [] { return process_audio(dilated_stack); }}};
+}
+
+std::vector<Served> dynamic_models_on_one_thread() {
+  return {{"cell_predict_1", gated_cell().model},
+          {"experts_lm_decode_1", experts_language_model(), 1},
+          {"stream_lstm_1", audio_effect(small_lstm), block},
+          {"stream_conv_1", audio_effect(dilated_stack), block}};
 }
 
 }  // namespace benchmarks

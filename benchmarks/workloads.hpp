@@ -45,6 +45,14 @@ struct Workload {
 std::vector<Workload> small_workloads();
 std::vector<Workload> dynamic_workloads();
 
+// A model that predicts one row at a time. With `steps`, it is a stream that takes so many.
+struct Served {
+  std::string name;
+  sy::Model model;
+  std::int64_t steps = 0;
+};
+std::vector<Served> dynamic_models_on_one_thread();
+
 // One training step or prediction for each call. Calls cycle through 64 random routes over the
 // first `branches_used` branches, or over all.
 Step make_step(const Net& net, std::int64_t batch, bool trains, int threads, int branches_used = 0);

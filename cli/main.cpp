@@ -160,7 +160,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
   CLI::App& exporting =
       add_command(app, arguments, "export", export_model, "Write the model for another engine");
-  add_repeated(exporting, "-o,--output", arguments.outputs, "FILE", "A .onnx file")
+  add_repeated(exporting, "-o,--output", arguments.outputs, "FILE", "A .safetensors or .onnx file")
       ->expected(1)
       ->required();
 }

@@ -42,34 +42,41 @@ function(switchyard_batches target)
   endforeach()
 endfunction()
 
+# How the sources of a library are compiled.
+function(switchyard_compiles target)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  switchyard_options(${target})
+  list(LENGTH ARGN count)
+  if(count GREATER 1)
+    target_precompile_headers(${target} PRIVATE ${standard_headers})
+    switchyard_batches(${target} ${ARGN})
+  endif()
+endfunction()
+
 # A library from this folder's include/ (public) and src/ (private). Later folders reach the
 # private headers through switchyard_<name>_private, which is never installed. WITHOUT names a
-# folder of src/ that is built on its own.
+# folder of src/ that is built on its own, and ONLY the one folder that is not.
 function(switchyard_library name)
-  cmake_parse_arguments(arg "" "EXPORT;WITHOUT" USES ${ARGN})
+  cmake_parse_arguments(arg "" "EXPORT;WITHOUT;ONLY" USES ${ARGN})
   if(NOT arg_EXPORT)
     set(arg_EXPORT switchyard)
   endif()
   set(target switchyard_${name})
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  cmake_path(APPEND pattern src ${arg_ONLY} *.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${pattern})
   if(arg_WITHOUT)
     list(FILTER sources EXCLUDE REGEX "/src/${arg_WITHOUT}/[^/]*$")
   endif()
   add_library(${target} ${sources})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON
+  switchyard_compiles(${target} ${sources})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name}
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     INSTALL_RPATH "$ORIGIN")
-  target_compile_features(${target} PUBLIC cxx_std_20)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  switchyard_options(${target})
-  list(LENGTH sources count)
-  if(count GREATER 1)
-    target_precompile_headers(${target} PRIVATE ${standard_headers})
-    switchyard_batches(${target} ${sources})
-  endif()
 
   add_library(${target}_private INTERFACE)
   target_include_directories(${target}_private INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/src)

@@ -13,3 +13,24 @@ endforeach()
 add_subdirectory(serving)
 switchyard_options(train_routed)
 switchyard_options(serve_routed)
+
+add_subdirectory(embedding)
+if(SWITCHYARD_STRICT)
+  target_compile_options(sensors PRIVATE -std=c99 -Wall -Wextra -Wpedantic -Wconversion -Werror)
+endif()
+if(BUILD_TESTING)
+  set(exported ${CMAKE_CURRENT_BINARY_DIR}/serving/routed.safetensors)
+  add_test(NAME example.embedding.c COMMAND sensors ${exported})
+  set(embedding_tests example.embedding.c)
+  if(TARGET sensors_static)
+    add_test(NAME example.embedding.static COMMAND sensors_static ${exported})
+    list(APPEND embedding_tests example.embedding.static)
+  endif()
+  # The system's own, which is the one that has the system's NumPy.
+  find_program(SWITCHYARD_PYTHON python3 HINTS /usr/bin)
+  add_test(NAME example.embedding.python COMMAND ${SWITCHYARD_PYTHON} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/embedding/switchyard_runtime.py
+    $<TARGET_FILE:switchyard::runtime> ${exported})
+  set_tests_properties(${embedding_tests} example.embedding.python PROPERTIES
+    FIXTURES_REQUIRED routed_model)
+endif()

@@ -8,7 +8,7 @@ target_link_libraries(switchyard_models PRIVATE switchyard_libhdf5 PkgConfig::sw
 # The optimizers' updates are Highway kernels, for the same SIMD targets as the framework's.
 target_link_libraries(switchyard_models PRIVATE PkgConfig::switchyard_highway)
 target_compile_definitions(switchyard_models PRIVATE
-  $<TARGET_PROPERTY:switchyard_framework,COMPILE_DEFINITIONS>)
+  $<TARGET_PROPERTY:switchyard_simd,INTERFACE_COMPILE_DEFINITIONS>)
 
 # The optional writer of ONNX files, which becomes a part of this library.
 if(switchyard_has_onnx)

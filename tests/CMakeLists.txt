@@ -4,8 +4,8 @@ include(GoogleTest)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC switchyard::switchyard switchyard_models_private
-  GTest::gtest PkgConfig::switchyard_highway PRIVATE PkgConfig::switchyard_zip)
+target_link_libraries(test_support PUBLIC switchyard::switchyard switchyard::runtime
+  switchyard_models_private GTest::gtest PkgConfig::switchyard_highway PRIVATE PkgConfig::switchyard_zip)
 set_source_files_properties(support/fixtures.cpp PROPERTIES
   COMPILE_DEFINITIONS SWITCHYARD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 switchyard_options(test_support)

@@ -14,7 +14,7 @@ add_executable(serve_routed serve.cpp)
 target_link_libraries(serve_routed PRIVATE switchyard::switchyard Threads::Threads)
 
 enable_testing()
-add_test(NAME example.serving.train COMMAND train_routed routed.keras)
+add_test(NAME example.serving.train COMMAND train_routed routed.keras routed.safetensors)
 add_test(NAME example.serving.serve COMMAND serve_routed routed.keras)
 set_tests_properties(example.serving.train PROPERTIES FIXTURES_SETUP routed_model)
 set_tests_properties(example.serving.serve PROPERTIES FIXTURES_REQUIRED routed_model)

@@ -1,4 +1,5 @@
-// Trains a model with a branch for each kind of sensor, and saves it for serve.cpp.
+// Trains a model with a branch for each kind of sensor, saves it for serve.cpp, and can export it
+// for ../embedding.
 #include <iostream>
 #include <random>
 #include <switchyard/input.hpp>
@@ -14,8 +15,8 @@ namespace sy = switchyard;
 using namespace sy::layers;
 
 int main(int argc, char** argv) try {
-  if (argc != 2) {
-    std::cerr << "usage: train_routed MODEL.keras\n";
+  if (argc != 2 && argc != 3) {
+    std::cerr << "usage: train_routed MODEL.keras [MODEL.safetensors]\n";
     return 2;
   }
   constexpr int rows = 3000;
@@ -39,6 +40,7 @@ int main(int argc, char** argv) try {
   model.fit({sy::Array::from(readings, {rows, 2}), sy::Array::from(kinds, {rows})},
             sy::Array::from(values, {rows, 1}), {.epochs = 20, .verbose = 0});
   model.save(argv[1]);
+  if (argc == 3) model.export_to(argv[2]);
 } catch (const sy::Error& error) {
   std::cerr << error.what() << '\n';
   return 1;

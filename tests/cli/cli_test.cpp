@@ -24,7 +24,7 @@ TEST_F(CommandLine, ExportsWhatTheLibraryDoes) {
   EXPECT_EQ(run("export model.keras"), 2);
   EXPECT_EQ(run("export model.json -o model.onnx"), 2);
   EXPECT_TRUE(fails("export model.keras -o model.keras", "would overwrite"));
-  EXPECT_TRUE(fails("export model.keras -o model.pb", "must end in .onnx"));
+  EXPECT_TRUE(fails("export model.keras -o model.pb", ".safetensors or .onnx"));
 #if SWITCHYARD_HAS_ONNX
   EXPECT_EQ(run("export model.keras -o model.onnx"), 0) << err;
   load_model(folder / "model.keras").export_to(folder / "own.onnx");

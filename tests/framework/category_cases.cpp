@@ -1,6 +1,7 @@
 // The ops under the lookup layers.
 #include "framework/op_cases.hpp"
 #include "ops/bins.hpp"
+#include "ops/refusal.hpp"
 #include "ops/tokens.hpp"
 
 namespace switchyard::tests {
@@ -59,6 +60,11 @@ std::vector<OpCase> category_cases() {
        Array(5),
        1,
        false},
+      {"a refusal that does not apply",
+       [](In in) { return refused_if(in[0] > 5, in[0], "too large"); },
+       {floats({1, -2})},
+       floats({1, -2}),
+       1},
   };
 }
 

@@ -3,6 +3,7 @@
 #include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
 #include "preprocessing/encoding.hpp"
+#include "support/exported.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -28,6 +29,13 @@ TEST(LayerTable, ShapesAreKnownWhileBuildingAndHoldAtRunTime) {
       EXPECT_EQ(model.predict(arrays)[0].shape(),
                 Dims(c.output).with_inserted(0, count).to_shape());
     }
+  });
+}
+
+TEST(LayerTable, TheSmallRuntimeGivesTheSameValues) {
+  for_each_case([](const LayerCase& c, const CaseInputs& fixture) {
+    EXPECT_TRUE(same_after_export(fixture.model_of(c.make()),
+                                  with_fewer_rows(fixture.arrays, fixture.arrays.size())));
   });
 }
 

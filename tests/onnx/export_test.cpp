@@ -88,8 +88,8 @@ TEST(OnnxTable, HasAWriterOrAReasonForEveryOp) {
         << op->name << " has " << entries << " entries in models/src/onnx";
   }
   // These are in no family of the registry.
-  EXPECT_EQ(unmatched, (std::multiset<std::string_view>{"loop", "loop_gradient", "refusal",
-                                                        "switch", "switch_gradient"}));
+  EXPECT_EQ(unmatched, (std::multiset<std::string_view>{"loop", "loop_gradient", "switch",
+                                                        "switch_gradient"}));
 }
 
 TEST_F(Onnx, KeepsNamesAndFreeAxes) {
@@ -188,7 +188,7 @@ TEST_F(Onnx, NestsAsDeepAsProtobufReads) {
 TEST_F(Onnx, TheExtensionChoosesTheFormat) {
   const Model model(x, Dense(2)(x));
   for (const char* name : {"model", "model.keras", "model.onnx.gz"})
-    EXPECT_TRUE(refuses([&] { model.export_to(folder / name); }, {name, "must end in .onnx"}));
+    EXPECT_TRUE(refuses([&] { model.export_to(folder / name); }, {name, ".safetensors or .onnx"}));
   EXPECT_TRUE(refuses([&] { model.export_to(folder / "none/model.onnx"); }, {"none/model.onnx"}));
   EXPECT_EQ(files(), 0);
   path = folder / "MODEL.OnNx";

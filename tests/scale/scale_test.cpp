@@ -12,7 +12,7 @@
 #include <switchyard/layers/recurrent.hpp>
 #include <switchyard/layers/sequences.hpp>
 
-#include "support/support.hpp"
+#include "support/exported.hpp"
 
 namespace {
 
@@ -135,6 +135,39 @@ TEST(Scale, AWarmPredictorNeitherAllocatesNorLocksWhicheverBranchRuns) {
   const std::array<std::int64_t, 3> before{allocations, locks,
                                            static_cast<std::int64_t>(heap_bytes())};
   predict_many(predictor, 1'000'000);
+  EXPECT_EQ(
+      (std::array<std::int64_t, 3>{allocations, locks, static_cast<std::int64_t>(heap_bytes())}),
+      before);
+}
+
+TEST(Scale, TheSmallRuntimeNeitherAllocatesNorLocks) {
+  sy_options options{};
+  options.max_batch_size = most_rows;
+  const std::int64_t allocations_at_start = allocations;
+  const Runtime whole = open_exported(routed(), options);
+  options = {};
+  options.max_steps = 64;
+  const Runtime stream = open_exported(streamed_branches(), options);
+  const std::int64_t allocations_when_open = allocations;
+  must(sy_run(whole.get(), 1));
+  sy_predictor* copy = nullptr;
+  must(sy_copy(whole.get(), &copy));
+  sy_close(copy);
+  ASSERT_GT(allocations_when_open, allocations_at_start);
+  ASSERT_GT(allocations, allocations_when_open);  // So the library's are counted too.
+
+  const std::array<std::int64_t, 3> before{allocations, locks,
+                                           static_cast<std::int64_t>(heap_bytes())};
+  for (int call = 0; call < 300; ++call) {
+    sy_tensor tensor{};
+    must(sy_input(whole.get(), 1, &tensor));
+    static_cast<int*>(tensor.data)[call * 7 % most_rows] = call / 3 % 4;
+    must(sy_run(whole.get(), call % (most_rows + 1)));
+    must(sy_output(whole.get(), 0, &tensor));
+    must(sy_input(stream.get(), 1, &tensor));
+    *static_cast<int*>(tensor.data) = call % 3;
+    must(sy_run_steps(stream.get(), 1, call % 7));
+  }
   EXPECT_EQ(
       (std::array<std::int64_t, 3>{allocations, locks, static_cast<std::int64_t>(heap_bytes())}),
       before);

@@ -66,6 +66,18 @@ void lower(Graph& graph, const Contents& has, const Compilation& options) {
   if (has.updates) graph.become(copy_updated_values(graph.function(), options.freezes_variables));
 }
 
+void freeze(Graph& graph, const Compilation& options) {
+  TensorSet spent;
+  if (options.empties_variables) {
+    visit_nested(graph.ordering(), [&](const Node& node) {
+      if (node.is(variable_op)) spent.insert(node.output());
+    });
+    for (const Tensor& state : state_variables(graph.function())) spent.erase(state);
+  }
+  graph.run(freeze_variables);
+  for (const Tensor& variable : spent) weight_of(variable).value = {};
+}
+
 void optimize(Graph& graph, const Compilation& options) {
   if (!options.engine.optimizes) return graph.run(decompose_fused_ops);
   graph.run(fold_constants);
@@ -114,7 +126,7 @@ std::shared_ptr<const Plan> compile(const Function& function, const Compilation&
                   : inline_calls(function, options.training, options.keeps_added_losses));
   const Contents has(graph.ordering());
   lower(graph, has, options);
-  if (options.freezes_variables) graph.run(freeze_variables);
+  if (options.freezes_variables) freeze(graph, options);
   optimize(graph, options);
   const std::size_t forward_results = graph.function().results.size();
   std::vector<PlannedGradient> gradients;

@@ -21,6 +21,8 @@ struct Compilation {
   bool is_inlined = false;
   // Whether the plan gets its own copy of the variables, states aside.
   bool freezes_variables = false;
+  // Whether they are then left empty, so that weights which have no other use are held once.
+  bool empties_variables = false;
   // Only a score reads the losses that layers add.
   bool keeps_added_losses = true;
   Sinking sinking = Sinking::all;

@@ -3,6 +3,7 @@
 #include <switchyard/ops/math.hpp>
 
 #include "compiler/compile.hpp"
+#include "core/random.hpp"
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
 #include "ops/streaming.hpp"
@@ -17,6 +18,22 @@ void copy_values(Array& target, const Array& source) {
 
 }  // namespace
 
+StreamRequest stream_request(const std::vector<std::string>& input_names,
+                             const std::vector<std::string>& streamed_inputs, Index max_history) {
+  require(max_history >= 0, "max_history cannot be {}", max_history);
+  StreamRequest request{.max_history = max_history};
+  for (const std::string& name : streamed_inputs) {
+    request.has_steps.resize(input_names.size());
+    request.has_steps[position_among("input", name, input_names)] = true;
+  }
+  return request;
+}
+
+void check_position(const char* kind, Index position, const std::vector<std::string>& names) {
+  require(position >= 0 && position < std::ssize(names), "the model has no {} {}; it has {}", kind,
+          position, names.size());
+}
+
 // All that the memory of a stream depends on.
 struct Session::StreamLayout {
   Measures largest;
@@ -25,8 +42,12 @@ struct Session::StreamLayout {
 
 std::shared_ptr<const Session::Program> Session::program_for(const Function& function,
                                                              SessionOptions options) {
+  require(options.most_rows > 0, "max_batch_size must be positive, got {}", options.most_rows);
+  require(!options.stream || options.most_steps > 0, "max_steps must be positive, got {}",
+          options.most_steps);
   const Compilation compilation{.is_inlined = options.stream.has_value(),
                                 .freezes_variables = !options.updatable_weights,
+                                .empties_variables = options.empties_variables,
                                 .keeps_added_losses = false,
                                 .threads = options.threads};
   Program program{std::move(options)};
@@ -67,6 +88,7 @@ Session::Session(const Function& function, SessionOptions options)
     states_.push_back(weight_of(variable).value);
   own_buffers();
   make_room(lay_out_stream());
+  set_random_seed(program_->options.seed);
 }
 
 Session::Session(const Session& other)
@@ -78,6 +100,7 @@ Session::Session(const Session& other)
   bind(other.weights_);
   make_room(other.layout_);
   if (stream_ && other.stream_) stream_->copy_from(*other.stream_);
+  set_random_seed(other.seed_for_copy());
 }
 
 bool Session::take_values_of(const Session& other) {
@@ -87,8 +110,17 @@ bool Session::take_values_of(const Session& other) {
   for (std::size_t i = 0; i < states_.size(); ++i) copy_values(states_[i], other.states_[i]);
   stream_->copy_from(*other.stream_);
   bind(other.weights_);
+  set_random_seed(other.seed_for_copy());
   return true;
 }
+
+void Session::set_random_seed(std::uint64_t seed) {
+  random_key_ = mix(seed, 0);
+  runs_ = 0;
+  copies_ = 0;
+}
+
+std::uint64_t Session::seed_for_copy() const { return mix(~random_key_, copies_++); }
 
 void Session::own_buffers() {
   for (Input& input : inputs_) input.buffer = input.buffer.copy();
@@ -166,6 +198,9 @@ void Session::resize_input(std::size_t i, const Shape& shape) {
     throw;
   }
 }
+
+// The step holds the key too, for the ops that have a seed of their own.
+void Session::run(Index rows, Index steps) { run(rows, steps, random_key_, random_key_ + runs_++); }
 
 void Session::run(Index rows, Index steps, std::uint64_t seed, std::uint64_t draw_step) {
   has_results_ = false;

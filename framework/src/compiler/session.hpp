@@ -1,7 +1,8 @@
 #pragma once
-// A compiled function together with the buffers and the states that it runs on: a Predictor, less
-// all that concerns models.
+// A compiled function together with the buffers and the states that it runs on: all that a
+// Predictor and the small runtime have in common.
 
+#include <atomic>
 #include <optional>
 #include <switchyard/variable.hpp>
 
@@ -13,18 +14,26 @@ namespace switchyard::detail {
 
 struct SessionOptions {
   std::vector<std::string> input_names;
+  std::vector<std::string> output_names{};
   Index most_rows = 1;
   int threads = 1;
   // If given, the plan reads these as variables, and does not fold them.
   std::optional<std::vector<Variable>> updatable_weights{};
+  bool empties_variables = false;  // See Compilation.
   std::optional<StreamRequest> stream{};
   Index most_steps = 1;
+  std::uint64_t seed = 0;
 };
+
+StreamRequest stream_request(const std::vector<std::string>& input_names,
+                             const std::vector<std::string>& streamed_inputs, Index max_history);
+// `kind` is "input" or "output".
+void check_position(const char* kind, Index position, const std::vector<std::string>& names);
 
 class Session {
  public:
   Session(const Function& function, SessionOptions options);
-  // Shares the plan and the weights.
+  // Shares the plan and the weights, and draws random numbers of its own.
   Session(const Session& other);
   Session& operator=(const Session&) = delete;
 
@@ -34,13 +43,18 @@ class Session {
 
   // Throws until the input has all its sizes.
   Array& input(std::size_t i);
+  Type input_type(std::size_t i) const { return {inputs_[i].buffer.dtype(), inputs_[i].shape}; }
   void resize_input(std::size_t i, const Shape& shape);
   bool is_streamed(std::size_t i) const { return inputs_[i].has_steps; }
   // One for each of the updatable weights. Copies share them, so they must never change.
   void bind_weights(std::vector<Array> values);
 
   // `steps` counts only in a stream.
+  void run(Index rows, Index steps);
+  // With the caller's draws in place of its own.
   void run(Index rows, Index steps, std::uint64_t seed, std::uint64_t draw_step);
+  void set_random_seed(std::uint64_t seed);
+  bool has_results() const { return has_results_; }
   const Value& result(std::size_t i) const;
   // None for a result that sums up the steps, or has nothing to do with them.
   const std::optional<StepAxis>& step_axis(std::size_t result) const {
@@ -70,6 +84,7 @@ class Session {
 
   static std::shared_ptr<const Program> program_for(const Function& function,
                                                     SessionOptions options);
+  std::uint64_t seed_for_copy() const;
   void own_buffers();
   void bind(std::shared_ptr<const std::vector<Array>> weights);
   Index rows_to_reserve() const;
@@ -84,6 +99,8 @@ class Session {
   std::shared_ptr<const StreamLayout> layout_;  // Null until a stream's inputs have their sizes.
   std::optional<StreamMemory> stream_;
   bool has_results_ = false;
+  std::uint64_t random_key_ = 0, runs_ = 0;
+  mutable std::atomic<std::uint64_t> copies_{0};  // Many threads may copy one Session at once.
 };
 
 }  // namespace switchyard::detail

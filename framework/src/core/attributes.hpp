@@ -68,6 +68,7 @@ class AttributeFields {
   // A list that takes all the integers that are left.
   template <class Item>
   void rest(std::vector<Item>& items) {
+    if (reads_) items.clear();
     for (std::size_t i = 0; reads_ ? next_int_ < lists_.ints.size() : i < items.size(); ++i) {
       if (reads_) items.emplace_back();
       if constexpr (std::is_class_v<Item>) {

@@ -1,11 +1,15 @@
 #include "core/memory.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <new>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
 namespace switchyard::detail {
+
+#ifdef __linux__
 namespace {
 
 // On the whole pages inside a block. A system that declines only loses time.
@@ -25,6 +29,24 @@ void ask_for_pages_now([[maybe_unused]] void* block, [[maybe_unused]] Index byte
   if (bytes >= least_bytes) advise(block, bytes, sysconf(_SC_PAGESIZE), MADV_POPULATE_WRITE);
 #endif
 }
+
+std::shared_ptr<void> zeroed_pages(Index bytes) {
+  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(pages != MAP_FAILED, "out of memory: {} bytes were needed", bytes);
+  ask_for_huge_pages(pages, bytes);
+  return {pages, [bytes](void* block) { munmap(block, bytes); }};
+}
+#else
+void ask_for_huge_pages(void* /*block*/, Index /*bytes*/) {}
+
+void ask_for_pages_now(void* /*block*/, Index /*bytes*/) {}
+
+std::shared_ptr<void> zeroed_pages(Index bytes) {
+  std::shared_ptr<void> memory = allocate(bytes);
+  std::fill_n(static_cast<char*>(memory.get()), bytes, 0);
+  return memory;
+}
+#endif
 
 std::shared_ptr<void> allocate(Index bytes) {
   static constexpr auto alignment = static_cast<std::align_val_t>(cache_line);

@@ -1,7 +1,5 @@
 #include "core/weight_memory.hpp"
 
-#include <sys/mman.h>
-
 #include "core/elements.hpp"
 #include "core/memory.hpp"
 
@@ -20,10 +18,7 @@ Array weight_zeros(const Shape& shape, DType dtype) {
   constexpr Index least_mapped_bytes = Index{1} << 16;
   const Index bytes = shape.size() * bytes_of(dtype);
   if (bytes < least_mapped_bytes) return Array::zeros(shape, dtype);
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(pages != MAP_FAILED, "out of memory: {} bytes were needed", bytes);
-  ask_for_huge_pages(pages, bytes);
-  return ArrayAccess::owning({pages, [bytes](void* block) { munmap(block, bytes); }}, shape, dtype);
+  return ArrayAccess::owning(zeroed_pages(bytes), shape, dtype);
 }
 
 Array weight_copy(const Array& values) {

@@ -87,12 +87,14 @@ enum OpFlags : unsigned {
   is_random = 1U << 6,
   // Passes input 0 on, and does something besides, which a copy of it would do again.
   has_effect = 1U << 7,
-  // Made only by passes, gradients and built-in layers, so never in a file, and free to change.
+  // Made only by passes, gradients and built-in layers, so never in a .keras file.
   is_internal = 1U << 8,
   // Its tuned kernel can do the element-wise step after it, on output 0: see Kernel::take_finish.
   takes_finish = 1U << 9,
   // Goes over its weights again for each step of a sequence, so it is best given many rows at once.
   rereads_weights = 1U << 10,
+  // Internal, but an export holds it. Other internal ops are in no file, and free to change.
+  is_exported = 1U << 11,
 };
 
 inline constexpr int any_count = 1 << 30;
@@ -110,7 +112,9 @@ struct OpDef {
   // From this input on, each is a size that Inference::extent reads, so the rule runs at every
   // step.
   int first_extent = any_count;
-  // How a file holds its attributes. Null if it has none, or is internal.
+  // A bit for each input that may be left out.
+  unsigned optional_inputs = 0;
+  // How a file holds its attributes. Null if it has none, or is in no file.
   const AttributeCodec* saved = nullptr;
   void (*infer)(Inference&) = nullptr;
   // Uses tuned code only if Kernel::tuned(). Not called when every output is empty.
@@ -137,6 +141,8 @@ struct OpDef {
   bool (*prepares_alike)(const Node&, const Node&) = nullptr;
 
   bool has(unsigned flag) const { return (flags & flag) != 0; }
+  // If so, its shape rule must trust nothing.
+  bool can_be_exported() const { return !has(is_internal) || has(is_exported); }
 };
 
 using OpList = std::vector<const OpDef*>;

@@ -1,6 +1,6 @@
 #pragma once
-// The general kernels, on xtensor. They compute in double or int64, whatever the dtype, so they
-// serve as the reference for the tuned ones. T is one of those two.
+// The general kernels, on xtensor in the full library. They compute in double or int64, whatever
+// the dtype, so they serve as the reference for the tuned ones. T is one of those two.
 
 #include "core/elements.hpp"
 #include "kernels/strided.hpp"

@@ -38,9 +38,12 @@ struct Product {
   Finish finish{};              // For the tuned kernels, with no tanh or sigmoid.
 };
 
-// On OpenBLAS, through xtensor-blas, on the calling thread. T is float or double.
+// On the calling thread. T is float or double.
 template <class T>
 void general_product(const Product<T>& product);
+// Its core, c += a b with no size 0, which the full library leaves to OpenBLAS.
+template <class T>
+void add_product(const Product<T>& product);
 
 // On Highway, in the scratch of the lanes. Allocates nothing.
 void tuned_product(const Product<float>& product, Threads& threads);

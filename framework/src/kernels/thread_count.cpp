@@ -1,7 +1,8 @@
 #include <atomic>
 #include <switchyard/settings.hpp>
 
-#include "kernels/threads.hpp"
+#include "core/fail.hpp"
+#include "kernels/pool.hpp"
 
 namespace switchyard {
 namespace {

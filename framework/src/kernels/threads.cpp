@@ -1,29 +1,20 @@
 #include "kernels/threads.hpp"
 
-#include <oneapi/tbb/info.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/task_arena.h>
-
 #include <atomic>
 #include <exception>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "core/memory.hpp"
 #include "kernels/denormals.hpp"
 #include "kernels/lane_scratch.hpp"
+#include "kernels/pool.hpp"
 
 namespace switchyard::detail {
 
-int available_cpus() {
-  static const int cpus = tbb::info::default_concurrency();
-  return cpus;
-}
-
 class Threads::Team {
  public:
-  explicit Team(int lanes) : arena_(std::min(lanes, available_cpus())), shares_(lanes) {}
+  explicit Team(int lanes) : pool_(lanes), shares_(lanes) {}
 
   void run(Index tasks, const void* body, Task task) {
     const int lanes = static_cast<int>(std::min<Index>(std::ssize(shares_), tasks));
@@ -39,15 +30,7 @@ class Threads::Team {
           attempt(body, task, next, lane);
       }
     };
-#if defined(__SANITIZE_THREAD__)
-    // ThreadSanitizer cannot see oneTBB's synchronisation.
-    std::vector<std::jthread> helpers;
-    for (int lane = 1; lane < lanes; ++lane) helpers.emplace_back(work, lane);
-    work(0);
-    helpers.clear();
-#else
-    arena_.execute([&] { tbb::parallel_for(0, lanes, work, tbb::static_partitioner()); });
-#endif
+    pool_.run(lanes, std::cref(work));
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
@@ -69,7 +52,7 @@ class Threads::Team {
     }
   }
 
-  tbb::task_arena arena_;
+  Pool pool_;
   std::vector<Share> shares_;
   std::mutex error_mutex_;
   std::exception_ptr error_;

@@ -9,8 +9,6 @@ namespace switchyard::detail {
 
 struct LaneScratch;
 
-int available_cpus();
-
 // The one way to run in parallel. A result may depend on how work is cut into tasks, but must not
 // depend on which lane runs a task.
 class Threads {

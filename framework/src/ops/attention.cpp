@@ -3,6 +3,7 @@
 #include <switchyard/ops.hpp>
 
 #include "graph/leaves.hpp"
+#include "kernels/dropout.hpp"
 #include "ops/internal.hpp"
 #include "ops/random.hpp"
 #include "ops/registry.hpp"
@@ -48,8 +49,15 @@ Dims check_inputs(const Inference& in, int end_of_masks) {
               scores[2], scores[3]);
     }
   }
-  if (!in.inputs[input_at::draws]->is_left_out())
-    rows = broadcast(rows, {in.shape(input_at::draws)[0]});
+  const bool has_draws = !in.inputs[input_at::draws]->is_left_out();
+  require(has_draws == (in.attributes<AttentionSpec>().dropout != 0),
+          "dropout and its draws go together");
+  if (has_draws) {
+    const Dims& draws = in.shape(input_at::draws);
+    require(in.dtype(input_at::draws) == int32 && draws.rank() == 2 && draws[1] == RowDraws::size,
+            "the draws cannot be {} of shape {}", in.dtype(input_at::draws), draws);
+    rows = broadcast(rows, {draws[0]});
+  }
   scores[0] = rows[0];
   return scores;
 }
@@ -172,7 +180,9 @@ constinit const OpDef attention_op{
     .min_inputs = input_at::first_mask,
     .max_inputs = input_at::first_mask + input_at::most_masks,
     .outputs = 2,
-    .flags = is_internal,
+    .flags = is_internal | is_exported,
+    .optional_inputs = 1U << input_at::draws,
+    .saved = &saved_as<AttentionSpec>,
     .infer = infer_attention,
     .kernel = [](Kernel& k) { (k.tuned_float() ? tuned_attention : general_attention)(k); },
     .gradient = attention_gradient,

@@ -28,6 +28,8 @@ void bin_of_kernel(Kernel& k) {
 
 struct BinCount {
   Index bins = 0;
+
+  void fields(AttributeFields& f) { f(bins); }
 };
 
 void infer_bin_counts(Inference& in) {
@@ -35,6 +37,7 @@ void infer_bin_counts(Inference& in) {
   require(in.dtype(0) == int64, "ids must be int64, got {}", in.dtype(0));
   Dims shape = in.shape_of_rank_at_least(0, 1);
   shape.back() = in.attributes<BinCount>().bins;
+  require(shape.back() >= 0, "there cannot be {} bins", shape.back());
   in.outputs[0].shape = shape;
 }
 
@@ -50,14 +53,15 @@ void bin_counts_kernel(Kernel& k) {
 
 constinit const OpDef bin_of_op{.name = "bin_of",
                                 .min_inputs = 2,
-                                .flags = is_internal,
+                                .flags = is_internal | is_exported,
                                 .infer = infer_bin_of,
                                 .kernel = bin_of_kernel,
                                 .gradient = no_gradient,
                                 .row_wise = row_wise_in_first_input};
 constinit const OpDef bin_counts_op{
     .name = "bin_counts",
-    .flags = is_internal,
+    .flags = is_internal | is_exported,
+    .saved = &saved_as<BinCount>,
     .infer = infer_bin_counts,
     .kernel = bin_counts_kernel,
     .gradient = no_gradient,

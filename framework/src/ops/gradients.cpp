@@ -34,7 +34,7 @@ constinit const OpDef gradient_op{.name = "gradient",
                                   .row_wise = never_row_wise};
 
 constinit const OpDef identity_op{.name = "identity",
-                                  .flags = is_view | is_internal,
+                                  .flags = is_view | is_internal | is_exported,
                                   .infer = same_shape,
                                   .gradient = pass_gradient,
                                   .row_wise = always_row_wise};

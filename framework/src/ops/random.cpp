@@ -38,10 +38,23 @@ void for_each_draw(Kernel& k, Index work_per_element, const Draw& draw) {
   });
 }
 
+// After the output has its shape.
+void check_row_numbers(const Inference& in) {
+  if (!in.attributes<RandomSpec>().takes_row_numbers) return;
+  const int last = in.count() - 1;
+  const Dims& drawn = in.outputs[0].shape;
+  require(last > 0 && in.dtype(last) == int32 && in.shape(last).rank() == 1 && drawn.rank() > 0,
+          "needs rows, and an int32 vector of their numbers");
+  const Index numbers = in.shape(last)[0];
+  require(drawn[0] <= 0 || numbers < 0 || (numbers > 0 && drawn[0] % numbers == 0),
+          "{} numbers do not fit shape {}", numbers, drawn);
+}
+
 void infer_draw(Inference& in) {
   const auto& spec = in.attributes<RandomSpec>();
   in.outputs[0] = {spec.dtype, read_extents(in, spec.shape, 0)};
   require(is_real(spec.dtype), "needs float32 or float64, got {}", spec.dtype);
+  check_row_numbers(in);
 }
 
 template <double (*draw_at)(std::uint64_t, std::uint64_t)>
@@ -60,6 +73,7 @@ void infer_dropout(Inference& in) {
   const double rate = in.attributes<RandomSpec>().rate;
   require(rate >= 0 && rate < 1, "the rate must be in [0, 1), got {}", rate);
   same_shape(in);
+  check_row_numbers(in);
 }
 
 // Drops `count` elements from `first` on.
@@ -137,11 +151,13 @@ constinit const OpDef dropout_op{.name = "dropout",
 constinit const OpDef row_draws_op{
     .name = "row_draws",
     .max_inputs = 2,
-    .flags = is_random | is_internal,
+    .flags = is_random | is_internal | is_exported,
+    .saved = &saved_as<RandomSpec, &RandomSpec::seed_fields>,
     .infer =
         [](Inference& in) {
           in.outputs[0].dtype = int32;
           in.outputs[0].shape = {in.shape_of_rank_at_least(0, 1)[0], RowDraws::size};
+          check_row_numbers(in);
         },
     .kernel = row_draws_kernel,
     .gradient = no_gradient,

@@ -10,7 +10,8 @@ namespace switchyard::detail {
 struct RandomSpec {
   bool has_seed = false;
   Index seed = 0;
-  Index stream = 0;  // Numbered when calls are inlined.
+  Index stream = 0;           // Numbered when calls are inlined.
+  bool keeps_stream = false;  // That of an export, where a gradient's copy of an op shares it.
   // An op that was moved into a per-row branch takes, as its last input, the positions that its
   // rows had outside. So it draws what it would have drawn there.
   bool takes_row_numbers = false;

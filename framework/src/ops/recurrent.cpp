@@ -37,6 +37,7 @@ void infer_recurrent(Inference& in) {
   check_input(in, place::recurrent_kernel, "the recurrent kernel", {units, gates * units});
   check_input(in, place::bias, "the bias", {bias_count(spec.cell) * units});
   check_input(in, place::h, "a state", {rows, units});
+  require(spec.cell == Cell::lstm || in.inputs[place::c]->is_left_out(), "has only one state");
   check_input(in, place::c, "a state", {rows, units});
   check_input(in, place::mask, "the mask", {rows, x[1]});
   check_input(in, place::input_dropout, "the input's dropout", {rows, gates * features});
@@ -79,7 +80,9 @@ constinit const OpDef recurrent_op{
     .name = "recurrent",
     .min_inputs = place::tape,
     .outputs = 4,
-    .flags = is_internal | rereads_weights,
+    .flags = is_internal | is_exported | rereads_weights,
+    .optional_inputs = ~0U << place::bias,
+    .saved = &saved_as<RecurrentSpec>,
     .infer = infer_recurrent,
     .kernel = recurrent_forward,
     .gradient = recurrent_gradient,
@@ -107,6 +110,20 @@ Tensors recurrent_gradient(const Backward& b) {
 }
 
 }  // namespace
+
+void RecurrentSpec::fields(AttributeFields& f) {
+  f.choice(cell, Cell::gru_reset_after);
+  f(go_backwards);
+  f(return_sequences);
+  f(zero_output_for_mask);
+  std::string names;
+  if (activation != nullptr) names = fmt::format("{} {}", activation->name, gate_activation->name);
+  f(names);
+  const std::size_t space = names.find(' ');
+  require(space != std::string::npos, "needs the names of two activations");
+  activation = &cell_activation(names.substr(0, space));
+  gate_activation = &cell_activation(names.substr(space + 1));
+}
 
 Tensors recurrent(const RecurrentSpec& spec, const RecurrentInputs& inputs) {
   const std::size_t state_count = spec.cell == Cell::lstm ? 2 : 1;

@@ -1,11 +1,16 @@
 #include "ops/refusal.hpp"
 
 #include "graph/leaves.hpp"
-#include "graph/rows.hpp"
 #include "kernels/kernel.hpp"
+#include "ops/registry.hpp"
 
 namespace switchyard::detail {
 namespace {
+
+void infer_refusal(Inference& in) {
+  require(in.dtype(1) == boolean, "the condition must be bool, got {}", in.dtype(1));
+  same_shape(in);
+}
 
 void refusal_kernel(Kernel& k) {
   const std::span flags(k.in(1).as<bool>(), k.in(1).size);
@@ -14,8 +19,9 @@ void refusal_kernel(Kernel& k) {
 
 constinit const OpDef refusal_op{.name = "refusal",
                                  .min_inputs = 2,
-                                 .flags = is_view | is_unfoldable | is_internal,
-                                 .infer = same_shape,
+                                 .flags = is_view | is_unfoldable | is_internal | is_exported,
+                                 .saved = &saved_as<RefusalSpec>,
+                                 .infer = infer_refusal,
                                  .kernel = refusal_kernel,
                                  .gradient = pass_gradient,
                                  .row_wise = row_wise_if_broadcast};
@@ -29,5 +35,7 @@ Tensor refused_if(const Tensor& condition, const Tensor& x, std::string message)
 Tensor refused(const Tensor& x, std::string message) {
   return refused_if(scalar(1, boolean), x, std::move(message));
 }
+
+OpList refusal_ops() { return {&refusal_op}; }
 
 }  // namespace switchyard::detail

@@ -3,10 +3,14 @@
 #include <string>
 #include <switchyard/tensor.hpp>
 
+#include "core/attributes.hpp"
+
 namespace switchyard::detail {
 
 struct RefusalSpec {
-  std::string message;
+  std::string message{};
+
+  void fields(AttributeFields& f) { f(message); }
 };
 
 // Has the type of `x`, but a run that needs it throws `message`.

@@ -28,6 +28,7 @@ const OpList& all_ops() {
                               random_ops,
                               recurrent_ops,
                               reduction_ops,
+                              refusal_ops,
                               reshaping_ops,
                               search_ops,
                               selection_ops,

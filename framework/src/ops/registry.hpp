@@ -35,6 +35,7 @@ OpList print_ops();
 OpList random_ops();
 OpList recurrent_ops();
 OpList reduction_ops();
+OpList refusal_ops();
 OpList reshaping_ops();
 OpList search_ops();
 OpList selection_ops();

@@ -83,7 +83,7 @@ constinit const OpDef reshape_op{.name = "reshape",
 constinit const OpDef reshape_like_op{
     .name = "reshape_like",
     .min_inputs = 2,
-    .flags = is_view | is_internal,
+    .flags = is_view | is_internal | is_exported,
     .first_shape_only = 1,
     .infer =
         [](Inference& in) {

@@ -23,6 +23,8 @@ bool continues_character(char c) { return (c & 0xC0) == 0x80; }
 
 const Dims& shape_of_texts(const Inference& in) {
   require(in.dtype(0) == uint8, "needs texts, got {}; see InputOptions::text", in.dtype(0));
+  for (const Index width : in.attributes<Tokenizer>().ngrams)
+    require(width > 0, "an n-gram cannot have {} tokens", width);
   return in.shape_of_rank_at_least(0, 1);
 }
 
@@ -71,14 +73,16 @@ void most_tokens_kernel(Kernel& k) {
 constinit const OpDef hashed_tokens_op{
     .name = "hashed_tokens",
     .min_inputs = 2,
-    .flags = is_internal,
+    .flags = is_internal | is_exported,
     .first_extent = 1,
+    .saved = &saved_as<Tokenizer>,
     .infer = infer_hashed_tokens,
     .kernel = hashed_tokens_kernel,
     .gradient = no_gradient,
     .row_wise = [](const Node& node) { return dims_of(node.inputs[0]).rank() > 1; }};
 constinit const OpDef most_tokens_op{.name = "most_tokens",
-                                     .flags = is_internal,
+                                     .flags = is_internal | is_exported,
+                                     .saved = &saved_as<Tokenizer>,
                                      .infer = infer_most_tokens,
                                      .kernel = most_tokens_kernel,
                                      .gradient = no_gradient,

@@ -16,6 +16,13 @@ struct Tokenizer {
   Split split = Split::never;
   // For each width in turn, all runs of so many tokens, joined by spaces.
   std::vector<Index> ngrams{1};
+
+  void fields(AttributeFields& f) {
+    f(lowers);
+    f(strips_punctuation);
+    f.choice(split, Split::character);
+    f.rest(ngrams);
+  }
 };
 
 // The tokens of one text, one after another.

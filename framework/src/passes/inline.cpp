@@ -71,7 +71,7 @@ struct Inliner {
     }
     if (!node.op->has(is_random)) return clone_node(node, std::move(inputs), *this);
     RandomSpec spec = node.attributes.as<RandomSpec>();
-    spec.stream = counters->random_streams++;
+    if (!spec.keeps_stream) spec.stream = counters->random_streams++;
     return apply_multi(*node.op, std::move(inputs), std::move(spec));
   }
 

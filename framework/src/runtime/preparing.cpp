@@ -27,8 +27,7 @@ struct SameConstant {
     return origin ? *origin : std::string_view();
   }
   static std::string_view bytes_in(const Tensor& constant) {
-    const Array& values = *node_of(constant).known;
-    return {static_cast<const char*>(values.data()), values.size() * size_of(values.dtype())};
+    return detail::bytes_in(*node_of(constant).known);
   }
 };
 

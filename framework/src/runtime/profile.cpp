@@ -8,7 +8,7 @@
 namespace switchyard {
 namespace {
 
-constinit std::mutex table_mutex;
+std::mutex table_mutex;
 
 // Never destroyed, so that a Profile can be a static object.
 std::map<std::pair<std::string, std::string>, Profile::Entry>& table() {

@@ -1,5 +1,6 @@
 // Model::export_to: one entry for each format.
 #include "distributed/cluster.hpp"
+#include "files/for_runtime.hpp"
 #include "model/model_impl.hpp"
 #include "onnx/onnx.hpp"
 
@@ -22,7 +23,8 @@ void export_onnx(const Model& /*model*/, const std::filesystem::path& /*path*/) 
 }
 #endif
 
-constexpr std::array export_formats{ExportFormat{".onnx", export_onnx}};
+constexpr std::array export_formats{ExportFormat{runtime_extension, export_for_runtime},
+                                    ExportFormat{".onnx", export_onnx}};
 
 const ExportFormat& format_of(const std::filesystem::path& path) {
   std::string extension = path.extension().string();

@@ -7,6 +7,7 @@
 #include "files/compile_config.hpp"
 #include "files/constants.hpp"
 #include "files/extra.hpp"
+#include "files/for_runtime.hpp"
 #include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/legacy.hpp"
@@ -278,6 +279,8 @@ using namespace detail;
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
   const std::string context = "cannot load " + path.string();
+  if (path.extension() == runtime_extension)
+    return in_context(context, [&] { return model_from_export(path, options.limits); });
   if (is_folder(path))
     return in_context(context, [&] { return load(members_of_folder(path), options); });
   const SharedBytes bytes = open_file(path, options.limits.max_file_bytes);

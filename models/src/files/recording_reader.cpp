@@ -3,9 +3,7 @@
 #include "files/reader.hpp"
 #include "files/values.hpp"
 #include "graph/leaves.hpp"
-#include "ops/effects.hpp"
-#include "ops/loop/loop.hpp"
-#include "ops/registry.hpp"
+#include "ops/listing.hpp"
 #include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
@@ -28,16 +26,10 @@ Tensor read_parameter(const Config& config) {
   return placeholder_like(make_constant(read_as<Array>(config.at("value"))));
 }
 
-Attributes read_attributes(const OpDef& op, const Config& node) {
-  if (op.saved == nullptr) return {};
-  return op.saved->read({read_as<std::vector<Index>>(node.get("ints")),
-                         read_as<std::vector<double>>(node.get("reals")),
-                         read_as(node.get("text"), std::string())});
-}
-
-Tensor read_update(const Tensors& inputs, const UpdateSpec& spec) {
-  require(inputs.size() == 3, "an update cannot take {} inputs", inputs.size());
-  return with_update(inputs[0], inputs[1], inputs[2], spec.momentum, spec.kind);
+SavedAttributes attributes_of(const Config& node) {
+  return {read_as<std::vector<Index>>(node.get("ints")),
+          read_as<std::vector<double>>(node.get("reals")),
+          read_as(node.get("text"), std::string())};
 }
 
 class FunctionReader {
@@ -45,48 +37,37 @@ class FunctionReader {
   FunctionReader(const Children& layers, LayerReader& reader) : layers_(layers), reader_(reader) {}
 
   Function read(const Config& config) {
+    Function function;
     for (const Config& parameter : config.at("parameters").list())
-      tensors_.push_back(read_parameter(parameter));
-    Function function{tensors_, {}};
+      function.parameters.push_back(read_parameter(parameter));
+    list_.add(function.parameters);
     function.results = read_body(config);
     return function;
   }
 
  private:
   Tensors read_body(const Config& body) {
-    for (const Config& node : body.at("nodes").list()) {
-      for (const Tensor& output : read_node(node)) tensors_.push_back(output);
-    }
-    return tensors_at(body.at("results"));
-  }
-
-  Tensors tensors_at(const Config& numbers) const {
-    Tensors list;
-    for (const std::size_t number : read_as<std::vector<std::size_t>>(numbers)) {
-      require(number < tensors_.size(), "refers to tensor {} before it is made", number);
-      list.push_back(tensors_[number]);
-    }
-    return list;
+    for (const Config& node : body.at("nodes").list()) list_.add(read_node(node));
+    return list_.results_at(read_as<Numbers>(body.at("results")));
   }
 
   Tensors read_node(const Config& node) {
     const std::string& name = node.at("op").text();
     if (name == constant_op.name) return {make_constant(read_as<Array>(node.at("value")))};
     if (name == variable_op.name) return {reader_.read_variable(node.at("variable"))};
-    Tensors inputs = tensors_at(node.at("inputs"));
+    Tensors inputs = list_.inputs_at(read_as<Numbers>(node.at("inputs")));
     if (name == call_op.name) return read_call(node, inputs);
-    const OpDef* op = name == switch_op.name ? &switch_op
-                      : name == loop_op.name ? &loop_op
-                                             : find_op(name);
+    const OpDef* op = find_listed_op(name);
     require(op != nullptr && !op->has(is_internal), "the op {} is not supported", node.at("op"));
-    // Only the pass that fuses gives a product a bias.
-    require(op->epilogue == nullptr || inputs.size() == 2, "{} cannot take {} inputs", name,
-            inputs.size());
-    Attributes attributes = in_context(name, [&] { return read_attributes(*op, node); });
-    if (op == &switch_op) return read_switch(node, inputs, attributes.as<SwitchSpec>());
-    if (op == &loop_op) return read_loop(node, inputs, attributes.as<LoopSpec>());
-    if (op == &update_op) return {read_update(inputs, attributes.as<UpdateSpec>())};
-    return apply_multi(*op, std::move(inputs), std::move(attributes));
+    Attributes attributes = read_attributes(*op, attributes_of(node));
+    if (op->bodies == nullptr) return list_.make(*op, std::move(inputs), std::move(attributes));
+    const LayerReader::Level level(reader_);
+    const std::span<const Config> bodies =
+        op == &switch_op ? std::span(node.at("branches").list()) : std::span(&node.at("body"), 1);
+    ListedBodies listed{.read = [&](std::size_t k) { return read_body(bodies[k]); }};
+    for (const Config& body : bodies)
+      listed.faults.push_back(read_as(body.get("fault"), std::string()));
+    return list_.make(*op, std::move(inputs), std::move(attributes), listed);
   }
 
   Tensors read_call(const Config& node, const Tensors& flat) const {
@@ -109,40 +90,9 @@ class FunctionReader {
     return outputs;
   }
 
-  Tensors read_switch(const Config& node, const Tensors& inputs, const SwitchSpec& spec) {
-    const LayerReader::Level level(reader_);
-    const Config::List& branches = node.at("branches").list();
-    require(inputs.size() == 1 && branches.size() == spec.branch_count(),
-            "a switch does not match its keys");
-    std::vector<std::string> faults;
-    for (const Config& branch : branches)
-      faults.push_back(read_as(branch.get("fault"), std::string()));
-    const std::size_t outer = tensors_.size();
-    Tensors outputs = restore_switch(inputs[0], spec, faults, [&](std::size_t k) {
-      tensors_.resize(outer);
-      return read_body(branches[k]);
-    });
-    tensors_.resize(outer);
-    return outputs;
-  }
-
-  Tensors read_loop(const Config& node, const Tensors& inputs, const LoopSpec& spec) {
-    const LayerReader::Level level(reader_);
-    require(!inputs.empty(), "a loop needs a limit");
-    const std::size_t outer = tensors_.size();
-    Tensors outputs =
-        make_loop(spec, inputs[0], {inputs.begin() + 1, inputs.end()}, [&](const Tensors& own) {
-          tensors_.resize(outer);
-          tensors_.insert(tensors_.end(), own.begin(), own.end());
-          return read_body(node.at("body"));
-        });
-    tensors_.resize(outer);
-    return outputs;
-  }
-
   const Children& layers_;
   LayerReader& reader_;
-  Tensors tensors_;
+  ListReader list_;
 };
 
 void read_children(const Config& config, LayerReader& reader, Children& children) {

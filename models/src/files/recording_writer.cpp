@@ -1,11 +1,10 @@
-// Graphs as lists of ops. Tensors are numbered in the order that they are made: the parameters,
-// then the outputs of each node. The numbers of a body's tensors are free again after it.
+// Graphs as lists of ops: see ops/listing.hpp.
 #include "core/traced.hpp"
 #include "files/values.hpp"
 #include "files/writer.hpp"
 #include "graph/leaves.hpp"
+#include "ops/listing.hpp"
 #include "ops/loop/loop.hpp"
-#include "ops/registry.hpp"
 #include "ops/switch/switch.hpp"
 
 namespace switchyard::detail {
@@ -36,9 +35,9 @@ class FunctionWriter {
       if (names_parameters && !input_name(node).empty()) entry["name"] = input_name(node);
       if (is_text_placeholder(parameter)) entry["text"] = true;
       if (node.known && !is_real(parameter.dtype())) entry["value"] = written(*node.known);
-      numbers_[parameter] = count_++;
+      list_.add_parameter(parameter);
     }
-    Config config = write_body(function);
+    Config config = listed([&](const auto& write) { return list_.write(function, write); });
     config["parameters"] = std::move(parameters);
     return config;
   }
@@ -46,37 +45,27 @@ class FunctionWriter {
   bool names_parameters = false;
 
  private:
-  // `made` are the parameters that are the body's own.
-  Config write_body(const Function& body, Tensors made = {}) {
-    const Index first = count_;
-    for (const Tensor& parameter : made) numbers_[parameter] = count_++;
+  Config listed(const std::function<Numbers(const ListWriter::WriteNode&)>& walk) {
     Config::List nodes;
-    for (const Node* node : sorted_nodes(body)) {
-      if (numbers_.contains(node->output()) && is_global(*node)) continue;
-      nodes.push_back(write_node(*node));
-      for (const Tensor& output : node->outputs()) {
-        if (numbers_.emplace(output, count_++).second) made.push_back(output);
-      }
-    }
+    const Numbers results = walk([&](const Node& node) { nodes.push_back(write_node(node)); });
     Config config;
     config["nodes"] = std::move(nodes);
-    config["results"] = numbers_of(body.results);
-    for (const Tensor& tensor : made) numbers_.erase(tensor);
-    count_ = first;
+    config["results"] = as_list(results);
     return config;
   }
 
-  Config numbers_of(const Tensors& tensors) const {
-    Config::List list;
-    for (const Tensor& tensor : tensors) list.emplace_back(numbers_.at(tensor));
-    return list;
+  Config write_body(const Node& node, const Body& body) {
+    return listed([&](const auto& write) { return list_.write_body(node, body, write); });
+  }
+
+  static Config as_list(const Numbers& numbers) {
+    return Config::List(numbers.begin(), numbers.end());
   }
 
   Config write_node(const Node& node) {
     Config config;
     config["op"] = std::string(node.op->name);
-    const auto [ints, reals, text] =
-        node.op->saved != nullptr ? node.op->saved->write(node.attributes) : SavedAttributes();
+    const auto [ints, reals, text] = saved_attributes(node);
     if (!ints.empty()) config["ints"] = written(ints);
     if (!reals.empty()) config["reals"] = written(reals);
     if (!text.empty()) config["text"] = text;
@@ -86,15 +75,13 @@ class FunctionWriter {
       config["variable"] = writer_.write_variable(as_variable(node.output()));
     } else if (const LayerCall* call = layer_call(node)) {
       write_call(node, *call, config);
-    } else if (node.is(switch_op)) {
-      config["inputs"] = numbers_of({node.inputs[0]});
-      config["branches"] = write_branches(node);
-    } else if (node.is(loop_op)) {
-      write_loop(node, config);
     } else {
-      require(find_op(node.op->name) == node.op && !node.op->has(is_internal) && !node.payload,
-              "the op {} cannot be saved", node.op->name);
-      config["inputs"] = numbers_of(node.inputs);
+      require(
+          find_listed_op(node.op->name) == node.op && !node.op->has(is_internal) && !node.payload,
+          "the op {} cannot be saved", node.op->name);
+      config["inputs"] = as_list(list_.inputs_of(node));
+      if (node.is(switch_op)) config["branches"] = write_branches(node);
+      if (node.is(loop_op)) config["body"] = write_body(node, node.bodies[0]);
     }
     return config;
   }
@@ -104,7 +91,7 @@ class FunctionWriter {
     const auto [inputs, layout] =
         by_calls ? all_positional(call, node.inputs) : std::pair(node.inputs, call.inputs);
     config["layer"] = layers_.at(identity(call.layer));
-    config["inputs"] = numbers_of(inputs);
+    config["inputs"] = as_list(list_.numbers_of(inputs));
     config["input_masks"] = written(layout);
     config["output_masks"] = written(call.outputs);
     if (call.flags.training) config["training"] = *call.flags.training;
@@ -118,7 +105,7 @@ class FunctionWriter {
     Config::List branches;
     for (const Body& body : node.bodies) {
       if (body.fault.empty()) {
-        branches.push_back(write_body(body));
+        branches.push_back(write_body(node, body));
       } else {
         branches.emplace_back()["fault"] = body.fault;
       }
@@ -126,20 +113,9 @@ class FunctionWriter {
     return branches;
   }
 
-  // Its inputs are the limit, the variables and the sequences.
-  void write_loop(const Node& node, Config& config) {
-    const Body& body = node.bodies[0];
-    Tensors inputs = loop_operands(node, node.inputs);
-    Tensors own(body.parameters.begin(), body.parameters.begin() + std::ssize(inputs));
-    inputs.insert(inputs.begin(), node.inputs[1]);
-    config["inputs"] = numbers_of(inputs);
-    config["body"] = write_body(body, std::move(own));
-  }
-
   const LayerNumbers& layers_;
   LayerWriter& writer_;
-  TensorMap<Index> numbers_;
-  Index count_ = 0;
+  ListWriter list_;
 };
 
 // Lists the layers inside `layer` in `config`, for calls to refer to.

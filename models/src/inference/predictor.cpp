@@ -31,44 +31,11 @@ std::vector<Variable> weights_of(const Model& model) {
   return weights;
 }
 
-StreamRequest stream_request(const PredictorOptions& options,
-                             const std::vector<std::string>& inputs) {
-  require(options.max_steps > 0, "max_steps must be positive, got {}", options.max_steps);
-  require(options.max_history >= 0, "max_history cannot be {}", options.max_history);
-  StreamRequest request{.max_history = options.max_history};
-  for (const std::string& name : options.streamed_inputs) {
-    request.has_steps.resize(inputs.size());
-    request.has_steps[position_among("input", name, inputs)] = true;
-  }
-  return request;
-}
-
-// A Predictor's random numbers, from which those of its copies branch off.
-class RandomStream {
- public:
-  explicit RandomStream(std::uint64_t seed) { reseed(seed); }
-
-  void reseed(std::uint64_t seed) {
-    key_ = mix(seed, 0);
-    runs_ = 0;
-    copies_ = 0;
-  }
-  // The step holds the key too, for the ops that have a seed of their own.
-  Draw next() { return {key_, key_ + runs_++}; }
-  std::uint64_t seed_for_copy() const { return mix(~key_, copies_++); }
-
- private:
-  std::uint64_t key_ = 0;
-  std::uint64_t runs_ = 0;
-  mutable std::atomic<std::uint64_t> copies_{0};  // Many threads may copy one Predictor at once.
-};
-
 std::size_t position_of(Predictor::Port port, const std::vector<std::string>& names,
                         const char* kind) {
   const auto& [position, name] = parts_of(port);
   if (name) return position_among(kind, *name, names);
-  require(position >= 0 && position < std::ssize(names), "the model has no {} {}; it has {}", kind,
-          position, names.size());
+  check_position(kind, position, names);
   return position;
 }
 
@@ -81,46 +48,34 @@ Impl& checked(const std::unique_ptr<Impl>& impl) {
 }  // namespace
 
 struct Predictor::Impl {
-  Impl(const ModelGraph& graph, SessionOptions options, std::uint64_t seed)
-      : session(graph.without_masks(), std::move(options)),
-        output_names(graph.output_names),
-        random(seed) {}
-  Impl(const Impl& other)
-      : session(other.session),
-        output_names(other.output_names),
-        random(other.random.seed_for_copy()) {}
-  Impl& operator=(const Impl&) = delete;
+  Impl(const Function& function, SessionOptions options) : session(function, std::move(options)) {}
 
   std::size_t input_at(Port port) const {
     return position_of(port, session.options().input_names, "input");
   }
   const Value& result(Port port) const {
-    return session.result(position_of(port, output_names, "output"));
-  }
-  void run(Index rows, Index steps) {
-    const Draw draw = random.next();
-    session.run(rows, steps, draw.seed, draw.step);
+    return session.result(position_of(port, session.options().output_names, "output"));
   }
 
   Session session;
-  std::vector<std::string> output_names;
-  RandomStream random;
 };
 
 Predictor Model::predictor(const PredictorOptions& options) const {
-  require(options.max_batch_size > 0, "max_batch_size must be positive, got {}",
-          options.max_batch_size);
   require(options.threads >= 0, "threads cannot be {}", options.threads);
   ModelImpl& model = impl_of(*this);
   const ModelGraph& graph = model.graph();
   SessionOptions settings{.input_names = graph.input_names,
+                          .output_names = graph.output_names,
                           .most_rows = options.max_batch_size,
                           .threads = options.threads > 0 ? options.threads : num_threads(),
-                          .most_steps = options.max_steps};
-  if (options.streaming) settings.stream = stream_request(options, graph.input_names);
+                          .most_steps = options.max_steps,
+                          .seed = model.training.draws.next_predictor_seed()};
+  if (options.streaming)
+    settings.stream =
+        stream_request(graph.input_names, options.streamed_inputs, options.max_history);
   if (options.updatable) settings.updatable_weights = weights_of(*this);
-  Predictor predictor(std::make_unique<Predictor::Impl>(
-      graph, std::move(settings), model.training.draws.next_predictor_seed()));
+  Predictor predictor(
+      std::make_unique<Predictor::Impl>(graph.without_masks(), std::move(settings)));
   if (options.updatable) predictor.update_weights(*this);
   return predictor;
 }
@@ -133,11 +88,8 @@ Predictor::Predictor(const Predictor& other)
 Predictor& Predictor::operator=(const Predictor& other) {
   if (this == &other) return *this;
   const Impl& original = checked(other.impl_);
-  if (impl_ != nullptr && impl_->session.take_values_of(original.session)) {
-    impl_->random.reseed(original.random.seed_for_copy());
-  } else {
+  if (impl_ == nullptr || !impl_->session.take_values_of(original.session))
     impl_ = std::make_unique<Impl>(original);
-  }
   return *this;
 }
 
@@ -164,13 +116,13 @@ bool Predictor::is_streamed(Port port) const {
   return impl.session.is_streamed(impl.input_at(port));
 }
 
-void Predictor::run(std::int64_t rows) { checked(impl_).run(rows, 1); }
+void Predictor::run(std::int64_t rows) { checked(impl_).session.run(rows, 1); }
 
 void Predictor::run(std::int64_t rows, std::int64_t steps) {
   Impl& impl = checked(impl_);
   require(impl.session.options().stream.has_value(),
           "this Predictor takes whole sequences; make it with {{.streaming = true}} to run steps");
-  impl.run(rows, steps);
+  impl.session.run(rows, steps);
 }
 
 Predictor::Buffer Predictor::output_buffer(Port port, DType dtype) const {
@@ -183,7 +135,9 @@ Shape Predictor::output_shape(Port port) const {
   return checked(impl_).result(port).shape.to_shape();
 }
 
-void Predictor::set_random_seed(std::uint64_t seed) { checked(impl_).random.reseed(seed); }
+void Predictor::set_random_seed(std::uint64_t seed) {
+  checked(impl_).session.set_random_seed(seed);
+}
 
 void Predictor::update_weights(const Model& model) {
   Session& session = checked(impl_).session;

@@ -14,6 +14,7 @@ class FunctionalImpl : public ModelImpl {
   std::string module() const override { return "keras.src.models.functional"; }
   Tensors call(const Tensors& inputs) override;
   const ModelGraph& graph() override { return graph_; }
+  void name_outputs(std::vector<std::string> names) { graph_.output_names = std::move(names); }
   void add_loss(const Tensor& loss, const std::string& name);
 
  private:

@@ -29,7 +29,7 @@ double sum_of_squares(const void* values, DType dtype, Index count) {
   });
 }
 
-Index bytes_in(const Array& array) { return array.size() * bytes_of(array.dtype()); }
+Index byte_count(const Array& array) { return array.size() * bytes_of(array.dtype()); }
 
 }  // namespace
 
@@ -225,7 +225,7 @@ void OptimizerState::finish_call(const WeightGradient& gradient, bool was_update
   Weight& weight = *entry.weight;
   const Index new_steps = was_updated ? 1 : 0;
   if (was_updated && std::exchange(entry.has_accumulated, false))
-    zero_bytes(entry.accumulated.mutable_data(), bytes_in(weight.value));
+    zero_bytes(entry.accumulated.mutable_data(), byte_count(weight.value));
   if (!settings.use_ema && !weight.constraint) return;
   if (!weight.is_sparse)
     return average_and_constrain(weight, weight.value, entry.average, entry.steps - new_steps);
@@ -247,7 +247,7 @@ void OptimizerState::average_and_constrain(const Weight& weight, Array& value, A
     });
     const Index period = settings.ema_overwrite_frequency.value_or(0);
     if (period > 0 && (iterations() + 1) % period == 0)
-      copy_bytes(value.mutable_data(), average.data(), bytes_in(value));
+      copy_bytes(value.mutable_data(), average.data(), byte_count(value));
   }
   if (weight.constraint) weight.constraint(value);
 }

@@ -6,7 +6,6 @@ Each FOLDER holds cases: those that onnx_cases wrote, or Keras models with input
 predictions p*, which the SWITCHYARD command exports first.
 """
 
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime as ort
+from keras_cases import AGAINST_KERAS, compare, export, numbered
 
 # What each kind of case may be refused for.
 REFUSALS = {
@@ -26,17 +26,11 @@ REFUSALS = {
     "ops::gradients passes through": ("op", "graph"),
     "it serves only training": ("op",),
 }
-# The absolute and the relative part. The first is that of the Keras cases, and the others those of
-# the random graphs' own test.
-AGAINST_KERAS, FLOAT32, FLOAT64 = (1e-4, 1e-3), (1e-4, 1e-4), (1e-10, 1e-10)
+# The tolerances of the random graphs' own test.
+FLOAT32, FLOAT64 = (1e-4, 1e-4), (1e-10, 1e-10)
 # ONNX Runtime has these only for float32.
 SINGLE_PRECISION = {"Conv", "ConvTranspose", "AveragePool", "MaxPool"}
 LEVELS = ort.GraphOptimizationLevel.ORT_DISABLE_ALL, ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-
-
-def numbered(folder: Path, letter: str) -> list[Any]:
-    count = len(list(folder.glob(f"{letter}[0-9]*.npy")))
-    return [np.load(folder / f"{letter}{number}.npy") for number in range(count)]
 
 
 def op_types(graph: Any) -> Iterator[str]:
@@ -52,14 +46,6 @@ def session_of(path: Path, level: Any) -> Any:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-
-
-def compare(got: Any, want: Any, tolerance: tuple[float, float], what: str) -> None:
-    if want.dtype.kind == "f":
-        agrees = np.isclose(got, want, atol=tolerance[0], rtol=tolerance[1], equal_nan=True)
-    else:
-        agrees = got == want
-    assert agrees.all(), f"{what}: {got[~agrees][:4]}, not {want[~agrees][:4]}"
 
 
 def check_run(session: Any, graph: Any, run: Path, is_keras: bool) -> None:
@@ -92,15 +78,6 @@ def check_model(path: Path, runs: list[Path], is_keras: bool) -> None:
         session = session_of(path, level)
         for run in runs:
             check_run(session, graph, run, is_keras)
-
-
-def export(command: str, case: Path, path: Path) -> str:
-    """Returns the reason if it is refused."""
-    model = next(case / name for name in ("model.json", "model.keras", "model.h5")
-                 if (case / name).exists())
-    weights = ["--weights", str(case / "model.h5")] if model.suffix == ".json" else []
-    done = subprocess.run([command, "export", model, *weights, "-o", path], capture_output=True)
-    return "" if done.returncode == 0 else f"status {done.returncode}: {done.stderr.decode()}"
 
 
 def kind_of(case: Path) -> str:

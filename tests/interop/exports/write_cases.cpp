@@ -11,6 +11,7 @@
 #include "layers/layer_cases.hpp"
 #include "model/model_impl.hpp"
 #include "runtime/executor.hpp"
+#include "support/exported.hpp"
 
 namespace switchyard::tests::onnx_cases {
 namespace {
@@ -46,36 +47,6 @@ bool holds(const Model& model, bool (*matches)(const detail::Node&)) {
 bool has_bodies(const detail::Node& node) { return !node.bodies.empty(); }
 bool draws(const detail::Node& node) { return node.op->has(detail::is_random); }
 
-// The feed, and the same with no rows and with one in the first `batched` arrays.
-std::vector<Arrays> with_fewer_rows(const Arrays& feed, std::size_t batched) {
-  std::vector<Arrays> feeds{feed};
-  for (int rows = 0; rows < 2 && batched > 0; ++rows) {
-    feeds.push_back(feed);
-    for (std::size_t i = 0; i < batched; ++i) feeds.back()[i] = feed[i].rows(0, rows);
-  }
-  return feeds;
-}
-
-enum class Variant : std::uint8_t { inputs, weights, free_steps, gradients };
-
-Model model_of(const OpCase& c, const Arrays& arrays, Variant variant) {
-  Tensors inputs, arguments, reals;
-  for (const Array& array : arrays) {
-    detail::Dims shape(array.shape());
-    const bool is_batched = std::ssize(inputs) < c.batched;
-    if (is_batched) shape[0] = detail::unknown_size;
-    for (int axis = 1; variant == Variant::free_steps && is_batched && axis + 1 < shape.rank();
-         ++axis)
-      shape[axis] = detail::unknown_size;
-    const bool is_weight = variant == Variant::weights && !is_batched && !inputs.empty();
-    inputs.push_back(Input({.batch_shape = shape.to_shape(), .dtype = array.dtype()}));
-    arguments.push_back(is_weight ? ops::constant(array) : inputs.back());
-    if (detail::is_real(array.dtype())) reals.push_back(inputs.back());
-  }
-  const Tensor y = c.build(arguments);
-  return {inputs, variant == Variant::gradients ? ops::gradients(ops::sin(y), reals) : Tensors{y}};
-}
-
 void write_op_cases(const fs::path& out) {
   constexpr std::array names{"inputs", "weights", "free", "gradients"};
   int number = 0;
@@ -85,13 +56,14 @@ void write_op_cases(const fs::path& out) {
         name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
     for (const DType dtype : {float32, float64}) {
       const Arrays arrays = inputs_as(c, dtype);
-      for (const Variant variant :
-           {Variant::inputs, Variant::weights, Variant::free_steps, Variant::gradients}) {
-        if (variant == Variant::weights && std::ssize(arrays) <= std::max(c.batched, 1)) continue;
-        if (variant == Variant::gradients && !c.differentiable) continue;
+      for (const CaseVariant variant : {CaseVariant::inputs, CaseVariant::weights,
+                                        CaseVariant::free_steps, CaseVariant::gradients}) {
+        if (variant == CaseVariant::weights && std::ssize(arrays) <= std::max(c.batched, 1))
+          continue;
+        if (variant == CaseVariant::gradients && !c.differentiable) continue;
         Model model;
         const auto build = [&] { model = model_of(c, arrays, variant); };
-        if (variant != Variant::free_steps) {
+        if (variant != CaseVariant::free_steps) {
           build();
         } else if (c.batched == 0 || arrays[0].shape().rank() < 3 || !error_of(build).empty()) {
           continue;  // It has no steps, or needs them fixed.

@@ -16,6 +16,14 @@ struct AttentionSpec {
   // A query that sees no key gives the mean of all values, or else zeros. Not with dropout.
   bool blind_queries_average = false;
   double dropout = 0;
+
+  void fields(AttributeFields& f) {
+    f(behind);
+    f(ahead);
+    f(blind_queries_average);
+    f(scale);
+    f(dropout);
+  }
 };
 
 // The places of the inputs. The gradient takes three more after the masks: the two outputs, and

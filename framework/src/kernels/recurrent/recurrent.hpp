@@ -29,6 +29,8 @@ struct RecurrentSpec {
   bool keeps_tape = false;
   // For the gradient: those of the inputs from x to c.
   std::array<bool, 6> wanted_gradients{};
+
+  void fields(AttributeFields& f);
 };
 
 // The places of the op's inputs, then of its gradient's further ones. From the bias on, each may be

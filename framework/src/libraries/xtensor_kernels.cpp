@@ -1,6 +1,6 @@
-#include "kernels/general.hpp"
-
 #include <switchyard/xtensor.hpp>
+
+#include "kernels/general.hpp"
 
 namespace switchyard::detail {
 namespace {

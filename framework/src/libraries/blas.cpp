@@ -1,5 +1,4 @@
 // The only file that includes xtensor-blas, which is slow to compile.
-#include <cmath>
 #include <mutex>
 #include <switchyard/xtensor.hpp>
 #include <xtensor-blas/xlinalg.hpp>
@@ -29,28 +28,18 @@ int blas_size(Index size) {
 }  // namespace
 
 template <class T>
-void general_product(const Product<T>& p) {
-  if (p.m == 0 || p.n == 0) return;
-  for (Index row = 0; row < p.m && !p.accumulate; ++row) {
-    for (Index j = 0; j < p.n; ++j) p.c[row * p.c_stride + j] = p.bias != nullptr ? p.bias[j] : 0;
-  }
-  if (p.k > 0) {
-    const auto lock = enter_blas();
-    const auto form = [](const Matrix<T>& x) {
-      return x.transposed ? cxxblas::Trans : cxxblas::NoTrans;
-    };
-    cxxblas::gemm<int>(cxxblas::RowMajor, form(p.a), form(p.b), blas_size(p.m), blas_size(p.n),
-                       blas_size(p.k), T{1}, p.a.data, blas_size(p.a.stride), p.b.data,
-                       blas_size(p.b.stride), T{1}, p.c, blas_size(p.c_stride));
-  }
-  for (Index row = 0; row < p.m && p.activation != FusedActivation::none; ++row) {
-    T* values = p.c + row * p.c_stride;
-    for (Index j = 0; j < p.n; ++j) values[j] = static_cast<T>(activate(p.activation, values[j]));
-  }
+void add_product(const Product<T>& p) {
+  const auto lock = enter_blas();
+  const auto form = [](const Matrix<T>& x) {
+    return x.transposed ? cxxblas::Trans : cxxblas::NoTrans;
+  };
+  cxxblas::gemm<int>(cxxblas::RowMajor, form(p.a), form(p.b), blas_size(p.m), blas_size(p.n),
+                     blas_size(p.k), T{1}, p.a.data, blas_size(p.a.stride), p.b.data,
+                     blas_size(p.b.stride), T{1}, p.c, blas_size(p.c_stride));
 }
 
-template void general_product(const Product<float>&);
-template void general_product(const Product<double>&);
+template void add_product(const Product<float>&);
+template void add_product(const Product<double>&);
 
 void orthonormalize(double* matrix, Index rows, Index columns) {
   if (columns == 0) return;
