@@ -2,11 +2,13 @@
 // A graph that is small enough also runs, whole and as a stream.
 #include <cstddef>
 #include <cstdint>
+#include <random>
 
 #include "compiler/session.hpp"
 #include "exports/export_file.hpp"
 #include "graph/ordering.hpp"
 #include "ops/loop/loop.hpp"
+#include "ops/registry.hpp"
 #include "passes/measure.hpp"
 
 namespace switchyard::detail {
@@ -65,8 +67,41 @@ void read_and_run(std::string_view text, bool streams) {
   for (const Index rows : {free_size, Index{0}}) session.run(rows, 1);
 }
 
+// Changes a number, an op or a dtype, and so keeps the JSON whole, which changing bytes seldom
+// does.
+void change_a_word(std::string& text, std::minstd_rand& random) {
+  const auto replace = [&](std::size_t begin, const char* enders, std::string_view word) {
+    if (begin < text.size()) text.replace(begin, text.find_first_of(enders, begin) - begin, word);
+  };
+  const auto after = [&](std::string_view key) {
+    const std::size_t found = text.find(key, random() % text.size());
+    return found == std::string::npos ? found : found + key.size();
+  };
+  constexpr std::array extremes{"-1", "-2", "2147483647", "9223372036854775807", "1,1", ""};
+  const std::size_t digit = text.find_first_of("0123456789", random() % text.size());
+  switch (random() % 8) {
+    case 0: return replace(after(R"("op":")"), "\"", all_ops()[random() % all_ops().size()]->name);
+    case 1:
+      return replace(after(random() % 2 == 0 ? R"("tensor":")" : R"("dtype":")"), "\"_",
+                     stored_name(static_cast<DType>(random() % 6)));
+    case 2: return replace(digit, ",]\"_", extremes[random() % extremes.size()]);
+    default: return replace(digit, ",]\"_", std::to_string(random() % (2U << random() % 6)));
+  }
+}
+
 }  // namespace
 }  // namespace switchyard::detail
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t room, unsigned seed) {
+  std::minstd_rand random(seed);
+  if (size == 0 || data[0] != '{' || random() % 5 == 0) return LLVMFuzzerMutate(data, size, room);
+  std::string text(data, data + size);
+  switchyard::detail::change_a_word(text, random);
+  return text.copy(reinterpret_cast<char*>(data), room);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace switchyard::detail;
