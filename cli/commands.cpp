@@ -2,18 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
+#include <cctype>
 #include <fstream>
 #include <iostream>
-#include <sstream>
-#include <switchyard/callbacks.hpp>
 #include <switchyard/datasets.hpp>
 #include <switchyard/plot.hpp>
 #include <switchyard/saving.hpp>
 #include <switchyard/settings.hpp>
 
-#include "table_feed.hpp"
+#include "array_files.hpp"
+#include "stop_on_signal.hpp"
 
 #ifdef SWITCHYARD_HAS_MPI
 #include <switchyard/mpi.hpp>
@@ -21,23 +19,6 @@
 
 namespace switchyard::cli {
 namespace {
-
-// Stops `fit` after the step in which Ctrl-C came. A second Ctrl-C ends the process.
-class StopOnInterrupt : public Callback {
- public:
-  void on_train_begin(const Model& /*model*/) override {
-    std::signal(SIGINT, [](int) {
-      interrupted = true;
-      std::signal(SIGINT, SIG_DFL);
-    });
-  }
-  void on_train_batch_end(const Model& model, std::int64_t /*batch*/,
-                          const Logs& /*logs*/) override {
-    if (interrupted) model.stop_training();
-  }
-
-  static inline std::atomic<bool> interrupted = false;
-};
 
 bool has_trained(const Model& model) {
   try {
@@ -47,19 +28,22 @@ bool has_trained(const Model& model) {
   }
 }
 
-Model open_json(const std::string& path) {
+Model open_json(const std::string& path, const LoadLimits& limits) {
   std::ifstream file(path, std::ios::binary);
-  std::ostringstream text;
-  if (!(text << file.rdbuf())) throw Error(fmt::format("{}: it cannot be read, or is empty", path));
-  return model_from_json(text.str());
+  std::string text;
+  // A byte past the limit is enough for the library to refuse it.
+  for (char c = 0; std::ssize(text) <= limits.max_config_bytes && file.get(c);) text += c;
+  if (text.empty()) throw Error(fmt::format("{}: it cannot be read, or is empty", path));
+  return model_from_json(text, {.limits = limits});
 }
 
 Model open_model(const Arguments& arguments) {
   set_num_threads(arguments.threads);
   // The seed also decides the first weights of a model that has none.
   if (arguments.seed && is_json(arguments.model)) set_random_seed(*arguments.seed);
-  Model model = is_json(arguments.model) ? open_json(arguments.model) : load_model(arguments.model);
-  if (!arguments.weights.empty()) model.load_weights(arguments.weights);
+  Model model = is_json(arguments.model) ? open_json(arguments.model, arguments.limits)
+                                         : load_model(arguments.model, {.limits = arguments.limits});
+  if (!arguments.weights.empty()) model.load_weights(arguments.weights, {.limits = arguments.limits});
   if (arguments.seed) model.set_random_seed(*arguments.seed);
   if (arguments.loss.empty()) return model;
   CompileOptions options{
@@ -84,19 +68,21 @@ void advising_on_loss(const std::function<void()>& action) {
   }
 }
 
-std::vector<Array> read_arrays(const std::vector<std::string>& paths) {
-  std::vector<Array> arrays;
-  for (const std::string& path : paths) arrays.push_back(read_npy(path));
-  return arrays;
+TableOptions table_options(const Arguments& arguments) {
+  TableOptions options = arguments.table;
+  options.verbose = !arguments.quiet;
+  // Labels were spread for the loss of training, which another need not want.
+  if (!arguments.loss.empty()) options.one_hot = options.one_hot.value_or(false);
+  return options;
 }
 
-Batch read_examples(const Model& model, const Arguments& arguments, bool shows_notes) {
-  if (arguments.data.empty())
-    return {read_arrays(arguments.inputs), read_arrays(arguments.targets)};
-  TableFeed table(model, arguments);
-  Batch data{table.inputs(), table.targets()};
-  if (shows_notes) std::cerr << table.notes();
-  return data;
+std::vector<Array> read_inputs(const Model& model, const Arguments& arguments) {
+  return read_arrays(arguments.inputs, [&] { return model.input_names(); }, arguments.table.csv.limits);
+}
+
+Batch read_array_examples(const Model& model, const Arguments& arguments) {
+  return {read_inputs(model, arguments),
+          read_arrays(arguments.targets, [&] { return model.output_names(); }, arguments.table.csv.limits)};
 }
 
 void refuse_overwriting(const std::string& output, const Arguments& arguments) {
@@ -104,7 +90,7 @@ void refuse_overwriting(const std::string& output, const Arguments& arguments) {
   sources.insert(sources.end(), {arguments.data, arguments.model, arguments.weights});
   for (const std::string& source : sources) {
     std::error_code missing;
-    if (std::filesystem::equivalent(source, output, missing))
+    if (std::filesystem::equivalent(file_of(source), output, missing))
       throw Error(fmt::format("{}: -o would overwrite a file that is read", output));
   }
 }
@@ -113,21 +99,19 @@ PredictOptions prediction_options(const Arguments& arguments) {
   return {.batch_size = arguments.batch_size, .stream_steps = arguments.stream_steps};
 }
 
-void predict_table(const Model& model, const Arguments& arguments) {
+void predict_from_table(const TableModel& model, const Arguments& arguments) {
   if (arguments.outputs.size() > 1 ||
-      (!arguments.outputs.empty() && arguments.outputs[0].ends_with(".npy")))
+      (!arguments.outputs.empty() && has_extension(arguments.outputs[0], ".npy")))
     throw Error("with --data, all outputs go to one CSV file");
-  TableFeed table(model, arguments);
   const std::vector<CsvColumn> columns =
-      table.columns_for(model.predict(table.inputs(), prediction_options(arguments)));
-  if (!arguments.quiet) std::cerr << table.notes();
+      predict_table(model, arguments.data, table_options(arguments));
   if (arguments.outputs.empty()) return write_csv(std::cout, columns);
   write_csv(arguments.outputs[0], columns);
 }
 
 void write_outputs(const Model& model, const Outputs& outputs,
                    const std::vector<std::string>& paths) {
-  const auto is_csv = [](const std::string& path) { return path.ends_with(".csv"); };
+  const auto is_csv = [](const std::string& path) { return has_extension(path, ".csv"); };
   const std::vector<std::string> names = model.output_names();
   std::vector<CsvColumn> columns;
   for (std::size_t i = 0; i < outputs.size(); ++i) columns.push_back({names[i], outputs[i]});
@@ -140,19 +124,17 @@ void write_outputs(const Model& model, const Outputs& outputs,
     is_csv(paths[i]) ? write_csv(paths[i], {columns[i]}) : write_npy(paths[i], outputs[i]);
 }
 
-// Finding these out after training would lose the work.
-void check_extension(const std::filesystem::path& path) {
-  if (path.extension() != ".keras")
-    throw Error(fmt::format("{}: a model's name must end in .keras", path.string()));
-}
-
-void check_destination(const std::filesystem::path& path) {
-  check_extension(path);
-  if (!std::filesystem::is_directory(std::filesystem::absolute(path).parent_path()))
-    throw Error(fmt::format("{}: its folder does not exist", path.string()));
+void check_model_name(const std::string& path) {
+  if (!has_extension(path, ".keras"))
+    throw Error(fmt::format("{}: a model's name must end in .keras", path));
 }
 
 }  // namespace
+
+bool has_extension(const std::filesystem::path& path, std::string_view extension) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(path.extension().string(), extension, {}, lower, lower);
+}
 
 void summary(const Arguments& arguments) { open_model(arguments).summary(std::cout); }
 
@@ -174,18 +156,19 @@ void export_model(const Arguments& arguments) {
 void predict(const Arguments& arguments) {
   for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);
-  if (!arguments.data.empty()) return predict_table(model, arguments);
-  write_outputs(model, model.predict(read_arrays(arguments.inputs), prediction_options(arguments)),
+  if (!arguments.data.empty()) 
+    return predict_from_table(table_model(model, prediction_options(arguments)), arguments);
+  write_outputs(model, model.predict(read_inputs(model, arguments), prediction_options(arguments)),
                 arguments.outputs);
 }
 
 void evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
-  const Batch data = read_examples(model, arguments, !arguments.quiet);
+  const Batch data = arguments.data.empty() ? read_array_examples(model, arguments) : read_test_table(model, arguments.data, table_options(arguments));
   advising_on_loss([&] {
     const Logs logs = model.evaluate(
         data.x, data.y, {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
-    for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", name, value);
+    for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", printable(name), value);
   });
 }
 
@@ -199,14 +182,17 @@ void fit(const Arguments& arguments) {
     throw Error("--distributed needs a switchyard that was built with MPI");
   const bool is_chief = true;
 #endif
-  if (is_chief) check_destination(arguments.outputs[0]);
-  std::vector<std::shared_ptr<Callback>> hooks{std::make_shared<StopOnInterrupt>()};
+  check_model_name(arguments.outputs[0]);
+  std::vector<std::shared_ptr<Callback>> hooks{std::make_shared<StopOnSignal>()};
   if (!arguments.checkpoint.empty()) {
-    check_extension(arguments.checkpoint);
-    hooks.push_back(callbacks::ModelCheckpoint(arguments.checkpoint));
+    check_model_name(arguments.checkpoint);
+    hooks.push_back(callbacks::ModelCheckpoint(arguments.checkpoint, {.limits = arguments.limits}));
   }
   const Model model = open_model(arguments);
-  const Batch data = read_examples(model, arguments, is_chief && !arguments.quiet);
+  const Batch data = arguments.data.empty() ? read_array_examples(model, arguments) : read_training_table(model, arguments.data, table_options(arguments));
+  if (arguments.adapt) model.adapt(data.x);
+  const SaveOptions saving{.limits = arguments.limits};
+  check_save(model, arguments.outputs[0], saving);
   History history;
   advising_on_loss([&] {
     if (arguments.learning_rate) model.optimizer().set_learning_rate(*arguments.learning_rate);
@@ -219,10 +205,10 @@ void fit(const Arguments& arguments) {
                          .shuffle = !arguments.no_shuffle,
                          .resume = arguments.resume});
   });
-  model.save(arguments.outputs[0]);
+  model.save(arguments.outputs[0], saving);
   if (!is_chief) return;
-  if (StopOnInterrupt::interrupted) {
-    std::cerr << "Interrupted; saved what was learned to " << arguments.outputs[0] << '\n';
+  if (StopOnSignal::has_come()) {
+    std::cerr << "Interrupted; saved what was learned to " << printable(arguments.outputs[0]) << '\n';
   } else if (history.empty()) {
     std::cerr << "The model has reached --epochs " << arguments.epochs << " already\n";
   }

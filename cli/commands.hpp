@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <switchyard/table.hpp>
+#include <switchyard/table_feed.hpp>
 #include <vector>
 
 namespace switchyard::cli {
@@ -13,10 +13,9 @@ struct Arguments {
   std::string model, weights;
   std::vector<std::string> inputs, targets, outputs;
   std::string data, checkpoint;
-  std::vector<std::string> target_columns, dropped;
-  std::vector<std::string> labels;  // Each is COLUMN=A,B,...
-  bool one_hot = false;
-  CsvOptions csv;
+  TableOptions table;  // Its limits are those of the arrays too.
+  LoadLimits limits;
+  bool adapt = false;
   std::int64_t batch_size = 32;
   std::int64_t stream_steps = 0;
   int epochs = 1;
@@ -32,8 +31,10 @@ struct Arguments {
   int threads = 0;
 };
 
+// In any letter case.
+bool has_extension(const std::filesystem::path& path, std::string_view extension);
 // Such a file describes a model, and holds no weights.
-inline bool is_json(const std::string& path) { return path.ends_with(".json"); }
+inline bool is_json(const std::string& path) { return has_extension(path, ".json"); }
 
 void summary(const Arguments& arguments);
 void plot(const Arguments& arguments);

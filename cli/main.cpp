@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <limits>
+#include <sstream>
 
 #include "commands.hpp"
 
@@ -9,6 +10,8 @@ namespace {
 
 using namespace switchyard::cli;
 using switchyard::CsvOptions;
+using switchyard::Missing;
+using switchyard::printable;
 
 constexpr int failure = 1;
 constexpr int wrong_usage = 2;
@@ -22,6 +25,30 @@ CLI::Option* add_repeated(CLI::App& command, const std::string& name,
   return command.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
 }
 
+// Each is named after the library's field, which its errors give.
+void add_limit(CLI::App& command, const std::string& name, std::int64_t& limit,
+               const std::string& help) {
+  CLI::Option* option = command.add_option(name, limit, help)->group("Limits");
+  option->capture_default_str()->check(
+      CLI::Range(std::int64_t{1}, std::int64_t{1} << 60).description(""));
+  if (name.ends_with("bytes")) option->transform(CLI::AsSizeValue(false).description("SIZE"));
+}
+
+void add_model_limits(CLI::App& command, switchyard::LoadLimits& limits) {
+  add_limit(command, "--max-file-bytes", limits.max_file_bytes, "Of a model or its weights");
+  add_limit(command, "--max-config-bytes", limits.max_config_bytes, "Of a model's JSON");
+  add_limit(command, "--max-nesting", limits.max_nesting, "Models and branches inside one another");
+  add_limit(command, "--max-layers", limits.max_layers, "In a model");
+  add_limit(command, "--max-ops", limits.max_ops, "In a model");
+}
+
+void add_data_limits(CLI::App& command, switchyard::DataLimits& limits) {
+  add_limit(command, "--max-data-bytes", limits.max_data_bytes, "Of a CSV, .npy or .npz file");
+  add_limit(command, "--max-unpacked-bytes", limits.max_unpacked_bytes,
+            "Of a pipe, a compressed array or padded texts");
+  add_limit(command, "--max-columns", limits.max_columns, "In a table");
+}
+
 CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& name,
                       void (*run)(const Arguments&), const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
@@ -32,6 +59,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& na
       ->required();
   command.add_option("--weights", arguments.weights, "Load these weights into the model")
       ->type_name("FILE");
+  add_model_limits(command, arguments.limits);
   command.callback([&command, &arguments, run] {
     const bool takes_data = command.get_option_no_throw("--data") != nullptr;
     if (takes_data && arguments.inputs.empty() && arguments.data.empty())
@@ -52,19 +80,43 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
                           ->excludes("-x");
   const auto for_table = [&](CLI::Option* option) { return option->needs(data)->group("Tables"); };
   data->group("Tables");
-  for_table(add_repeated(command, "--target", arguments.target_columns, "COLUMN",
-                         "A column of targets, which is not fed to the model"));
-  for_table(add_repeated(command, "--drop", arguments.dropped, "COLUMN", "A column to leave out"));
-  for_table(add_repeated(command, "--labels", arguments.labels, "COLUMN=A,B,...",
-                         "The texts of a column, in the order of their indices"))
+  for_table(add_repeated(command, "--target", arguments.table.target, "COLUMN",
+                         "A column of targets; the default is that of training"));
+  for_table(add_repeated(command, "--drop", arguments.table.drop, "COLUMN", "A column to leave out"));
+  const auto set_labels = [&arguments](const std::vector<std::string>& entries) {
+    for (const std::string& entry : entries) {
+      const std::string column = entry.substr(0, entry.find('='));
+      std::istringstream list(entry.substr(column.size() + 1));
+      for (std::string label; std::getline(list, label, ',');)
+        arguments.table.labels[column].push_back(label);
+    }
+  };
+  for_table(command.add_option_function<std::vector<std::string>>(
+                "--labels", set_labels, "The texts of a column, in the order of their indices"))
+      ->allow_extra_args(false)
+      ->type_name("COLUMN=A,B,...")
       ->check([](const std::string& entry) {
         return entry.find('=') == std::string::npos ? "needs the form COLUMN=A,B,..." : "";
       });
+  const auto set_missing = [&arguments](const std::string& word) {
+    arguments.table.missing =
+        word == "mean" ? Missing::mean : word == "skip" ? Missing::skip : Missing::error;
+  };
+  for_table(command.add_option_function<std::string>(
+                "--missing", set_missing, "Fill a gap with its column's mean, or skip its row"))
+      ->check(CLI::IsMember({"mean", "skip", "error"}));
+  for_table(command.add_option("--window", arguments.table.window,
+                               "Make an input of every N rows, with the next row's target"))
+      ->type_name("N")
+      ->check(at_least(0).description(""));
   if (with_targets) {
     data->excludes("-y");
-    for_table(command.add_flag("--one-hot", arguments.one_hot, "Spread labels over the classes"));
+    for_table(command.add_flag("--one-hot", arguments.table.one_hot, "Spread labels over the classes"));
+  } else {
+    for_table(add_repeated(command, "--keep", arguments.table.keep, "COLUMN",
+                           "A column to copy to the predictions"));
   }
-  CsvOptions& csv = arguments.csv;
+  CsvOptions& csv = arguments.table.csv;
   const auto add_character = [&](const char* name, std::optional<char>& value,
                                  const std::vector<std::string>& choices, const char* help) {
     const auto set = [&value](const std::string& text) {
@@ -87,12 +139,13 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
 
 void add_data(CLI::App& command, Arguments& arguments, bool with_targets) {
   add_repeated(command, "-x,--input", arguments.inputs, "FILE",
-               "A .npy file; one for each input, in the model's order");
+               "A .npy file or FILE.npz:ARRAY; one for each input, in the model's order");
   if (with_targets) {
     add_repeated(command, "-y", arguments.targets, "FILE",
-                 "A .npy file of targets; one for each output");
+                 "The same for the targets; one for each output");
   }
   add_table(command, arguments, with_targets);
+  add_data_limits(command, arguments.table.csv.limits);
   command.add_option("--batch-size", arguments.batch_size, "Rows in each step")
       ->check(at_least(1).description(""))
       ->capture_default_str();
@@ -112,6 +165,7 @@ void add_training(CLI::App& fit, Arguments& arguments) {
   fit.add_option("--epochs", arguments.epochs, "Passes over the data")
       ->check(at_least(1).description(""))
       ->capture_default_str();
+  fit.add_flag("--adapt", arguments.adapt, "First adapt the preprocessing layers to the data");
   fit.add_flag("--resume", arguments.resume,
                "Go on from the batch where the file's training stopped, up to --epochs");
   fit.add_option("--learning-rate", arguments.learning_rate, "In place of the optimizer's own");
@@ -133,8 +187,8 @@ void add_training(CLI::App& fit, Arguments& arguments) {
 void add_commands(CLI::App& app, Arguments& arguments) {
   add_command(app, arguments, "summary", summary, "Print a table of the model's layers");
 
-  CLI::App& plotting = add_command(app, arguments, "plot", plot, "Write the graph as Graphviz DOT");
-  add_repeated(plotting, "-o,--output", arguments.outputs, "FILE", "The default is stdout")
+  CLI::App& plotting = add_command(app, arguments, "plot", plot, "Draw the graph with Graphviz");
+  add_repeated(plotting, "-o,--output", arguments.outputs, "FILE", "A .dot file, or an image such as .svg; the default is DOT on stdout")
       ->expected(1);
 
   CLI::App& predicting = add_command(app, arguments, "predict", predict, "Run the model");
@@ -153,7 +207,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_objective(evaluating, arguments);
 
   CLI::App& fitting = add_command(app, arguments, "fit", fit,
-                                  "Train and save; Ctrl-C stops after the step and saves");
+                                  "Train and save; Ctrl-C or SIGTERM stops after the step and saves");
   add_data(fitting, arguments, true);
   add_objective(fitting, arguments);
   add_training(fitting, arguments);
@@ -173,6 +227,9 @@ int main(int argc, char** argv) {
   try {
     app.set_version_flag("--version", "switchyard " SWITCHYARD_VERSION);
     app.require_subcommand(0, 1);
+    app.failure_message([](const CLI::App* /*command*/, const CLI::Error& error) {
+      return printable(error.what()) + "\nRun with --help for more information.\n";
+    });
     add_commands(app, arguments);
     app.parse(argc, argv);
     // Checked here, so that a mistyped subcommand is named first.
@@ -184,11 +241,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::cerr << "switchyard: out of memory\n";
   } catch (const std::exception& error) {
-    // A name from a file may hold line breaks or a terminal's codes.
-    std::string line = error.what();
-    std::ranges::replace_if(
-        line, [](unsigned char c) { return c < ' '; }, ' ');
-    std::cerr << "switchyard: " << line << '\n';
+    std::cerr << "switchyard: " << printable(error.what()) << '\n';
   }
   return failure;
 }

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "core/escaped.hpp"
+
 namespace switchyard::detail {
 namespace {
 
@@ -22,11 +24,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 void throw_formatted(fmt::string_view format, fmt::format_args arguments) {
-  throw Error(fmt::vformat(format, arguments));
+  throw Error(escaped_controls(fmt::vformat(format, arguments)));
 }
 
 void throw_in_context(std::string_view context, const Error& error) {
-  const std::string message = fmt::format("{}: {}", context, error.what());
+  const std::string message = escaped_controls(fmt::format("{}: {}", context, error.what()));
   if (dynamic_cast<const ShapeError*>(&error) != nullptr) throw ShapeError(message);
   throw Error(message);
 }

@@ -8,6 +8,7 @@
 #include "ops/bins.hpp"
 #include "ops/promotion.hpp"
 #include "ops/refusal.hpp"
+#include "preprocessing/adaptable.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -69,7 +70,7 @@ class CategoryEncodingImpl : public EncodingLayer {
   Index count_;
 };
 
-class DiscretizationImpl : public EncodingLayer {
+class DiscretizationImpl : public EncodingLayer, public Adaptable {
  public:
   explicit DiscretizationImpl(layers::DiscretizationOptions options = {})
       : EncodingLayer(std::move(options.name), std::move(options.output_mode)),
@@ -109,10 +110,16 @@ class DiscretizationImpl : public EncodingLayer {
         dims_of(table_)[0] + 1);
   }
 
-  void adapt(const Array& data) {
+  bool follows_its_input() const override { return wanted_bins_.has_value(); }
+  bool was_never_adapted() const override { return !boundaries_; }
+
+  void adapt(const DataInParts& data) override {
     require(wanted_bins_.has_value(), "cannot adapt without num_bins");
-    Array copy = data.astype(float32);
-    const std::span<float> values = copy.mutable_values<float>();
+    std::vector<float> values;
+    data([&](const Array& part) {
+      const Array reals = part.astype(float32);
+      values.insert(values.end(), reals.values<float>().begin(), reals.values<float>().end());
+    });
     require(!values.empty(), "cannot adapt to no values");
     require(std::ranges::all_of(values, [](float x) { return std::isfinite(x); }),
             "cannot adapt to values that are not finite");
@@ -120,7 +127,7 @@ class DiscretizationImpl : public EncodingLayer {
     std::vector<double> found;
     for (Index bin = 1; bin < *wanted_bins_; ++bin) {
       const double share =
-          static_cast<double>(bin * copy.size()) / static_cast<double>(*wanted_bins_);
+          static_cast<double>(bin * std::ssize(values)) / static_cast<double>(*wanted_bins_);
       const double position = std::max(share - 1, 0.0);
       const auto below = static_cast<std::size_t>(position);
       found.push_back(static_cast<float>(std::lerp(
@@ -153,7 +160,7 @@ layers::Discretization::Discretization(DiscretizationOptions options)
     : Layer(configured<DiscretizationImpl>(std::move(options))) {}
 
 void layers::Discretization::adapt(const Array& data) const {
-  in_context(describe(*this), [&] { layer_as<DiscretizationImpl>(*this)->adapt(data); });
+  in_context(describe(*this), [&] { layer_as<DiscretizationImpl>(*this)->adapt(in_one_part(data)); });
 }
 
 std::vector<double> layers::Discretization::bin_boundaries() const {

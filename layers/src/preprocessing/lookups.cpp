@@ -65,12 +65,16 @@ class IntegerLookupImpl : public VocabularyLayer {
 
   Tensor forward(const Tensor& x) override { return encoded(ids_of(cast_to(x, int64))); }
 
-  void adapt(const Array& data) override {
-    const Index rows = rows_in(data);
-    const Array whole = data.astype(int64);
+  void adapt(const DataInParts& data) override {
     Counter<Index> counter;
-    for (Index i = 0; i < whole.size(); ++i)
-      counter.add(whole.values<Index>()[i], i / (whole.size() / rows));
+    Index rows = 0;
+    data([&](const Array& part) {
+      const Index row_size = part.size() / rows_in(part);
+      const Array whole = part.astype(int64);
+      for (Index i = 0; i < whole.size(); ++i)
+        counter.add(whole.values<Index>()[i], rows + i / row_size);
+      rows += rows_in(part);
+    });
     keep_commonest(std::move(counter.tallies), rows);
   }
 };
@@ -86,17 +90,21 @@ class TextLookup : public VocabularyLayer {
     f.fixed("encoding", "utf-8");
   }
 
-  void adapt(const Array& data) override {
-    const std::vector<std::string_view> texts = texts_in(data);
-    const Index rows = rows_in(data);
-    std::string scratch(TokenStream::scratch_bytes(data.shape()[-1]), '\0');
+  void adapt(const DataInParts& data) override {
     Counter<std::string> counter;
-    for (Index i = 0; i < std::ssize(texts); ++i) {
-      const Index row = i / (std::ssize(texts) / rows);
-      TokenStream tokens(tokenizer_, texts[i], scratch.data());
-      while (const auto token = tokens.next()) counter.add(std::string(*token), row);
-      if (texts[i].empty()) counter.add("", row);
-    }
+    Index rows = 0;
+    data([&](const Array& part) {
+      const std::vector<std::string_view> texts = texts_in(part);
+      const Index row_size = std::ssize(texts) / rows_in(part);
+      std::string scratch(TokenStream::scratch_bytes(part.shape()[-1]), '\0');
+      for (Index i = 0; i < std::ssize(texts); ++i) {
+        const Index row = rows + i / row_size;
+        TokenStream tokens(tokenizer_, texts[i], scratch.data());
+        while (const auto token = tokens.next()) counter.add(std::string(*token), row);
+        if (texts[i].empty()) counter.add("", row);
+      }
+      rows += rows_in(part);
+    });
     keep_commonest(std::move(counter.tallies), rows);
   }
 
@@ -231,7 +239,7 @@ using namespace detail;
 
 template <class Key>
 void layers::Lookup<Key>::adapt(const Array& data) const {
-  in_context(describe(*this), [&] { layer_as<VocabularyLayer>(*this)->adapt(data); });
+  in_context(describe(*this), [&] { layer_as<VocabularyLayer>(*this)->adapt(in_one_part(data)); });
 }
 
 template <class Key>

@@ -5,6 +5,7 @@
 #include "base/shapes.hpp"
 #include "graph/leaves.hpp"
 #include "kernels/strided.hpp"
+#include "preprocessing/adaptable.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -57,7 +58,7 @@ struct Codec<Numbers> {
 
 namespace {
 
-class NormalizationImpl : public BuiltinLayer {
+class NormalizationImpl : public BuiltinLayer, public Adaptable {
  public:
   explicit NormalizationImpl(const layers::NormalizationOptions& options = {})
       : BuiltinLayer(options),
@@ -113,23 +114,27 @@ class NormalizationImpl : public BuiltinLayer {
     return invert_ ? x * deviation + mean : (x - mean) / deviation;
   }
 
-  void adapt(const Array& data) {
+  // An inverse stands for the targets, and not for its input.
+  bool follows_its_input() const override { return !given_mean_ && !invert_; }
+  bool runs_unadapted() const override { return true; }
+  bool was_never_adapted() const override {
+    const auto is_all = [](const Variable& weight, double wanted) {
+      const Array values = weight_of(weight).value.astype(float64);
+      return std::ranges::count(values.values<double>(), wanted) == values.size();
+    };
+    return mean_.defined() && is_all(mean_, 0) && is_all(variance_, 1);
+  }
+
+  void adapt(const DataInParts& data) override {
     require(!given_mean_, "cannot adapt, since mean and variance were given");
-    require(data.size() > 0, "cannot adapt to no values");
-    const Dims shape(data.shape());
-    const std::vector<int> axes = kept_axes(shape);
-    Dims kept = Dims::filled(shape.rank(), 1);
-    for (const int axis : axes) kept[axis] = shape[axis];
-    const Dims strides = broadcast_strides(kept, shape);
-    const Index count = data.size() / sizes_.size();
     const auto average = [&](const auto& term) {
       std::vector<double> sums(sizes_.size());
-      for (Index i = 0; i < data.size(); ++i) {
-        Index slot = 0;
-        for (const int axis : axes)
-          slot += i / shape.product(axis + 1, shape.rank()) % shape[axis] * strides[axis];
-        sums[slot] += term(element_at(data.data(), data.dtype(), i), slot);
-      }
+      Index count = 0;
+      data([&](const Array& part) {
+        visit_slots(part, [&](double x, Index slot) { sums[slot] += term(x, slot); });
+        count += part.size() / std::max<Index>(sizes_.size(), 1);
+      });
+      require(count > 0, "cannot adapt to no values");
       for (double& sum : sums) sum /= static_cast<double>(count);
       return sums;
     };
@@ -141,6 +146,24 @@ class NormalizationImpl : public BuiltinLayer {
   }
 
  private:
+  // Gives each value with its place in the mean and the variance.
+  template <class Visit>
+  void visit_slots(const Array& data, const Visit& visit) const {
+    const Dims shape(data.shape());
+    Dims kept = Dims::filled(shape.rank(), 1);
+    for (const int axis : kept_axes(shape)) kept[axis] = shape[axis];
+    const Dims strides = broadcast_strides(kept, shape);
+    Dims place = Dims::filled(shape.rank(), 0);
+    for (Index i = 0, slot = 0; i < data.size(); ++i) {
+      visit(element_at(data.data(), data.dtype(), i), slot);
+      for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+        slot += strides[axis];
+        if (++place[axis] < shape[axis]) break;
+        slot -= std::exchange(place[axis], 0) * strides[axis];
+      }
+    }
+  }
+
   std::vector<int> kept_axes(const Dims& shape) const {
     std::vector<int> axes = sorted_axes(shape, axes_);
     for (int i = 0; i < sizes_.rank(); ++i) {
@@ -195,7 +218,7 @@ layers::Normalization::Normalization(NormalizationOptions options)
 
 void layers::Normalization::adapt(const Array& data) const {
   if (!state_of(*this).built) (void)(*this)(Input({.batch_shape = data.shape()}));
-  in_context(describe(*this), [&] { layer_as<NormalizationImpl>(*this)->adapt(data); });
+  in_context(describe(*this), [&] { layer_as<NormalizationImpl>(*this)->adapt(in_one_part(data)); });
 }
 
 layers::Rescaling::Rescaling(const Array& scale, RescalingOptions options)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "preprocessing/adaptable.hpp"
 #include "preprocessing/encoding.hpp"
 
 namespace switchyard::detail {
@@ -8,7 +9,7 @@ namespace switchyard::detail {
 using Token = Config;
 
 // The base of the lookup layers. In the graph, a token is its key: the integer, or the text's hash.
-class VocabularyLayer : public EncodingLayer {
+class VocabularyLayer : public EncodingLayer, public Adaptable {
  public:
   struct Settings {
     std::optional<Index> max_tokens;
@@ -31,7 +32,9 @@ class VocabularyLayer : public EncodingLayer {
   void configure() override;
   void build(const std::vector<Shape>& shapes) override;
 
-  virtual void adapt(const Array& data) = 0;
+  // Other ids would no longer fit the weights that were trained on these.
+  bool follows_its_input() const override { return was_never_adapted(); }
+  bool was_never_adapted() const override { return tokens_.empty(); }
   // `tokens` may begin with the special ones. For tf_idf, it has a weight for each.
   void set_vocabulary(std::vector<Token> tokens, std::vector<double> weights);
   // By id.

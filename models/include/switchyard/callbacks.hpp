@@ -54,6 +54,8 @@ struct ModelCheckpointOptions {
   /// In batches. The default is the end of each epoch.
   std::optional<std::int64_t> save_freq{};
   std::optional<double> initial_value_threshold{};
+  /// As in `SaveOptions`.
+  LoadLimits limits{};
 };
 struct ReduceLROnPlateauOptions {
   std::string monitor = "val_loss";

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <switchyard/array.hpp>
@@ -14,6 +15,7 @@ namespace switchyard {
 
 namespace detail {
 struct Access;
+struct Windows;
 }  // namespace detail
 
 /// The arrays for a model's inputs, or its targets: one, a list in the model's order, or
@@ -42,6 +44,8 @@ class Feed {
   const std::vector<Entry>& entries() const { return entries_; }
 
  private:
+  friend struct detail::Access;
+
   template <class T>
   static Array to_array(T&& given) {
     using Plain = std::remove_cvref_t<T>;
@@ -56,6 +60,7 @@ class Feed {
   }
 
   std::vector<Entry> entries_;
+  std::shared_ptr<const detail::Windows> parts_;  // Null if the rows are those of the arrays.
 };
 
 /// A model's results, in the order of its outputs.

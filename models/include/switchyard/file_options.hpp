@@ -17,6 +17,16 @@ struct LoadLimits {
   std::int64_t max_ops = 1'000'000;
 };
 
+/// For CSV, `.npy`, `.npz` and IDX files. What passes one is refused, with the limit's name.
+struct DataLimits {
+  /// The file.
+  std::int64_t max_data_bytes = std::int64_t{64} << 30;
+  /// What no file's size bounds: a pipe or a stream, a gzipped or zipped array, and a table's texts
+  /// once they are padded to one length.
+  std::int64_t max_unpacked_bytes = std::int64_t{4} << 30;
+  std::int64_t max_columns = 1'000'000;
+};
+
 struct SaveOptions {
   /// Those that `load_model` will be given.
   LoadLimits limits{};
@@ -28,6 +38,7 @@ struct SaveOptions {
 struct LoadWeightsOptions {
   /// Loads the layers that fit, and reports the others instead of throwing.
   bool skip_mismatch = false;
+  LoadLimits limits{};
 };
 
 }  // namespace switchyard

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace switchyard {
@@ -22,5 +23,9 @@ struct BranchRows {
 /// For each conditional, by its name or its layer's: the rows that each branch took. For each
 /// loop: the rows for each number of turns that occurred, in ascending order.
 using RouteCounts = std::map<std::string, std::vector<BranchRows>, std::less<>>;
+
+/// `text` with its control characters written as `\x1b` is, so that a name from a file cannot
+/// command a terminal. The library's own messages are like this already.
+std::string printable(std::string_view text);
 
 }  // namespace switchyard

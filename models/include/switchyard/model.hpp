@@ -80,6 +80,10 @@ class Model : public Layer {
   /// Adds the sum of `loss`, which is made from the model's tensors, to its loss, and logs it under
   /// `name`. Layers that only it uses join the model. Throws for a Sequential.
   void add_loss(const Tensor& loss, const std::string& name) const;
+  /// Adapts each Normalization, each Discretization with `num_bins`, and each lookup that has no
+  /// vocabulary, in order, to the values that reach it. Throws if there is no layer of these kinds,
+  /// or if one inside a branch or a loop has never been adapted.
+  void adapt(const Feed& x) const;
   void compile(CompileOptions options) const;
   /// Throws before `compile`.
   Optimizer optimizer() const;

@@ -37,5 +37,8 @@ Model model_from_json(const std::string& json, const LoadOptions& options = {});
 /// The same as `model.save(path, options)`.
 void save_model(const Model& model, const std::filesystem::path& path,
                 const SaveOptions& options = {});
+/// Throws if that would, and leaves `path` as it is. Call it before a long training.
+void check_save(const Model& model, const std::filesystem::path& path,
+                const SaveOptions& options = {});
 
 }  // namespace switchyard

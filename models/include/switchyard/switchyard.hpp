@@ -10,4 +10,5 @@
 #include <switchyard/saving.hpp>
 #include <switchyard/settings.hpp>
 #include <switchyard/table.hpp>
+#include <switchyard/table_feed.hpp>
 #include <switchyard/xtensor.hpp>

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <switchyard/array.hpp>
+#include <switchyard/file_options.hpp>
 #include <vector>
 
 namespace switchyard {
@@ -27,6 +28,7 @@ struct CsvOptions {
   std::optional<bool> header{};
   /// Lines above the table.
   std::optional<std::int64_t> skip_lines{};
+  DataLimits limits{};
 };
 
 struct Labels {
@@ -35,7 +37,8 @@ struct Labels {
 };
 
 /// The cells of a CSV file; a cheap handle. Columns are found whatever the letter case and the
-/// spaces, hyphens or underscores between words. Errors name the file, the line and the column.
+/// spaces, dots, hyphens or underscores between words. Errors name the file, the line and the
+/// column.
 class Table {
  public:
   std::int64_t rows() const;
@@ -66,8 +69,9 @@ class Table {
   std::shared_ptr<const detail::TableData> data_;
 };
 
-/// Reads UTF-8 text. Skips empty rows and a title above the header. Throws if a row has too few or
-/// too many cells, if the last one holds totals, or if there are no rows.
+/// Reads UTF-8 text. Skips empty rows and a title above the header. Throws if a row has too many
+/// cells, if the last one holds totals, or if there are no rows. A column that some row does not
+/// reach throws when it is read.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 Table read_csv(std::istream& in, const CsvOptions& options = {});
 
@@ -80,7 +84,8 @@ struct CsvColumn {
 };
 
 /// With commas and a header. Text that a spreadsheet would run as a formula gets an apostrophe in
-/// front. Throws unless the columns have the same rows. A failure leaves an earlier file whole.
+/// front, and control characters other than tabs and line ends are escaped. Throws unless the
+/// columns have the same rows. A failure leaves an earlier file whole.
 void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns);
 void write_csv(std::ostream& out, const std::vector<CsvColumn>& columns);
 

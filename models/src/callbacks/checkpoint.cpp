@@ -20,6 +20,16 @@ class Checkpointer : public Callback {
     monitor_.reset(options.initial_value_threshold);
   }
 
+  // Folders that are missing will be made, so the first of those stands for the file.
+  void on_train_begin(const Model& /*model*/) override {
+    std::filesystem::path first = path_;
+    std::error_code unreadable;
+    while (first.has_parent_path() && first.has_relative_path() &&
+           !std::filesystem::exists(first.parent_path(), unreadable))
+      first = first.parent_path();
+    if (is_chief()) in_context("ModelCheckpoint", [&] { check_writable(first); });
+  }
+
   void on_epoch_begin(const Model& /*model*/, int epoch) override { epoch_ = epoch; }
 
   void on_train_batch_end(const Model& model, std::int64_t /*batch*/, const Logs& logs) override {
@@ -52,7 +62,7 @@ class Checkpointer : public Callback {
     std::error_code saving_reports_it;
     if (path.has_parent_path() && is_chief())
       std::filesystem::create_directories(path.parent_path(), saving_reports_it);
-    options_.save_weights_only ? model.save_weights(path) : model.save(path);
+    options_.save_weights_only ? model.save_weights(path) : model.save(path, {.limits = options_.limits});
     report(options_.verbose, epoch_, "saved " + path.string());
   }
 

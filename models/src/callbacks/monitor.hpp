@@ -2,17 +2,17 @@
 // What the callbacks that watch the logs share.
 
 #include <cmath>
-#include <iostream>
 #include <limits>
 #include <switchyard/callbacks.hpp>
 
 #include "distributed/cluster.hpp"
 #include "model/model_impl.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard::detail {
 
 inline void report(int verbose, int epoch, const std::string& message) {
-  if (verbose > 0 && is_chief()) std::clog << fmt::format("Epoch {}: {}\n", epoch + 1, message);
+  if (verbose > 0 && is_chief()) log_line(fmt::format("Epoch {}: {}", epoch + 1, message));
 }
 
 // Follows one figure of the logs, and knows which way is better.

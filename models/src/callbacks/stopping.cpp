@@ -1,5 +1,6 @@
 // The callbacks that end training.
 #include "callbacks/monitor.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard::callbacks {
 namespace {
@@ -46,7 +47,7 @@ class NanTerminator : public Callback {
     const std::string fault =
         std::isfinite(logs.at("loss")) ? impl_of(model).training.refusal : "the loss is not finite";
     if (fault.empty()) return;
-    if (is_chief()) std::clog << fmt::format("Batch {}: {}, so training stops\n", batch + 1, fault);
+    if (is_chief()) log_line(fmt::format("Batch {}: {}, so training stops", batch + 1, fault));
     model.stop_training();
   }
 };

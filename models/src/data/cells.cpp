@@ -55,10 +55,27 @@ bool is_grouped_number(std::string_view cell) {
   return false;
 }
 
+std::string unit_of(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  std::string unit;
+  for (const std::string_view currency : {"$", "€", "£", "¥", "₹"}) {
+    if (cell.starts_with(currency)) unit = currency;
+  }
+  cell.remove_prefix(std::min(cell.find_first_not_of(' ', unit.size()), cell.size()));
+  const std::size_t end = cell.find_last_of("0123456789") + 1;
+  if (end == 0 || !holds_number(cell.substr(0, end))) return {};
+  return unit + '0' + std::string(cell.substr(end));
+}
+
+bool is_gap(std::string_view cell) {
+  constexpr std::array<std::string_view, 7> words{"", "?", "n/a", "nan", "null", "#n/a", "<na>"};
+  if (cell.size() > 4 || (!cell.empty() && is_digit(cell.back()))) return false;
+  return cell == "NA" || std::ranges::find(words, lower_case(cell)) != words.end();
+}
+
 bool marks_missing_value(std::string_view cell) {
-  constexpr std::array<std::string_view, 10> words{"",     "-",   "?",    "n/a",  "nan",
-                                                   "null", "inf", "-inf", "none", "#n/a"};
-  return cell == "NA" || (cell.starts_with('#') && cell.ends_with('!')) ||
+  constexpr std::array<std::string_view, 4> words{"-", "inf", "-inf", "none"};
+  return is_gap(cell) || (cell.starts_with('#') && cell.ends_with('!')) ||
          std::ranges::find(words, lower_case(cell)) != words.end();
 }
 
@@ -69,10 +86,10 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string name_key(std::string_view name) {
+  if (name.size() > 1 && name.starts_with('#')) name.remove_prefix(1);
   std::string key;
   for (const char c : lower_case(name)) {
-    const bool is_gap = c == ' ' || c == '_' || c == '-' || c == '\t' || c == '\r' || c == '\n';
-    if (!is_gap) {
+    if (std::string_view(" _-.\t\r\n").find(c) == std::string_view::npos) {
       key += c;
     } else if (!key.empty() && key.back() != ' ') {
       key += ' ';
@@ -84,10 +101,7 @@ std::string name_key(std::string_view name) {
 
 std::string quoted_cell(std::string_view cell) {
   constexpr std::size_t most_shown = 60;
-  std::string shown(cell.substr(0, most_shown));
-  std::ranges::replace_if(
-      shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
-  return '"' + shown + (cell.size() > most_shown ? "...\"" : "\"");
+  return '"' + std::string(cell.substr(0, most_shown)) + (cell.size() > most_shown ? "...\"" : "\"");
 }
 
 }  // namespace switchyard::detail

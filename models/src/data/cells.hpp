@@ -18,14 +18,23 @@ struct CellNumber {
 std::optional<CellNumber> parse_number(std::string_view cell);
 // Whether it is a number that has separators between thousands.
 bool is_grouped_number(std::string_view cell);
-// Empty, "n/a", "NaN", a spreadsheet's error and the like.
+inline bool holds_number(std::string_view cell) {
+  return parse_number(cell) || is_grouped_number(cell);
+}
+// What stands around a number such as "$900" or "12 kg", with a 0 for the number. Empty for any
+// other cell, and so for one that starts with a letter.
+std::string unit_of(std::string_view cell);
+// Empty, "NA", "?", "NaN" and their kin, which can only mean that there is no value.
+bool is_gap(std::string_view cell);
+// Also what may mean that, such as "-", "none" or a spreadsheet's error.
 bool marks_missing_value(std::string_view cell);
 
 // Of ASCII letters only.
 std::string lower_case(std::string_view text);
-// What the spellings of one name share: letter case and the gaps between words do not count.
+// What the spellings of one name share: letter case, what stands between words and a leading "#" do
+// not count.
 std::string name_key(std::string_view name);
-// In quotes, on one line and shortened, for messages.
+// In quotes and shortened, for messages.
 std::string quoted_cell(std::string_view cell);
 
 }  // namespace switchyard::detail

@@ -1,4 +1,6 @@
 // xtensor's reader accepts a file cut short, and lacks float16, big-endian data and version 3.
+#include "data/npy.hpp"
+
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -8,7 +10,7 @@
 
 #include "core/elements.hpp"
 #include "core/texts.hpp"
-#include "io/files.hpp"
+#include "data/reading.hpp"
 
 namespace switchyard {
 namespace {
@@ -25,6 +27,7 @@ struct Contents {
   Dims shape;
   const Bytes& file;
   Index data_offset = 0;
+  ByteLimit for_texts;
 };
 
 std::string_view without_leading(std::string_view text, std::string_view characters) {
@@ -52,9 +55,9 @@ Dims parse_shape(std::string_view text) {
   return shape;
 }
 
-Contents parse(const Bytes& file) {
+Contents parse(const Bytes& file, const DataLimits& limits) {
   require(!file.starts_with("PK"),
-          "is a zip archive, as numpy.savez writes; save each array with numpy.save");
+          "is a zip archive, as numpy.savez writes; read it as a .npz file");
   require(file.starts_with(magic), "is not a .npy file");
   require(file.size() >= 12, "is cut short in its header");
   const std::string lead = file.part(0, 12);
@@ -64,6 +67,8 @@ Contents parse(const Bytes& file) {
   const Index start = version == 1 ? 10 : 12;
   const Index length =
       byte(8) | byte(9) << 8 | (version == 1 ? 0 : byte(10) << 16 | byte(11) << 24);
+  constexpr Index longest_header = Index{1} << 20;
+  require(length <= longest_header, "has a damaged header, of {} bytes", length);
   require(length <= file.size() - start, "is cut short in its header");
   const std::string header = file.part(start, length);
 
@@ -81,7 +86,7 @@ Contents parse(const Bytes& file) {
           .is_fortran = order.starts_with("True"),
           .shape = parse_shape(value_of(header, "shape")),
           .file = file,
-          .data_offset = start + length};
+          .data_offset = start + length, .for_texts = unpacked_limit(limits)};
 }
 
 float from_half(std::uint16_t bits) {
@@ -181,6 +186,8 @@ Array decode_texts(const Contents& contents) {
   const Index width = Index{length} * (dtype[0] == 'U' ? 4 : 1);
   check_bounded(contents.shape.followed_by({width}));
   check_length(contents, width);
+  contents.for_texts.check("the list of its texts",
+                           contents.shape.size() * Index{sizeof(std::string)});
   std::vector<std::string> texts(contents.shape.size());
   Positions positions(contents);
   for (Index offset = contents.data_offset; offset < contents.file.size(); offset += width) {
@@ -217,9 +224,11 @@ Array decode(const Contents& contents) {
 
 }  // namespace
 
-Array read_npy(const std::filesystem::path& path) {
-  const SharedBytes file = open_file(path);
-  return in_context(path.string(), [&] { return decode(parse(*file)); });
+Array detail::decode_npy(const Bytes& file, const DataLimits& limits) { return decode(parse(file, limits)); }
+
+Array read_npy(const std::filesystem::path& path, const DataLimits& limits) {
+  const SharedBytes file = open_data(path, limits);
+  return reading(path.string(), [&] { return decode_npy(*file, limits); });
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {

@@ -2,12 +2,16 @@
 
 #include <csv.h>
 
-#include <memory>
+#include <utility>
+
+#include "core/fail.hpp"
 
 namespace switchyard::detail {
 namespace {
 
 std::string_view trimmed(std::string_view text) {
+  const auto is_plain = [](char c) { return static_cast<signed char>(c) > ' '; };
+  if (text.empty() || (is_plain(text.front()) && is_plain(text.back()))) return text;
   for (std::size_t before = text.size() + 1; text.size() < before;) {
     before = text.size();
     for (const std::string_view space : {" ", "\t", "\u00A0"}) {
@@ -18,65 +22,128 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-// The length of the first line, with its end.
-std::size_t line_length(std::string_view text) {
-  const auto* end = std::ranges::find_if(text, [](char c) { return c == '\r' || c == '\n'; });
-  const auto length = static_cast<std::size_t>(end - text.begin());
-  return std::min(text.size(), length + (text.substr(length).starts_with("\r\n") ? 2 : 1));
-}
+// libcsv does not count lines, so it gets at most one at a time.
+class RecordParser {
+ public:
+  explicit RecordParser(const Dialect& dialect) : dialect_(dialect) {
+    csv_init(&parser_, strict);
+    csv_set_delim(&parser_, static_cast<unsigned char>(dialect.delimiter));
+    csv_set_blk_size(&parser_, 1 << 16);
+  }
+  ~RecordParser() { csv_free(&parser_); }
+  RecordParser(const RecordParser&) = delete;
+  RecordParser& operator=(const RecordParser&) = delete;
+
+  // These are false at a misplaced quote.
+  bool feed(std::string_view piece, Index line) {
+    if (std::exchange(is_whole_, false) || record_.line == 0) begin(line);
+    for (piece.remove_prefix(parse(piece)); !piece.empty(); piece.remove_prefix(parse(piece))) {
+      // Leniency inside quotes would let one stray quote swallow the rows after it.
+      if (parser_.quoted != 0) return false;
+      record_.has_bare_quote = true;
+      csv_set_opts(&parser_, CSV_REPALL_NL);
+      piece.remove_prefix(parse(piece.substr(0, 1)));
+      csv_set_opts(&parser_, strict);
+    }
+    return true;
+  }
+  bool finish() {
+    if (std::exchange(is_whole_, false)) return true;
+    const bool is_sound = csv_fini(&parser_, on_cell, on_end, this) == 0;
+    check();
+    return is_sound;
+  }
+
+  bool has_whole_record() const { return is_whole_; }
+  const Record& record() const { return record_; }
+
+ private:
+  static constexpr unsigned char strict = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL;
+
+  // An exception must not pass through libcsv.
+  static void on_cell(void* cell, std::size_t size, void* self) try {
+    static_cast<RecordParser*>(self)->add({static_cast<const char*>(cell), size});
+  } catch (const std::bad_alloc&) {
+    static_cast<RecordParser*>(self)->lacks_memory_ = true;
+  }
+  static void on_end(int /*character*/, void* self) {
+    static_cast<RecordParser*>(self)->is_whole_ = true;
+  }
+
+  std::size_t parse(std::string_view piece) {
+    const std::size_t done = csv_parse(&parser_, piece.data(), piece.size(), on_cell, on_end, this);
+    check();
+    return done;
+  }
+
+  void check() {
+    if (lacks_memory_ || csv_error(&parser_) > CSV_EPARSE) throw std::bad_alloc();
+    require(record_.cells() <= dialect_.max_columns,
+            "line {} has more cells than the limit max_columns = {}", record_.line,
+            dialect_.max_columns);
+  }
+
+  void begin(Index line) {
+    record_.line = line;
+    record_.filled = 0;
+    record_.has_bare_quote = false;
+    record_.characters.clear();
+    record_.ends.clear();
+  }
+
+  void add(std::string_view cell) {
+    cell = trimmed(cell);
+    // Spaces also pad columns, and numpy.savetxt puts a "#" before its header.
+    if (dialect_.delimiter == ' ' && (cell.empty() || (cell == "#" && record_.cells() == 0)))
+      return;
+    record_.characters += cell;
+    record_.ends.push_back(record_.characters.size());
+    if (!cell.empty()) record_.filled = record_.cells();
+  }
+
+  const Dialect& dialect_;
+  csv_parser parser_{};
+  Record record_;
+  bool is_whole_ = false, lacks_memory_ = false;
+};
 
 }  // namespace
 
-Records::Records(std::string_view text, char delimiter, Index skipped_lines, Index most)
-    : is_spaced_(delimiter == ' ') {
-  csv_parser parser{};
-  csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL);
-  const std::unique_ptr<csv_parser, decltype(&csv_free)> owner(&parser, csv_free);
-  csv_set_delim(&parser, static_cast<unsigned char>(delimiter));
-  csv_set_blk_size(&parser, 1 << 16);
-  const auto on_cell = [](void* cell, std::size_t size, void* self) {
-    static_cast<Records*>(self)->add_cell({static_cast<const char*>(cell), size});
-  };
-  const auto on_end = [](int /*character*/, void* self) {
-    static_cast<Records*>(self)->end_record();
-  };
-
-  for (; line_ < skipped_lines && !text.empty(); ++line_) text.remove_prefix(line_length(text));
-  open_.line = line_ + 1;
-  // libcsv does not count lines, so it gets one at a time.
-  bool is_sound = true;
-  while (is_sound && !text.empty() && std::ssize(records_) < most) {
-    ++line_;
-    const std::size_t length = line_length(text);
-    is_sound = csv_parse(&parser, text.data(), length, on_cell, on_end, this) == length;
-    text.remove_prefix(length);
+Index scan_records(const Bytes& text, const Dialect& dialect,
+                   const std::function<bool(const Record&)>& take) {
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  const auto is_line_end = [](char c) { return c == '\r' || c == '\n'; };
+  RecordParser parser(dialect);
+  Index line = 1;
+  bool follows_return = false;
+  for (Index offset = text.starts_with(byte_order_mark) ? std::ssize(byte_order_mark) : 0;
+       offset < text.size(); offset += part_bytes) {
+    std::string part = text.part(offset, part_bytes);
+    require(part.find('\0') == std::string::npos,
+            "has NUL bytes, so it is not UTF-8 text; save it as \"CSV UTF-8\"");
+    if (dialect.delimiter == ' ') std::ranges::replace(part, '\t', ' ');
+    for (std::string_view rest = part; !rest.empty();) {
+      const std::string_view piece =
+          rest.substr(0, std::ranges::find_if(rest, is_line_end) - rest.begin() + 1);
+      rest.remove_prefix(piece.size());
+      const bool ends_crlf = std::exchange(follows_return, piece.back() == '\r') && piece == "\n";
+      if (line > dialect.skipped_lines) {
+        if (!parser.feed(piece, line)) return parser.record().line;
+        if (parser.has_whole_record() && !ends_crlf && !take(parser.record())) return 0;
+      }
+      if (is_line_end(piece.back()) && !ends_crlf) ++line;
+    }
   }
-  if (!is_sound || csv_fini(&parser, on_cell, on_end, this) != 0) {
-    if (csv_error(&parser) != CSV_EPARSE) throw std::bad_alloc();
-    bad_line_ = open_.line;
-  }
+  if (!parser.finish()) return parser.record().line;
+  if (parser.has_whole_record()) take(parser.record());
+  return 0;
 }
 
-std::string_view Records::cell(const Record& record, Index column) const {
-  if (column >= record.filled) return {};
-  const std::size_t* bound = &bounds_[record.first_cell + column];
-  return std::string_view(characters_).substr(bound[0], bound[1] - bound[0]);
-}
-
-void Records::add_cell(std::string_view cell) {
-  cell = trimmed(cell);
-  // Spaces also pad columns, and numpy.savetxt puts a "#" before its header.
-  if (is_spaced_ && (cell.empty() || (cell == "#" && open_.cells == 0))) return;
-  characters_ += cell;
-  bounds_.push_back(characters_.size());
-  ++open_.cells;
-  if (!cell.empty()) open_.filled = open_.cells;
-}
-
-void Records::end_record() {
-  if (open_.filled > 0) records_.push_back(open_);
-  bounds_.resize(open_.first_cell + open_.filled + 1);
-  open_ = {.line = line_ + 1, .first_cell = std::ssize(bounds_) - 1, .cells = 0, .filled = 0};
+void check_quotes(Index bad_line) {
+  require(bad_line == 0,
+          "line {}: a quote is out of place or never closed; in a cell that is in quotes, its own "
+          "must be doubled",
+          bad_line);
 }
 
 }  // namespace switchyard::detail

@@ -1,43 +1,42 @@
 #pragma once
 // CSV text cut into cells, before anything is known of their meaning.
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/dims.hpp"
+#include "io/bytes.hpp"
 
 namespace switchyard::detail {
 
-class Records {
- public:
-  struct Record {
-    Index line;
-    Index first_cell;
-    Index cells;
-    Index filled;  // Up to the last cell that is not empty.
-  };
-
-  // Reads up to `most` records, leaving out empty ones. Stops at a misplaced quote.
-  Records(std::string_view text, char delimiter, Index skipped_lines, Index most);
-
-  const std::vector<Record>& all() const { return records_; }
+struct Record {
+  Index cells() const { return std::ssize(ends); }
   // Without spaces around it. Empty beyond the record's end.
-  std::string_view cell(const Record& record, Index column) const;
-  // The line of the record that has a misplaced quote, or 0.
-  Index bad_line() const { return bad_line_; }
+  std::string_view cell(Index column) const {
+    if (column >= filled) return {};
+    const std::size_t start = column == 0 ? 0 : ends[column - 1];
+    return std::string_view(characters).substr(start, ends[column] - start);
+  }
 
- private:
-  void add_cell(std::string_view cell);
-  void end_record();
-
-  bool is_spaced_;
-  std::string characters_;
-  std::vector<std::size_t> bounds_{0};  // Of each cell in `characters_`.
-  std::vector<Record> records_;
-  Record open_{};
-  Index line_ = 0;
-  Index bad_line_ = 0;
+  Index line = 0;
+  Index filled = 0;  // Its cells up to the last that is not empty.
+  bool has_bare_quote = false;  // In a cell that is not in quotes, as an inch mark is.
+  std::string characters;
+  std::vector<std::size_t> ends;  // Of each cell in `characters`.
 };
+
+struct Dialect {
+  char delimiter;
+  Index skipped_lines;
+  Index max_columns;
+};
+
+// Gives `take` each record, empty ones too, while it returns true. The result is the line of a
+// record that ended the reading with a misplaced quote, or 0.
+Index scan_records(const Bytes& text, const Dialect& dialect,
+                   const std::function<bool(const Record&)>& take);
+// Throws unless that result is 0.
+void check_quotes(Index bad_line);
 
 }  // namespace switchyard::detail

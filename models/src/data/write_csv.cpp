@@ -2,6 +2,7 @@
 #include <switchyard/table.hpp>
 
 #include "core/elements.hpp"
+#include "data/reading.hpp"
 #include "io/csv_text.hpp"
 #include "io/files.hpp"
 
@@ -50,11 +51,12 @@ std::string as_csv(const std::vector<CsvColumn>& columns) {
 }  // namespace
 
 void write_csv(const std::filesystem::path& path, const std::vector<CsvColumn>& columns) {
-  write_file(path, as_csv(columns));
+  within_memory(path.string(), [&] { write_file(path, as_csv(columns)); });
 }
 
 void write_csv(std::ostream& out, const std::vector<CsvColumn>& columns) {
-  require(static_cast<bool>(out << as_csv(columns)), "cannot write to the CSV stream");
+  const std::string text = within_memory("the CSV stream", [&] { return as_csv(columns); });
+  require(static_cast<bool>(out << text), "cannot write to the CSV stream");
 }
 
 }  // namespace switchyard

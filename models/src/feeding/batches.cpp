@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/access.hpp"
 #include "core/memory.hpp"
 #include "core/random.hpp"
 #include "feeding/feed.hpp"
@@ -39,10 +40,6 @@ void check_values(const Array& values, DType dtype, std::string_view kind, std::
              [&] { check_exact(values.data(), values.dtype(), dtype, values.size()); });
 }
 
-Index blocks_in(const Array& values, const Dims& block) {
-  return block.size() == 0 ? 1 : values.size() / block.size();
-}
-
 }  // namespace
 
 Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> batch_size) {
@@ -50,8 +47,14 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
           batch_size.value_or(1));
   const std::vector<const Array*> arrays = match_feed(x, graph.input_names, "input");
   columns_.reserve(arrays.size() + 2);
-  for (std::size_t i = 0; i < arrays.size(); ++i)
-    add_input(*arrays[i], graph.function.parameters[i], graph.input_names[i]);
+  const Windows* windows = parts_of(x).get();
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    add_input(*arrays[i], windows != nullptr ? windows->shapes[i] : Dims(arrays[i]->shape()),
+              graph.function.parameters[i], graph.input_names[i]);
+    Column& column = columns_.back();
+    column.windows = windows;
+    if (column.cut == Cut::by_blocks && blocks_in(column) == 1) column.cut = Cut::never;
+  }
   input_count_ = columns_.size();
   if (has_free_input_)
     batch_size_ =
@@ -62,9 +65,8 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
           count());
 }
 
-void Batches::add_input(const Array& values, const Tensor& input, std::string_view name) {
+void Batches::add_input(const Array& values, Dims given, const Tensor& input, std::string_view name) {
   const Type& type = type_of(input);
-  Dims given(values.shape());
   if (is_text_placeholder(input)) {
     require(values.dtype() == uint8 && given.rank() > 0, "input \"{}\" needs texts, but got {}",
             name, values.dtype());
@@ -76,9 +78,7 @@ void Batches::add_input(const Array& values, const Tensor& input, std::string_vi
     require(block.has_value(),
             "input \"{}\" needs shape {}, or a whole number of such blocks, but got {}", name,
             type.shape, given);
-    columns_.push_back({&values, type.dtype,
-                        blocks_in(values, *block) == 1 ? Cut::never : Cut::by_blocks, *block,
-                        name});
+    columns_.push_back({&values, type.dtype, Cut::by_blocks, *block, name});
     if (block->rank() > 0) fixed_rows_ = std::max(fixed_rows_, (*block)[0]);
     return;
   }
@@ -94,10 +94,16 @@ void Batches::add_input(const Array& values, const Tensor& input, std::string_vi
   columns_.push_back({&values, type.dtype, Cut::by_rows, shape, name});
 }
 
+Index Batches::blocks_in(const Column& column) {
+  if (column.shape.size() == 0) return 1;
+  return column.windows != nullptr ? std::ssize(column.windows->starts) / column.shape[0]
+                                   : column.values->size() / column.shape.size();
+}
+
 void Batches::count_blocks() {
   for (const Column& column : columns_) {
     if (column.cut != Cut::by_blocks) continue;
-    const Index blocks = blocks_in(*column.values, column.shape);
+    const Index blocks = blocks_in(column);
     if (!has_free_input_ && !has_blocks_) end_ = total_rows_ = blocks;
     has_blocks_ = true;
     require(blocks == count(),
@@ -169,6 +175,16 @@ LoadedBatch Batches::load(const BatchRows& rows, Threads& threads) {
 LoadedBatch::Input Batches::load_block(Column& column, Index block) {
   const Array& values = *column.values;
   const Index elements = column.shape.size();
+  if (column.windows != nullptr) {
+    const Index rows = column.shape[0], row_size = elements / rows;
+    if (!column.buffer) column.buffer = allocate(elements * bytes_of(column.dtype));
+    for (Index i = 0; i < rows; ++i) {
+      convert(window_data(values, *column.windows, block * rows + i), values.dtype(),
+              as_bytes(column.buffer.get()) + i * row_size * bytes_of(column.dtype), column.dtype,
+              row_size);
+    }
+    return {column.buffer.get(), column.shape};
+  }
   const void* data = as_bytes(values.data()) + block * elements * bytes_of(values.dtype());
   if (values.dtype() == column.dtype) return {data, column.shape};
   if (!column.buffer) column.buffer = allocate(elements * bytes_of(column.dtype));
@@ -183,9 +199,10 @@ LoadedBatch::Input Batches::load_rows(Column& column, const BatchRows& rows,
   shape[0] = rows.count;
   const Index row_size = shape.product(1, shape.rank());
   const auto row = [&](Index number) {
+    if (column.windows != nullptr) return window_data(values, *column.windows, number);
     return as_bytes(values.data()) + number * row_size * bytes_of(values.dtype());
   };
-  if (rows.numbers == nullptr && values.dtype() == column.dtype) return {row(rows.first), shape};
+  if (rows.numbers == nullptr && column.windows == nullptr && values.dtype() == column.dtype) return {row(rows.first), shape};
 
   const Index row_bytes = row_size * bytes_of(column.dtype);
   if (!column.buffer) column.buffer = allocate(batch_size_ * row_bytes);

@@ -5,6 +5,7 @@
 #include <switchyard/feed.hpp>
 
 #include "feeding/loaded_batch.hpp"
+#include "feeding/windows.hpp"
 #include "model/model_graph.hpp"
 
 namespace switchyard::detail {
@@ -43,10 +44,12 @@ class Batches {
     Cut cut;
     Dims shape;  // Of one block; or of all rows.
     std::string_view name;
+    const Windows* windows = nullptr;
     std::shared_ptr<void> buffer{};
   };
 
-  void add_input(const Array& values, const Tensor& input, std::string_view name);
+  void add_input(const Array& values, Dims given, const Tensor& input, std::string_view name);
+  static Index blocks_in(const Column& column);
   void count_blocks();
   static LoadedBatch::Input load_block(Column& column, Index block);
   LoadedBatch::Input load_rows(Column& column, const BatchRows& rows, Threads& threads) const;

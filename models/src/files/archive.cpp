@@ -31,12 +31,18 @@ int flags_for(const Bytes& bytes) {
   return ZIP_RDONLY | (is_ours ? ZIP_CHECKCONS : 0);
 }
 
+std::vector<std::string> names_in(zip_t* archive) {
+  std::vector<std::string> names;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    if (const char* name = zip_get_name(archive, i, 0)) names.emplace_back(name);
+  }
+  return names;
+}
+
 // A tool that was given a folder puts its name in front of each member's.
 std::string folder_of_model(zip_t* archive) {
   std::vector<std::string> folders;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
-    const char* text = zip_get_name(archive, i, 0);
-    const std::string name = text != nullptr ? text : "";
+  for (const std::string& name : names_in(archive)) {
     const std::size_t start = name.find_last_of("/\\") + 1;
     if (name == config_member) return "";
     if (name.substr(start) == config_member) folders.push_back(name.substr(0, start));
@@ -125,6 +131,8 @@ SharedBytes verified(const std::shared_ptr<OpenArchive>& archive, const zip_stat
 }  // namespace
 
 Archive::Archive(const SharedBytes& bytes) : archive_(std::make_shared<OpenArchive>(bytes)) {}
+
+std::vector<std::string> Archive::member_names() const { return names_in(archive_->zip.get()); }
 
 SharedBytes Archive::open(const char* name, Index limit, std::string_view limit_name) const {
   zip_stat_t status;

@@ -15,6 +15,7 @@ class Archive {
   static bool recognises(const Bytes& bytes) { return bytes.starts_with("PK"); }
   explicit Archive(const SharedBytes& bytes);
 
+  std::vector<std::string> member_names() const;
   // Null if there is no such member. Throws if its checksum is wrong, or if it is larger than
   // `limit`, which has the name `limit_name`. The result may outlive the archive.
   SharedBytes open(const char* name, Index limit, std::string_view limit_name) const;

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/dims.hpp"
+#include "io/files.hpp"
 
 namespace switchyard::detail {
 
@@ -28,7 +29,7 @@ struct KerasVersion {
 
 // Such a name promises another format than the archive.
 inline bool has_hdf5_extension(const std::filesystem::path& path) {
-  return path.extension() == ".h5" || path.extension() == ".hdf5";
+  return extension_of(path) == ".h5" || extension_of(path) == ".hdf5";
 }
 
 }  // namespace switchyard::detail

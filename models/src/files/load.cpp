@@ -1,5 +1,4 @@
 #include <charconv>
-#include <iostream>
 #include <switchyard/saving.hpp>
 
 #include "files/archive.hpp"
@@ -21,6 +20,7 @@
 #include "files/weights.hpp"
 #include "graph/leaves.hpp"
 #include "io/files.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -187,9 +187,9 @@ Model build(Description description, Hdf5Reader file, const LoadOptions& options
   if (!file.has_replacements()) {
     read_optimizer_state(model, places, {file, slots, root.get("compile_config"), extra});
   } else if (!slots.empty()) {
-    std::clog << fmt::format(
-        "warning: the optimizer of \"{}\" starts afresh (the weights were converted)\n",
-        model.name());
+    log_warning(fmt::format(
+        "the optimizer of \"{}\" starts afresh (the weights were converted)",
+        model.name()));
   }
   return model;
 }
@@ -241,15 +241,15 @@ bool is_folder(const std::filesystem::path& path) {
 
 // `bytes` is null for a folder.
 std::pair<Hdf5Reader, Survey::Order> open_weights(const std::filesystem::path& path,
-                                                  const SharedBytes& bytes) {
-  if (bytes != nullptr && path.extension() == ".json")
-    return {open_shards(path, *bytes), Survey::Order::of_model};
+                                                  const SharedBytes& bytes, const LoadLimits& limits) {
+  if (bytes != nullptr && extension_of(path) == ".json")
+    return {open_shards(path, *bytes, limits), Survey::Order::of_model};
   if (bytes != nullptr) check_kind(*bytes);
   if (bytes != nullptr && Hdf5Reader::recognises(*bytes))
     return {Hdf5Reader(bytes), Survey::Order::of_model};
   const OpenMember open = bytes != nullptr ? members_of_archive(bytes) : members_of_folder(path);
-  const bool is_ours = !read_extra(open, {}).is_null();
-  return {Hdf5Reader(weights_of(open, {})),
+  const bool is_ours = !read_extra(open, limits).is_null();
+  return {Hdf5Reader(weights_of(open, limits)),
           is_ours ? Survey::Order::of_saved_graph : Survey::Order::of_model};
 }
 
@@ -280,7 +280,7 @@ Model load_model(const std::filesystem::path& path, const LoadOptions& options) 
   const std::string context = "cannot load " + path.string();
   if (is_folder(path))
     return in_context(context, [&] { return load(members_of_folder(path), options); });
-  const SharedBytes bytes = open_file(path, options.limits.max_file_bytes);
+  const SharedBytes bytes = open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});
   return in_context(context, [&] { return load(bytes, options); });
 }
 
@@ -299,10 +299,10 @@ void Model::load_weights(const std::filesystem::path& path) const { load_weights
 
 std::vector<SkippedWeight> Model::load_weights(const std::filesystem::path& path,
                                                const LoadWeightsOptions& options) const {
-  const SharedBytes bytes = is_folder(path) ? nullptr : open_file(path);
+  const SharedBytes bytes = is_folder(path) ? nullptr : open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});
   Mismatches mismatches{.skips = options.skip_mismatch};
   in_context("cannot load weights from " + path.string(), [&] {
-    auto [file, order] = open_weights(path, bytes);
+    auto [file, order] = open_weights(path, bytes, options.limits);
     load_weights_into(*this, file, order, mismatches);
   });
   return std::move(mismatches.skipped);

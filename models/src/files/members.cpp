@@ -18,14 +18,12 @@ OpenMember members_of_folder(const std::filesystem::path& folder) {
     std::error_code unreadable;
     if (!std::filesystem::is_regular_file(folder / name, unreadable)) return nullptr;
     SharedBytes bytes = open_file(folder / name);
-    require(bytes->size() <= limit, "{} has {} bytes, more than the limit {} = {}", name,
-            bytes->size(), limit_name, limit);
+    ByteLimit{limit, limit_name}.check(name, bytes->size());
     return bytes;
   };
 }
 
-Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text) {
-  const LoadLimits limits;
+Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text, const LoadLimits& limits) {
   const Config root = parse_json(text.part(0, limits.max_config_bytes + 1), limits);
   std::set<std::string> names;
   if (root.get("weight_map").is_dict()) {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <switchyard/file_options.hpp>
 
 #include "files/hdf5.hpp"
 
@@ -17,6 +18,6 @@ OpenMember members_of_archive(const SharedBytes& bytes);
 OpenMember members_of_folder(const std::filesystem::path& folder);
 
 // The files that a `.weights.json` lists, as one. They must lie beside it.
-Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text);
+Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text, const LoadLimits& limits);
 
 }  // namespace switchyard::detail

@@ -1,10 +1,10 @@
 #include "files/named_weights.hpp"
 
-#include <iostream>
 
 #include "files/inner_layers.hpp"
 #include "files/json.hpp"
 #include "files/weight_conversion.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -102,10 +102,10 @@ WeightPaths match_named_weights(const std::vector<Place>& places, Hdf5Reader& fi
     if (match.variables.empty()) match.variables = trainable_first(group);
     add_paths(group, match.variables, paths);
     if (!match.is_guess) continue;
-    std::clog << fmt::format(
-        "warning: the order of the weights in {} depends on what was frozen, so their match with "
-        "the layers inside {} is a guess. Give those the names that they have in the file\n",
-        group.path, describe(group.places[0].layer));
+    log_warning(fmt::format(
+        "the order of the weights in {} depends on what was frozen, so their match with "
+        "the layers inside {} is a guess. Give those the names that they have in the file",
+        group.path, describe(group.places[0].layer)));
   }
   return paths;
 }

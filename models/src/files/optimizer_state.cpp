@@ -1,10 +1,10 @@
 #include "files/optimizer_state.hpp"
 
 #include <deque>
-#include <iostream>
 
 #include "files/values.hpp"
 #include "training/trainer.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -159,8 +159,8 @@ void read_optimizer_state(const Model& model, const std::vector<Place>& places,
   // Keras also saves states that no longer fit, as after a layer is frozen.
   require(source.extra.is_null(), "the optimizer's state does not fit: {}", error);
   state = OptimizerState(settings);
-  std::clog << fmt::format("warning: the optimizer of \"{}\" starts afresh ({})\n", model.name(),
-                           error);
+  log_warning(fmt::format("the optimizer of \"{}\" starts afresh ({})", model.name(),
+                           error));
 }
 
 }  // namespace switchyard::detail

@@ -1,10 +1,10 @@
 #include "files/quirks.hpp"
 
-#include <iostream>
 
 #include "catalog/catalog.hpp"
 #include "files/adapters.hpp"
 #include "files/values.hpp"
+#include "io/terminal.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -184,8 +184,8 @@ Layer read_with_quirks(const Config& object, const QuirkOptions& options,
     return layer;
   }
   for (const auto& [key, value] : lacking.dict())
-    std::clog << fmt::format("warning: {} is loaded without its {} {}\n", describe(layer), key,
-                             value);
+    log_warning(fmt::format("{} is loaded without its {} {}", describe(layer), key,
+                             value));
   return layer;
 }
 

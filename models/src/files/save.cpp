@@ -56,8 +56,13 @@ void rehearse_loading(const Contents& contents, const LoadLimits& limits) {
       .read_model(root);
 }
 
-void save_archive(const Model& model, const std::filesystem::path& path,
-                  const SaveOptions& options) {
+// A trial writes the whole temporary file too, since only that shows whether there is room.
+void save_archive(const Model& model, const std::filesystem::path& path, const SaveOptions& options,
+                  bool is_trial) {
+  require(!has_hdf5_extension(path),
+          "cannot save {}: models are written as .keras files; see also save_weights",
+          path.string());
+  if (!is_chief()) return;
   const std::string context = "cannot save " + path.string();
   const std::string refusal = context + ": load_model would refuse it";
   const LoadLimits& limits = options.limits;
@@ -73,9 +78,10 @@ void save_archive(const Model& model, const std::filesystem::path& path,
                                            {extra_member, borrowed_bytes(contents.extra)},
                                            {config_member, borrowed_bytes(contents.config)},
                                            {weights_member, contents.weights}};
+  if (is_trial && is_written_directly(path)) return check_writable(path);
   OutputFile file(path);
   check_size("it", write_archive(members, std::bind_front(&OutputFile::write_at, &file)));
-  file.commit();
+  if (!is_trial) file.commit();
 }
 
 }  // namespace
@@ -84,10 +90,11 @@ void save_archive(const Model& model, const std::filesystem::path& path,
 using namespace detail;
 
 void save_model(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
-  require(!has_hdf5_extension(path),
-          "cannot save {}: models are written as .keras files; see also save_weights",
-          path.string());
-  if (is_chief()) save_archive(model, path, options);
+  save_archive(model, path, options, false);
+}
+
+void check_save(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
+  save_archive(model, path, options, true);
 }
 
 void Model::save(const std::filesystem::path& path) const { save_model(*this, path); }

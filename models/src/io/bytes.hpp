@@ -1,6 +1,7 @@
 #pragma once
 // Bytes that are read a part at a time, wherever they are kept.
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -35,5 +36,18 @@ using SharedBytes = std::shared_ptr<const Bytes>;
 SharedBytes owned_bytes(std::string bytes);
 // `bytes` must outlive the result.
 SharedBytes borrowed_bytes(std::string_view bytes);
+
+struct ByteLimit {
+  // Throws if `subject` has more.
+  void check(std::string_view subject, Index count) const;
+
+  Index bytes;
+  std::string_view name;
+};
+
+// All that `fill` gives, which is how many bytes it has put into its argument, and at the end 0.
+// Throws as soon as they pass the limit.
+SharedBytes gathered_bytes(const std::function<Index(std::span<char>)>& fill,
+                           std::string_view subject, const ByteLimit& limit);
 
 }  // namespace switchyard::detail

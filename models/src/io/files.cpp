@@ -35,10 +35,13 @@ void check(bool succeeded, std::string_view action, const std::filesystem::path&
   fail("cannot {} {}: {}", action, path.string(), reason);
 }
 
+std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
 // Makes a rename durable. Some file systems cannot, and the file is whole either way.
 void sync_folder_of(const std::filesystem::path& path) {
-  const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  const Descriptor file(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Descriptor file(::open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (file.is_open()) ::fsync(file.number());
 }
 
@@ -65,21 +68,15 @@ class InputFile final : public Bytes {
     require(target.empty() && is_unchanged(), "{} changed while it was being read", path_.string());
   }
 
-  std::string read_to_end(Index max_bytes) const {
-    // One spare byte shows the end of a regular file. A pipe has no size, and grows the buffer.
-    std::string bytes(has_size() ? size() + 1 : 0, '\0');
-    Index filled = 0;
-    while (true) {
-      if (filled == std::ssize(bytes)) bytes.resize(2 * filled + 4096);
-      const ssize_t count = ::read(file_.number(), bytes.data() + filled, bytes.size() - filled);
-      if (count == 0) break;
-      check(count > 0 || errno == EINTR, "read", path_);
-      if (count > 0) filled += count;
-      require(filled <= max_bytes, "{} is larger than the limit of {} bytes", path_.string(),
-              max_bytes);
-    }
-    bytes.resize(filled);
-    return bytes;
+  SharedBytes read_to_end(const ByteLimit& limit) const {
+    const auto fill = [&](std::span<char> target) -> Index {
+      while (true) {
+        const ssize_t count = ::read(file_.number(), target.data(), target.size());
+        check(count >= 0 || errno == EINTR, "read", path_);
+        if (count >= 0) return count;
+      }
+    };
+    return gathered_bytes(fill, path_.string(), limit);
   }
 
  private:
@@ -95,28 +92,97 @@ class InputFile final : public Bytes {
   struct stat opened_ {};
 };
 
-}  // namespace
+// Where a chain of symbolic links ends, whether or not anything is there.
+struct Destination {
+  explicit Destination(const std::filesystem::path& start) : path(start) {
+    constexpr int most_links = 40;
+    std::error_code no_link;
+    for (int links = 0; std::filesystem::is_symlink(path, no_link); ++links) {
+      require(links < most_links, "cannot write {}: its symbolic links form a loop", start.string());
+      if (std::filesystem::equivalent(folder_of(path), "/proc/self/fd", no_link)) {
+        own_descriptor = std::stoi(path.filename().string());
+        break;
+      }
+      path = folder_of(path) / std::filesystem::read_symlink(path, no_link);
+    }
+    exists = ::stat(start.c_str(), &status) == 0;
+  }
 
-std::string read_file(const std::filesystem::path& path) {
-  return InputFile(path).read_to_end(std::numeric_limits<Index>::max());
+  bool is_direct() const { return own_descriptor >= 0 || (exists && !S_ISREG(status.st_mode)); }
+
+  // A rename would replace a read-only file, and root could write to one.
+  void check_permission(const std::filesystem::path& name) const {
+    if (own_descriptor >= 0) {
+      require((::fcntl(own_descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY,
+              "cannot write {}: it is open only for reading", name.string());
+    } else if (exists) {
+      require(!S_ISDIR(status.st_mode), "cannot write {}: it is a folder", name.string());
+      require((status.st_mode & 0222U) != 0, "cannot write {}: it is read-only", name.string());
+      check(::faccessat(AT_FDCWD, name.c_str(), W_OK, AT_EACCESS) == 0, "write", name);
+    }
+    if (is_direct()) return;
+    struct stat folder {};
+    require(::stat(folder_of(path).c_str(), &folder) == 0 || errno != ENOENT,
+            "cannot write {}: its folder does not exist", name.string());
+    const uid_t user = ::geteuid();
+    require(!exists || (folder.st_mode & S_ISVTX) == 0 || user == 0 || user == status.st_uid ||
+                user == folder.st_uid,
+            "cannot write {}: in its folder, only its owner may replace it", name.string());
+  }
+
+  std::filesystem::path path;
+  int own_descriptor = -1;
+  bool exists = false;
+  struct stat status {};
+};
+
+// Only root may give a file away, but others may keep its group.
+void keep_owner_and_mode(int descriptor, const struct stat& earlier) {
+  for (const uid_t owner : {earlier.st_uid, static_cast<uid_t>(-1)}) {
+    if (::fchown(descriptor, owner, earlier.st_gid) == 0) break;
+  }
+  ::fchmod(descriptor, earlier.st_mode & 0777U);
 }
 
-SharedBytes open_file(const std::filesystem::path& path, Index max_bytes) {
+}  // namespace
+
+std::string extension_of(const std::filesystem::path& path) {
+  std::string extension = path.extension().string();
+  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return extension;
+}
+
+SharedBytes open_file(const std::filesystem::path& path, const ByteLimit& for_pipes) {
   const auto file = std::make_shared<InputFile>(path);
-  return file->has_size() ? file : owned_bytes(file->read_to_end(max_bytes));
+  return file->has_size() ? file : file->read_to_end(for_pipes);
+}
+
+bool is_written_directly(const std::filesystem::path& path) {
+  return Destination(path).is_direct();
+}
+
+void check_writable(const std::filesystem::path& path) {
+  const Destination destination(path);
+  // Opening a named pipe would wait for its reader, and closing it would end the reading.
+  if (destination.is_direct()) return destination.check_permission(path);
+  const OutputFile abandoned(path);
 }
 
 OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
-  struct stat earlier {};
-  const bool exists = ::stat(path_.c_str(), &earlier) == 0;
-  if (exists && !S_ISREG(earlier.st_mode)) {
-    descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  const Destination destination(path_);
+  destination.check_permission(path_);
+  if (destination.is_direct()) {
+    // Opening it anew would lose its position, and what it holds already is not ours to seek in.
+    const bool is_open = destination.own_descriptor >= 0;
+    descriptor_ = is_open ? ::fcntl(destination.own_descriptor, F_DUPFD_CLOEXEC, 0)
+                          : ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     check(descriptor_ >= 0, "write", path_);
-    can_seek_ = ::lseek(descriptor_, 0, SEEK_CUR) >= 0;
+    can_seek_ = !is_open && ::lseek(descriptor_, 0, SEEK_CUR) >= 0;
     return;
   }
+  target_ = destination.path;
   open_temporary();
-  if (exists) ::fchmod(descriptor_, earlier.st_mode & 0777U);
+  if (destination.exists) keep_owner_and_mode(descriptor_, destination.status);
 }
 
 OutputFile::~OutputFile() {
@@ -125,11 +191,6 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::open_temporary() {
-  // A symbolic link stays, and its target is replaced.
-  std::error_code unresolved;
-  target_ = std::filesystem::canonical(path_, unresolved);
-  if (unresolved) target_ = path_;
-
   static std::atomic<unsigned> count{0};
   temporary_ = target_;
   do {

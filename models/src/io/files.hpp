@@ -10,14 +10,17 @@
 
 namespace switchyard::detail {
 
-std::string read_file(const std::filesystem::path& path);
+// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& path);
+
 // Reads only what is asked for, and throws if the file has been written to since. What has no
-// size, such as a pipe, is read at once, up to `max_bytes`.
+// size, such as a pipe, is read at once, up to `for_pipes`.
 SharedBytes open_file(const std::filesystem::path& path,
-                      Index max_bytes = std::numeric_limits<Index>::max());
+                      const ByteLimit& for_pipes = {std::numeric_limits<Index>::max(), ""});
 
 // A temporary file beside `path`, which `commit` syncs and renames, so that an earlier file stays
-// whole whatever happens. A device or a pipe is written directly.
+// whole whatever happens. It takes that file's permissions, and its owner where it may. A device,
+// a pipe or an open descriptor such as /dev/stdout is written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::filesystem::path path);
@@ -40,6 +43,11 @@ class OutputFile {
   std::string pending_;  // Short writes are gathered.
   Index pending_offset_ = 0;
 };
+
+// Whether an OutputFile would write to it directly, so that it cannot be tried without effect.
+bool is_written_directly(const std::filesystem::path& path);
+// Throws if an OutputFile would be refused. Changes nothing.
+void check_writable(const std::filesystem::path& path);
 
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 void write_file(const std::filesystem::path& path, const Bytes& bytes);

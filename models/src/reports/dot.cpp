@@ -3,6 +3,7 @@
 
 #include "graph/leaves.hpp"
 #include "io/files.hpp"
+#include "reports/graphviz.hpp"
 #include "reports/markup.hpp"
 #include "reports/outline.hpp"
 
@@ -144,7 +145,10 @@ std::string model_to_dot(const Model& model) {
 }
 
 void plot_model(const Model& model, const std::filesystem::path& path) {
-  write_file(path, model_to_dot(model));
+  const std::string dot = model_to_dot(model);
+  const std::optional<std::string> image =
+      in_context("cannot draw " + path.string(), [&] { return image_of(dot, extension_of(path)); });
+  write_file(path, image ? *image : dot);
 }
 
 }  // namespace switchyard

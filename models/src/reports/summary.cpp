@@ -42,7 +42,7 @@ class Table {
   void add(const Node& node, std::size_t depth) {
     const LayerCall* call = layer_call(node);
     const bool counts = call != nullptr && counted_.insert(&LayerAccess::impl(call->layer)).second;
-    rows_.push_back({std::string(2 * depth, ' ') + title_of(node), output_shapes(node),
+    rows_.push_back({std::string(2 * depth, ' ') + printable(title_of(node)), output_shapes(node),
                      counts            ? with_commas(call->layer.count_params())
                      : call != nullptr ? "(shared)"
                                        : ""});
@@ -63,7 +63,7 @@ class Table {
   void add_branches(const Node& node, std::size_t depth) {
     const bool is_hidden = node.is(switch_op) && switch_spec(node).name == hidden_switch;
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
-      if (!is_hidden) rows_.push_back({std::string(2 * depth, ' ') + body_title(node, k), "", ""});
+      if (!is_hidden) rows_.push_back({std::string(2 * depth, ' ') + printable(body_title(node, k)), "", ""});
       add_graph(node.bodies[k], is_hidden ? depth : depth + 1, false);
     }
   }
@@ -80,7 +80,7 @@ using namespace detail;
 
 void Model::summary(std::ostream& out) const {
   const Table table(impl_of(*this).graph());
-  out << "Model \"" << name() << "\"\n";
+  out << "Model \"" << printable(name()) << "\"\n";
   table.write(out);
   Index trainable = 0;
   for (const Variable& weight : trainable_weights()) trainable += dims_of(weight).size();

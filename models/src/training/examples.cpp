@@ -3,6 +3,7 @@
 #include <switchyard/settings.hpp>
 
 #include "feeding/feed.hpp"
+#include "training/binary_labels.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -77,9 +78,10 @@ void Examples::match_targets() {
   for (std::size_t i = 0; i < targets.size(); ++i)
     signature.targets.push_back(add_column(*targets[i], targets[i]->dtype(), "target", i));
   signature.weights.resize(targets.size());
+  std::vector<const Array*> weights(targets.size());
   if (const auto& given = sample_weight_.entries(); !given.empty()) {
     const bool is_for_all = given.size() == 1 && given[0].name.empty();
-    const auto weights = is_for_all
+    weights = is_for_all
                              ? std::vector(targets.size(), &given[0].values)
                              : for_targets(sample_weight_, graph, objective, "sample_weight", true);
     for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -87,6 +89,8 @@ void Examples::match_targets() {
         signature.weights[i] = add_column(*weights[i], float32, "sample_weight", i);
     }
   }
+  for (std::size_t i = 0; i < targets.size(); ++i)
+    check_binary_labels(graph, objective, objective.target_outputs[i], *targets[i], weights[i]);
   scorer_ = trainer.scorer_for(model_, signature);
   trainer_ = impl_.training.trainer;
 }

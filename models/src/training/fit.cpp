@@ -65,6 +65,7 @@ class Fit {
     state_.stop_requested = false;
     state_.is_validating = validation_ != nullptr;
     for (const auto& callback : options_.callbacks) callback->on_train_begin(handle_);
+    if (is_reporter()) warn_of_unadapted_layers(trainer_of(model_), handle_);
     History history;
     for (int epoch = start.epoch; epoch < options_.epochs && !has_stopped(); ++epoch) {
       for (const auto& [name, value] : run_epoch(epoch, epoch == start.epoch ? start.batch : 0))

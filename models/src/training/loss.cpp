@@ -300,8 +300,10 @@ Loss make(std::string_view name, const Settings& settings) {
     const Tensor predictions = with_value_axis(as_real(y_pred));
     return {kind.dense(settings, dense_targets(y_true, predictions), predictions)};
   };
+  const bool is_binary = kind.dense == binary_crossentropy || kind.dense == binary_focal;
   return LossSpec::wrap({terms, reduction_named(settings.reduction),
-                         keras_object("keras.losses", kind.name, config)});
+                         keras_object("keras.losses", kind.name, config),
+                         is_binary ? LossSpec::Binary::always : LossSpec::Binary::never});
 }
 
 Loss crossentropy_by_shapes() {
@@ -315,7 +317,7 @@ Loss crossentropy_by_shapes() {
                                    : "categorical_crossentropy");
     return LossSpec::of(chosen)->terms(y_true, y_pred);
   };
-  return LossSpec::wrap({.terms = terms, .config = "crossentropy"});
+  return LossSpec::wrap({.terms = terms, .config = "crossentropy", .binary = LossSpec::Binary::for_one_value});
 }
 
 Loss loss_named(const std::string& name) {

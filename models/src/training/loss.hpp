@@ -33,6 +33,8 @@ struct LossSpec {
   std::function<Terms(const Tensor& y_true, const Tensor& y_pred)> terms;
   Reduction reduction = Reduction::mean;
   Config config{};
+  // For cross-entropies whose labels are from 0 to 1: always, or if a prediction is one value.
+  enum class Binary : std::uint8_t { never, always, for_one_value } binary = Binary::never;
 };
 
 }  // namespace switchyard::detail

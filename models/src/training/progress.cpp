@@ -45,7 +45,7 @@ void Progress::finish(Index done, const Logs& logs) const {
                                  done, elapsed.count());
   for (const bool is_validation : {false, true}) {
     for (const auto& [name, value] : logs) {
-      if (name.starts_with("val_") == is_validation) line += figure(name, value);
+      if (name.starts_with("val_") == is_validation) line += figure(printable(name), value);
     }
   }
   std::clog << line + "\n";

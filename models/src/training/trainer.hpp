@@ -25,6 +25,7 @@ class Trainer {
   std::vector<std::string> output_keys;
   bool has_warned_of_weights = false;
   bool has_warned_of_branches = false;
+  bool has_warned_of_adapting = false;
   // Every step uses these again, so that none allocates.
   Outcome outcome;
   Penalties penalties;

@@ -6,6 +6,7 @@
 namespace switchyard::detail {
 
 void warn_of_weights(Trainer& trainer, const Scorer& scorer);
+void warn_of_unadapted_layers(Trainer& trainer, const Model& model);
 void warn_of_branches(Trainer& trainer, const RouteCounts& counts);
 
 }  // namespace switchyard::detail
