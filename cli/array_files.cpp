@@ -9,8 +9,7 @@
 namespace switchyard::cli {
 namespace {
 
-std::vector<std::string> names_to_read(const std::string& path,
-                                       const NamesWanted& wanted,
+std::vector<std::string> names_to_read(const std::string& path, const NamesWanted& wanted,
                                        const DataLimits& limits) {
   std::vector<std::string> held = list_npz(path, limits);
   if (held.size() == 1) return held;
@@ -31,8 +30,8 @@ std::string file_of(const std::string& source) {
   return source;
 }
 
-std::vector<Array> read_arrays(const std::vector<std::string>& sources,
-                               const NamesWanted& wanted, const DataLimits& limits) {
+std::vector<Array> read_arrays(const std::vector<std::string>& sources, const NamesWanted& wanted,
+                               const DataLimits& limits) {
   std::vector<Array> arrays;
   for (const std::string& source : sources) {
     const std::string path = file_of(source);

@@ -11,8 +11,8 @@ using NamesWanted = std::function<std::vector<std::string>()>;
 
 // Each of `sources` is a .npy file, FILE.npz:ARRAY, or a .npz file. That gives its only array, or
 // those that are named like the model's inputs or outputs, `wanted`.
-std::vector<Array> read_arrays(const std::vector<std::string>& sources,
-                               const NamesWanted& wanted, const DataLimits& limits);
+std::vector<Array> read_arrays(const std::vector<std::string>& sources, const NamesWanted& wanted,
+                               const DataLimits& limits);
 // Without the name of an array.
 std::string file_of(const std::string& source);
 

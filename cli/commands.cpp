@@ -41,9 +41,11 @@ Model open_model(const Arguments& arguments) {
   set_num_threads(arguments.threads);
   // The seed also decides the first weights of a model that has none.
   if (arguments.seed && is_json(arguments.model)) set_random_seed(*arguments.seed);
-  Model model = is_json(arguments.model) ? open_json(arguments.model, arguments.limits)
-                                         : load_model(arguments.model, {.limits = arguments.limits});
-  if (!arguments.weights.empty()) model.load_weights(arguments.weights, {.limits = arguments.limits});
+  Model model = is_json(arguments.model)
+                    ? open_json(arguments.model, arguments.limits)
+                    : load_model(arguments.model, {.limits = arguments.limits});
+  if (!arguments.weights.empty())
+    model.load_weights(arguments.weights, {.limits = arguments.limits});
   if (arguments.seed) model.set_random_seed(*arguments.seed);
   if (arguments.loss.empty()) return model;
   CompileOptions options{
@@ -77,12 +79,14 @@ TableOptions table_options(const Arguments& arguments) {
 }
 
 std::vector<Array> read_inputs(const Model& model, const Arguments& arguments) {
-  return read_arrays(arguments.inputs, [&] { return model.input_names(); }, arguments.table.csv.limits);
+  return read_arrays(
+      arguments.inputs, [&] { return model.input_names(); }, arguments.table.csv.limits);
 }
 
 Batch read_array_examples(const Model& model, const Arguments& arguments) {
   return {read_inputs(model, arguments),
-          read_arrays(arguments.targets, [&] { return model.output_names(); }, arguments.table.csv.limits)};
+          read_arrays(
+              arguments.targets, [&] { return model.output_names(); }, arguments.table.csv.limits)};
 }
 
 void refuse_overwriting(const std::string& output, const Arguments& arguments) {
@@ -156,7 +160,7 @@ void export_model(const Arguments& arguments) {
 void predict(const Arguments& arguments) {
   for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);
-  if (!arguments.data.empty()) 
+  if (!arguments.data.empty())
     return predict_from_table(table_model(model, prediction_options(arguments)), arguments);
   write_outputs(model, model.predict(read_inputs(model, arguments), prediction_options(arguments)),
                 arguments.outputs);
@@ -164,11 +168,14 @@ void predict(const Arguments& arguments) {
 
 void evaluate(const Arguments& arguments) {
   const Model model = open_model(arguments);
-  const Batch data = arguments.data.empty() ? read_array_examples(model, arguments) : read_test_table(model, arguments.data, table_options(arguments));
+  const Batch data = arguments.data.empty()
+                         ? read_array_examples(model, arguments)
+                         : read_test_table(model, arguments.data, table_options(arguments));
   advising_on_loss([&] {
     const Logs logs = model.evaluate(
         data.x, data.y, {.batch_size = arguments.batch_size, .verbose = arguments.quiet ? 0 : 1});
-    for (const auto& [name, value] : logs) std::cout << fmt::format("{}: {:.7g}\n", printable(name), value);
+    for (const auto& [name, value] : logs)
+      std::cout << fmt::format("{}: {:.7g}\n", printable(name), value);
   });
 }
 
@@ -189,7 +196,9 @@ void fit(const Arguments& arguments) {
     hooks.push_back(callbacks::ModelCheckpoint(arguments.checkpoint, {.limits = arguments.limits}));
   }
   const Model model = open_model(arguments);
-  const Batch data = arguments.data.empty() ? read_array_examples(model, arguments) : read_training_table(model, arguments.data, table_options(arguments));
+  const Batch data = arguments.data.empty()
+                         ? read_array_examples(model, arguments)
+                         : read_training_table(model, arguments.data, table_options(arguments));
   if (arguments.adapt) model.adapt(data.x);
   const SaveOptions saving{.limits = arguments.limits};
   check_save(model, arguments.outputs[0], saving);
@@ -208,7 +217,8 @@ void fit(const Arguments& arguments) {
   model.save(arguments.outputs[0], saving);
   if (!is_chief) return;
   if (StopOnSignal::has_come()) {
-    std::cerr << "Interrupted; saved what was learned to " << printable(arguments.outputs[0]) << '\n';
+    std::cerr << "Interrupted; saved what was learned to " << printable(arguments.outputs[0])
+              << '\n';
   } else if (history.empty()) {
     std::cerr << "The model has reached --epochs " << arguments.epochs << " already\n";
   }

@@ -82,7 +82,8 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
   data->group("Tables");
   for_table(add_repeated(command, "--target", arguments.table.target, "COLUMN",
                          "A column of targets; the default is that of training"));
-  for_table(add_repeated(command, "--drop", arguments.table.drop, "COLUMN", "A column to leave out"));
+  for_table(
+      add_repeated(command, "--drop", arguments.table.drop, "COLUMN", "A column to leave out"));
   const auto set_labels = [&arguments](const std::vector<std::string>& entries) {
     for (const std::string& entry : entries) {
       const std::string column = entry.substr(0, entry.find('='));
@@ -99,8 +100,9 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
         return entry.find('=') == std::string::npos ? "needs the form COLUMN=A,B,..." : "";
       });
   const auto set_missing = [&arguments](const std::string& word) {
-    arguments.table.missing =
-        word == "mean" ? Missing::mean : word == "skip" ? Missing::skip : Missing::error;
+    arguments.table.missing = word == "mean"   ? Missing::mean
+                              : word == "skip" ? Missing::skip
+                                               : Missing::error;
   };
   for_table(command.add_option_function<std::string>(
                 "--missing", set_missing, "Fill a gap with its column's mean, or skip its row"))
@@ -111,7 +113,9 @@ void add_table(CLI::App& command, Arguments& arguments, bool with_targets) {
       ->check(at_least(0).description(""));
   if (with_targets) {
     data->excludes("-y");
-    for_table(command.add_flag("--one-hot", arguments.table.one_hot, "Spread labels over the classes"));
+    for_table(command.add_flag_callback(
+        "--one-hot", [&arguments] { arguments.table.one_hot = true; },
+        "Spread labels over the classes"));
   } else {
     for_table(add_repeated(command, "--keep", arguments.table.keep, "COLUMN",
                            "A column to copy to the predictions"));
@@ -188,7 +192,8 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_command(app, arguments, "summary", summary, "Print a table of the model's layers");
 
   CLI::App& plotting = add_command(app, arguments, "plot", plot, "Draw the graph with Graphviz");
-  add_repeated(plotting, "-o,--output", arguments.outputs, "FILE", "A .dot file, or an image such as .svg; the default is DOT on stdout")
+  add_repeated(plotting, "-o,--output", arguments.outputs, "FILE",
+               "A .dot file, or an image such as .svg; the default is DOT on stdout")
       ->expected(1);
 
   CLI::App& predicting = add_command(app, arguments, "predict", predict, "Run the model");
@@ -206,8 +211,9 @@ void add_commands(CLI::App& app, Arguments& arguments) {
   add_data(evaluating, arguments, true);
   add_objective(evaluating, arguments);
 
-  CLI::App& fitting = add_command(app, arguments, "fit", fit,
-                                  "Train and save; Ctrl-C or SIGTERM stops after the step and saves");
+  CLI::App& fitting =
+      add_command(app, arguments, "fit", fit,
+                  "Train and save; Ctrl-C or SIGTERM stops after the step and saves");
   add_data(fitting, arguments, true);
   add_objective(fitting, arguments);
   add_training(fitting, arguments);

@@ -2,20 +2,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <iostream>
 #include <sstream>
-#include <switchyard/table.hpp>
+#include <switchyard/table_feed.hpp>
+
+#include "attempt.hpp"
+#include "memory_file.hpp"
 
 namespace sy = switchyard;
 
 namespace {
-
-template <class Action>
-void attempt(const Action& action) {
-  try {
-    action();
-  } catch (const sy::Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
-  }
-}
 
 void read_column(const sy::Table& table, const std::string& column) {
   attempt([&] { (void)table.is_text(column); });
@@ -46,5 +42,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         read_column(table, table.columns()[i]);
     });
   }
+  const sy::TableModel echo{{{"x", sy::float32, {sy::None, sy::None}}},
+                            {{"y", sy::float32, {sy::None, sy::None}}},
+                            "means x,1,2,\nlabels input x 1,a,b,\n",
+                            [](const std::vector<sy::Array>& inputs) { return inputs; }};
+  const std::string path = memory_file(data, size);
+  std::clog.setstate(std::ios::failbit);  // For the warnings.
+  attempt([&] { sy::predict_table(echo, path, {.missing = sy::Missing::mean}); });
+  attempt([&] { sy::predict_table(echo, path, {.missing = sy::Missing::skip, .window = 2}); });
   return 0;
 }

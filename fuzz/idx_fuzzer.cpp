@@ -1,19 +1,19 @@
-// Any bytes give an array or an Error.
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdlib>
-#include <string>
+// Any bytes give arrays or an Error: as an IDX file, as a .npy file and as a .npz file.
 #include <switchyard/datasets.hpp>
 
+#include "attempt.hpp"
+#include "memory_file.hpp"
+
+namespace sy = switchyard;
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const int file = memfd_create("idx", 0);
-  if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size))
-    std::abort();
-  try {
-    (void)switchyard::read_idx("/proc/self/fd/" + std::to_string(file)).astype(switchyard::float64);
-  } catch (const switchyard::Error&) {
-    return 0;  // A refusal is a right answer.
-  }
+  const std::string path = memory_file(data, size);
+  const sy::DataLimits limits{.max_unpacked_bytes = 1 << 24};
+  attempt([&] { (void)sy::read_idx(path, limits).astype(sy::float64); });
+  attempt([&] { (void)sy::read_npy(path, limits).copy(); });
+  attempt([&] {
+    for (const std::string& name : sy::list_npz(path, limits))
+      attempt([&] { (void)sy::read_npz(path, name, limits).copy(); });
+  });
   return 0;
 }

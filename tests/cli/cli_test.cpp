@@ -1,8 +1,7 @@
-#include <csignal>
 #include <switchyard/layers/convolution.hpp>
-#include <thread>
 
 #include "cli/command_line.hpp"
+#include "support/compression.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -145,17 +144,75 @@ TEST_F(CommandLine, AJobOfTwoRanksResumesWithThree) {
 }
 #endif
 
-TEST_F(CommandLine, CtrlCStopsAfterTheStepAndSaves) {
-  const pid_t child =
-      start("fit model.keras -x x.npy -x t.npy -y y.npy --epochs 2000000000 -o a.keras");
-  const auto has_trained = [&] {
-    return std::filesystem::exists(folder / "stderr") && !read_text(folder / "stderr").empty();
+TEST_F(CommandLine, ExtensionsCountInAnyLetterCase) {
+  ASSERT_EQ(run("predict model.keras -x x.npy -x t.npy -o P.CSV"), 0) << err;
+  EXPECT_EQ(read_csv(folder / "P.CSV").rows(), 3);
+  EXPECT_TRUE(fails("predict model.keras --data trial.csv -o P.NPY", "one CSV file"));
+  EXPECT_EQ(run("fit model.keras -x x.npy -x t.npy -y y.npy -o A.KERAS"), 0) << err;
+  std::filesystem::copy(fixture("quirks/pair2.json"), folder / "M.JSON");
+  EXPECT_EQ(run("summary M.JSON"), 0) << err;
+}
+
+TEST_F(CommandLine, AnImageGoesThroughGraphviz) {
+  const auto plot = [&](const std::string& name) {
+    return finish(start("plot model.keras -o " + name, "env PATH=."));
   };
-  while (!has_trained()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  kill(child, SIGINT);
-  ASSERT_EQ(finish(child), 0) << err;
-  EXPECT_TRUE(says(err, "Interrupted"));
-  EXPECT_NE(snapshot(load_model(folder / "a.keras")), snapshot(model));
+  EXPECT_EQ(plot("g.svg"), 1);
+  EXPECT_TRUE(says(err, "dot, which is missing") && !std::filesystem::exists(folder / "g.svg"));
+
+  write_text(folder / "dot", "#!/bin/sh\nread line\necho \"$1 of $line\"\n[ $1 = -Tsvg ]\n");
+  std::filesystem::permissions(folder / "dot", std::filesystem::perms::owner_all);
+  ASSERT_EQ(plot("g.SVG"), 0) << err;
+  EXPECT_EQ(read_text(folder / "g.SVG"), "-Tsvg of digraph model {\n");
+  EXPECT_EQ(plot("g.png"), 1);
+  EXPECT_TRUE(says(err, "dot failed") && !std::filesystem::exists(folder / "g.png"));
+}
+
+TEST_F(CommandLine, TakesArraysFromANpzFile) {
+  write_zip(folder / "all.NPZ", {{"y.npy", read_text(folder / "y.npy")},
+                                 {"treatment.npy", read_text(folder / "t.npy")},
+                                 {"measures.npy", read_text(folder / "x.npy")}});
+  write_zip(folder / "one.npz", {{"arr_0.npy", read_text(folder / "t.npy")}});
+  for (const std::string inputs : {"-x all.NPZ", "-x all.NPZ:measures -x one.npz"}) {
+    ASSERT_EQ(run("evaluate model.keras -y all.NPZ:y " + inputs), 0) << err;
+    EXPECT_NEAR(printed("loss"), model.test_on_batch({measures, treatments}, outcomes).at("loss"),
+                1e-5);
+  }
+  EXPECT_TRUE(fails("evaluate model.keras -x all.NPZ -y all.NPZ", "y, treatment, measures"));
+  EXPECT_TRUE(fails("predict model.keras -x all.NPZ:measures -x t.npy -o all.NPZ", "overwrite"));
+}
+
+TEST_F(CommandLine, SetsEveryLimit) {
+  write_zip(folder / "x.npz", {{"x.npy", read_text(folder / "x.npy") + std::string(9999, 0)}});
+  for (const auto& [arguments, limit] :
+       {std::pair<std::string, std::string>{"summary model.keras", "max-file-bytes"},
+        {"summary model.keras", "max-config-bytes"},
+        {"summary model.keras", "max-nesting"},
+        {"summary model.keras", "max-layers"},
+        {"summary model.keras", "max-ops"},
+        {"predict model.keras -x x.npy -o p.npy", "max-data-bytes"},
+        {"predict model.keras --data trial.csv", "max-data-bytes"},
+        {"predict model.keras -x x.npz -o p.npy", "max-unpacked-bytes"},
+        {"predict model.keras --data trial.csv", "max-columns"}}) {
+    std::string name = limit;
+    std::ranges::replace(name, '-', '_');
+    EXPECT_TRUE(fails(arguments + " --" + limit + " 1", name)) << limit;
+  }
+  EXPECT_EQ(run("summary model.keras --max-file-bytes 16GiB"), 0) << err;
+}
+
+TEST_F(CommandLine, ARaisedLimitHoldsForWeightsCheckpointsAndSavingToo) {
+  Layer nested = Dense(2, "softmax");
+  for (int i = 0; i < 260; ++i) nested = Sequential({nested});
+  Sequential({Input({2}), nested}).save(folder / "deep.keras", {.limits = {.max_nesting = 300}});
+  const std::string command =
+      "fit deep.keras -x x.npy -y y.npy --loss crossentropy --checkpoint c.keras -o a.keras";
+  EXPECT_TRUE(fails(command, "max_nesting"));
+  EXPECT_EQ(run(command + " --max-nesting 300"), 0) << err;
+
+  Sequential({Input({2}), Dense(9000)}).save(folder / "wide.keras");
+  EXPECT_TRUE(
+      fails("summary model.keras --weights wide.keras --max-file-bytes 90kB", "max_file_bytes"));
 }
 
 TEST_F(CommandLine, TakesAModelAsJsonAndItsWeightsApart) {

@@ -31,10 +31,11 @@ class CommandLine : public testing::Test {
                "9;3;1,0;-2;well\r\n");
   }
 
-  pid_t start(const std::string& arguments, const std::string& launcher = "") {
+  pid_t start(const std::string& arguments, const std::string& launcher = "",
+              const std::string& streams = ">stdout 2>stderr") {
     std::string shell = "sh", flag = "-c";
     std::string line = "cd '" + (folder / "").string() + "' && exec " + launcher +
-                       " '" SWITCHYARD_CLI "' " + arguments + " >stdout 2>stderr";
+                       " '" SWITCHYARD_CLI "' " + arguments + " " + streams;
     const std::array<char*, 4> words{shell.data(), flag.data(), line.data(), nullptr};
     pid_t child = 0;
     if (posix_spawnp(&child, "sh", nullptr, nullptr, words.data(), environ) != 0)

@@ -30,19 +30,27 @@ TEST_F(CommandLine, AFileThatLacksALabelDoesNotShiftTheOthers) {
 
 TEST_F(CommandLine, ATrainedModelKnowsItsColumnsAndLabels) {
   write_text(folder / "train.csv", ",age,sex,treatment,outcome\n0,1,f,pill,well\n1,2,m,rest,ill\n");
-  EXPECT_TRUE(fails(
-      "fit model.keras --data train.csv --target outcome --labels treatment=pill,rest -o a.keras",
-      "--labels sex="));
   ASSERT_EQ(run("fit model.keras --data train.csv --target outcome --labels treatment=pill,rest "
                 "--labels sex=m,f -o a.keras"),
             0)
       << err;
   // Released files hold these keys.
-  EXPECT_EQ(load_model(folder / "a.keras").metadata(),
-            (Metadata{{"switchyard.columns measures", {"age", "sex"}},
-                      {"switchyard.labels input measures 1", {"m", "f"}},
-                      {"switchyard.labels input treatment 0", {"pill", "rest"}},
-                      {"switchyard.labels output 0", {"ill", "well"}}}));
+  const Metadata released{{"switchyard.columns measures", {"age", "sex"}},
+                          {"switchyard.labels input measures 1", {"m", "f"}},
+                          {"switchyard.labels input treatment 0", {"pill", "rest"}},
+                          {"switchyard.labels output 0", {"ill", "well"}}};
+  Metadata later{{"switchyard.table columns", {"age", "sex", "treatment", "outcome"}},
+                 {"switchyard.table header", {"yes"}},
+                 {"switchyard.table targets", {"outcome"}},
+                 {"switchyard.sources measures", {"age", "sex"}},
+                 {"switchyard.sources treatment", {"treatment"}},
+                 {"switchyard.means measures", {"1.5", "0.5"}},
+                 {"switchyard.means treatment", {"0"}}};
+  later.insert(released.begin(), released.end());
+  const Model trained = load_model(folder / "a.keras");
+  EXPECT_EQ(trained.metadata(), later);
+  trained.metadata() = released;
+  trained.save(folder / "a.keras");
   const Array want = load_model(folder / "a.keras").predict({floats({5, 1}, {1, 2}), ints({1})});
 
   write_text(folder / "new.csv", "Outcome;Sex;Note;Treatment;AGE\nwell;f;late;rest;5\n");

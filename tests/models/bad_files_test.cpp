@@ -10,6 +10,7 @@
 
 #include "files/json.hpp"
 #include "models/saved_files.hpp"
+#include "support/resources.hpp"
 
 namespace switchyard::tests {
 namespace {
@@ -24,22 +25,6 @@ Model small_model() {
 }
 
 Config& entry(Config& root, int position) { return root["config"]["layers"].list()[position]; }
-
-void set_limit(int resource, rlim_t value) {
-  const rlimit limit{value, value};
-  setrlimit(resource, &limit);
-}
-
-// Leaves this process `bytes` more address space, and ends it after `seconds` of CPU time.
-void cap_resources(rlim_t bytes, rlim_t seconds) {
-  rlim_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They map memory as they go.
-  set_limit(RLIMIT_AS, pages * sysconf(_SC_PAGESIZE) + bytes);
-#endif
-  static_cast<void>(bytes);
-  set_limit(RLIMIT_CPU, seconds);
-}
 
 // Runs in a child process.
 void expect_quick_refusal(const std::string& bytes, const std::vector<std::string>& words,

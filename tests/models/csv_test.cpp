@@ -35,6 +35,13 @@ TEST(Csv, FilesAsPeopleSaveThemGiveTheSameNumbers) {
            "age,daily_dose,\n31,1.5,\n1,-0.25,\n",
            "age|daily_dose\n31|1.5\n1|-0.25\n",
            "# age daily_dose\n 31   1.5\n  1 -0.25\n",
+           "# age,daily_dose\n3.1e+01,1.5e+00\n1e+00,-2.5e-01\n",
+           "Age,Daily.Dose\n31,1.5\n1,-0.25\n",
+           "pot,age,daily_dose\n12\" wide,31,1.5\n5\",1,-0.25\n",
+           "pot;age;daily_dose\n12\" x 3\";31;1,5\n5\";1;-0,25\n",
+           "age,daily_dose,note\n31,1.5\n1,-0.25,late\n",
+           "age,,daily_dose\n31,7,1.5\n1,8,-0.25\n",
+           "Trial 4,,\nage,daily_dose,\n31,1.5,7\n1,-0.25,8\n",
            "age daily_dose\n3.1e+01 1.5e+00\n1e+00 -2.5e-01\n",
            "age,daily_dose\n3.1e1,+15E-1\n1.0,-.25\n",
            "age,daily_dose\n31,1.5\nTRUE,-0.25\n",
@@ -62,6 +69,7 @@ TEST(Csv, NamesTheLineAndColumnOfWhatIsWrongOrAmbiguous) {
       {"\"a\r\n\",b\r\n1,2\r\n3\r\n", {"line 4, column 2", "1 cell"}},
       {"a,b\n1,2\n3,4,5\n", {"line 3, column 3", "3 cell"}},
       {"a,b\n1,2\n3,\"4\n", {"line 3", "quote"}},
+      {"a,b\n\"1\"2,3\n4,\"5\"\n", {"line 2", "quote"}},
       {"a;b\n1;1.234\n", {"line 2, column 2", "thousands"}},
       {"a,b\n1,\"1,234\"\n", {"line 2, column 2", "thousands"}},
       {"a;b\n1;2,5\n1;1.234\n", {"line 3, column 2", "thousands"}},
@@ -90,6 +98,36 @@ TEST(Csv, OptionsSettleWhatIsAmbiguous) {
   EXPECT_EQ(all_numbers("0,1\n5,6\n", {.header = true}), (Values{5, 6}));
   EXPECT_EQ(all_numbers("0,1\n5,6\n", {.header = false}), (Values{0, 1, 5, 6}));
   EXPECT_EQ(all_numbers("a 5\" title\n5,6\n", {.skip_lines = 1}), (Values{5, 6}));
+}
+
+TEST(Csv, AHeaderWithAnUnnamedColumnIsNoTitle) {
+  const CsvOptions named{.header = true};
+  EXPECT_EQ(table_of("a,,b\n1,2,3\n4,5,6\n", named).columns(), (Names{"a", "2", "b"}));
+  EXPECT_EQ(table_of("a,b,\n1,,3\n4,5,6\n7,8,9\n", named).rows(), 3);
+  EXPECT_EQ(table_of("Report,,May\na,b,c\n1,2,3\n", named).columns(), (Names{"a", "b", "c"}));
+  for (const char* text : {"a,,\n1,2,3\n4,5,6\n", "a,,b\nc,d,e\nf,g,h\n"})
+    EXPECT_TRUE(refuses([&] { table_of(text, named); }, {"line 1", "title or the header"})) << text;
+}
+
+TEST(Csv, TheFirstRowMayHaveAGap) { EXPECT_EQ(table_of("1,,3\n4,5,6\n7,8,9\n").rows(), 3); }
+
+TEST(Csv, QuotesThatAWrongDelimiterCutsDoNotChooseIt) {
+  EXPECT_EQ(values_of(table_of("1,\"a;b\"\n2,\"c;d\"\n").numbers({"1"})),
+            (std::vector<double>{1, 2}));
+}
+
+TEST(Csv, ACommentMarkIsNoPartOfAName) {
+  EXPECT_EQ(table_of("# a,b\n1,2\n").columns(), (Names{"a", "b"}));
+  EXPECT_EQ(table_of("# of rooms,b\n1,2\n").find_column("# of rooms"), "of rooms");
+  EXPECT_EQ(table_of("#,b\n1,2\n").columns(), (Names{"#", "b"}));
+}
+
+TEST(Csv, LinesAreCountedWhereverAPartOfTheFileEnds) {
+  for (const std::string name : {"a", "ab", "abc"}) {
+    std::string text = name + "\r\n";
+    for (int row = 0; row < 90'000; ++row) text += "1\r\n";
+    EXPECT_TRUE(refuses([&] { all_numbers(text + "x"); }, {"line 90002,"}));
+  }
 }
 
 TEST(Csv, OnlyColumnsThatAreReadOverruleTheUsualDecimalMark) {

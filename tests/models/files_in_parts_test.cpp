@@ -116,7 +116,7 @@ TEST_F(FilesInParts, PassThroughAPipe) {
   ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
   const Model model = large_model();
   auto saving = std::async(std::launch::async, [&] { model.save(path); });
-  const std::string piped = detail::read_file(path);
+  const std::string piped = read_text(path);
   saving.get();
   EXPECT_TRUE(piped == saved_bytes(model));
 

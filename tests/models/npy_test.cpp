@@ -1,5 +1,6 @@
 #include <switchyard/datasets.hpp>
 
+#include "support/compression.hpp"
 #include "support/support.hpp"
 
 namespace switchyard::tests {
@@ -90,6 +91,22 @@ TEST(Npy, NamesWhatItCannotRead) {
       {npy("'<f4'", "()", "abcd", false, 4), "version 4"},
       {"PK\x03\x04", "savez"}};
   for (const auto& file : files) EXPECT_TRUE(refuses([&] { read(file.first); }, {file.second}));
+}
+
+TEST(Npz, ReadsOnlyTheArrayThatIsAskedFor) {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = folder / "a.npz";
+  write_zip(path,
+            {{"y.npy", npy("'|u1'", "(2,)", "\1\2")}, {"notes.npy", npy("'|O'", "(1,)", "x")}});
+  EXPECT_EQ(list_npz(path), (std::vector<std::string>{"y", "notes"}));
+  EXPECT_EQ(values_of(read_npz(path, "y")), (std::vector<double>{1, 2}));
+  EXPECT_TRUE(refuses([&] { read_npz(path, "notes"); }, {"a.npz: notes.npy", "Python objects"}));
+  EXPECT_TRUE(refuses([&] { read_npz(path, "x"); }, {"a.npz", "y, notes"}));
+  const std::string whole = read_text(path);
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    write_text(path, whole.substr(0, size));
+    EXPECT_TRUE(refuses([&] { read_npz(path, "y"); }, {"a.npz"})) << size;
+  }
 }
 
 }  // namespace

@@ -5,10 +5,14 @@
 #include <switchyard/datasets.hpp>
 #include <switchyard/layers/convolution.hpp>
 #include <switchyard/layers/embedding.hpp>
+#include <switchyard/layers/pooling.hpp>
+#include <switchyard/layers/preprocessing.hpp>
 #include <switchyard/layers/recurrent.hpp>
 #include <switchyard/saving.hpp>
+#include <switchyard/table_feed.hpp>
 
 #include "support/compression.hpp"
+#include "support/resources.hpp"
 #include "support/support.hpp"
 
 namespace switchyard::tests {
@@ -162,6 +166,86 @@ TEST_F(PeakMemory, OfANpyFileIsThatOfItsArray) {
     write_text(file, std::string(written).replace(written.find(plain), plain.size(), other));
     EXPECT_LT(growth_in(bytes, [&] { read_npy(file); }).peak, 1.1) << other;
   }
+}
+
+std::string repeated(const std::string& text, int times) {
+  std::string all;
+  for (int i = 0; i < times; ++i) all += text;
+  return all;
+}
+
+TEST_F(PeakMemory, OfATableIsUnderTwiceItsFile) {
+  const auto file = folder / "table.csv";
+  for (const std::string row : {"1\n", "1,2,3,4,5,6,7,8\n", "1.25,,\"a b\"\r\n\r\n"}) {
+    write_text(file, repeated(row, 4'000'000 / static_cast<int>(row.size())));
+    const double peak = growth_in(4e6, [&] { read_csv(file, {.skip_lines = 0}); }).peak;
+    EXPECT_LT(peak, 1.5) << row;
+    EXPECT_GT(peak, 0.5) << "the measure misses the cells themselves";
+  }
+}
+
+TEST_F(PeakMemory, OfWindowsIsNotThatOfTheirCopies) {
+  constexpr int rows = 20'000, length = 500;
+  write_csv(folder / "series.csv", {{"t", noise({rows})}});
+  const Sequential model({Input({length, 1}), Normalization(), GlobalAveragePooling1D(), Dense(1)});
+  model.compile({.loss = "mse"});
+  const auto train_and_predict = [&] {
+    const Batch data = read_training_table(model, folder / "series.csv",
+                                           {.target = {"t"}, .window = length, .verbose = false});
+    model.adapt(data.x);
+    model.fit(data.x, data.y, {.verbose = 0});
+    predict_table(table_model(model), folder / "series.csv", {.verbose = false});
+  };
+  EXPECT_LT(growth_in(4.0 * rows * length, train_and_predict).peak, 0.25);
+}
+
+// Whether each file is refused by its limit, or for want of memory.
+bool refuses_large_files_under_a_cap() {
+  const TemporaryFolder folder;
+  using namespace std::string_literals;
+  constexpr int count = 24 << 20;
+  const auto csv = folder / "a.csv", npy = folder / "a.npy", npz = folder / "a.npz";
+  const auto idx = folder / "a.idx", claim = folder / "claim.gz", wide = folder / "wide.csv";
+  const auto notes = folder / "notes.csv";
+  write_text(csv, repeated(std::string(1023, '1') + '\n', count / 1024));
+  write_text(wide, std::string(count, ','));
+  write_text(notes, repeated("a\n", 50'000) + std::string(100'000, 'b'));
+  write_npy(npy, Array::zeros({count}, uint8));
+  write_zip(npz, {{"x.npy", read_text(npy)}});
+  write_text(idx, "\0\0\x08\1\1\x80\0\0"s + std::string(count, '\0'));
+  // A stored block of gzip, with the header of 65,536 by 131,072 bytes.
+  write_text(claim,
+             "\x1F\x8B\x08\0\0\0\0\0\0\3\0\x0C\0\xF3\xFF\0\0\x08\2\0\1\0\0\0\2\0\0\0\xFF\xFF\0\0"s +
+                 std::string(65'535, '\0'));
+  const DataLimits small{.max_data_bytes = 1 << 20, .max_unpacked_bytes = 1 << 20};
+  const std::vector<std::pair<std::function<void()>, std::string>> cases{
+      {[&] { read_csv(csv, {.limits = small}); }, "max_data_bytes"},
+      {[&] { read_npy(npy, small); }, "max_data_bytes"},
+      {[&] { read_idx(idx, small); }, "max_data_bytes"},
+      {[&] { read_npz(npz, "x", small); }, "max_unpacked_bytes"},
+      {[&] { read_idx(claim); }, "max_unpacked_bytes"},
+      {[&] { read_csv("/dev/zero", {.limits = small}); }, "max_unpacked_bytes"},
+      {[&] { read_csv(notes).texts({"1"}); }, "max_unpacked_bytes"},
+      {[&] { read_csv(wide, {.limits = {.max_columns = 1000}}); }, "max_columns"},
+      {[&] { read_csv(csv, {.header = false}); }, "out of memory"},
+      {[&] { read_csv("/dev/zero"); }, "out of memory"},
+      {[&] { read_npy(npy); }, "out of memory"},
+      {[&] { read_npz(npz, "x"); }, "out of memory"},
+      {[&] { read_idx(idx); }, "out of memory"}};
+  malloc_trim(0);
+  cap_resources(16 << 20, 10);
+  return std::ranges::all_of(cases, [](const auto& one) {
+    const testing::AssertionResult result = refuses(one.first, {one.second});
+    std::fputs(result.message(), stderr);
+    return static_cast<bool>(result);
+  });
+}
+
+TEST(DataLimits, HoldUnderAMemoryCap) {
+  // A fresh process, since the cap does not count what malloc holds from earlier tests.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(refuses_large_files_under_a_cap() ? 0 : 1), testing::ExitedWithCode(0),
+              "");
 }
 
 }  // namespace

@@ -14,4 +14,15 @@ void compress_members(const std::filesystem::path& path, Compression method) {
   EXPECT_EQ(zip_close(archive), 0);
 }
 
+void write_zip(const std::filesystem::path& path,
+               const std::vector<std::pair<std::string, std::string>>& members) {
+  zip_t* archive = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
+  ASSERT_NE(archive, nullptr);
+  for (const auto& [name, bytes] : members) {
+    zip_source_t* source = zip_source_buffer(archive, bytes.data(), bytes.size(), 0);
+    EXPECT_GE(zip_file_add(archive, name.c_str(), source, 0), 0);
+  }
+  EXPECT_EQ(zip_close(archive), 0);
+}
+
 }  // namespace switchyard::tests

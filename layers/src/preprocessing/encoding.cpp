@@ -160,7 +160,8 @@ layers::Discretization::Discretization(DiscretizationOptions options)
     : Layer(configured<DiscretizationImpl>(std::move(options))) {}
 
 void layers::Discretization::adapt(const Array& data) const {
-  in_context(describe(*this), [&] { layer_as<DiscretizationImpl>(*this)->adapt(in_one_part(data)); });
+  in_context(describe(*this),
+             [&] { layer_as<DiscretizationImpl>(*this)->adapt(in_one_part(data)); });
 }
 
 std::vector<double> layers::Discretization::bin_boundaries() const {

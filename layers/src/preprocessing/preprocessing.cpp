@@ -218,7 +218,8 @@ layers::Normalization::Normalization(NormalizationOptions options)
 
 void layers::Normalization::adapt(const Array& data) const {
   if (!state_of(*this).built) (void)(*this)(Input({.batch_shape = data.shape()}));
-  in_context(describe(*this), [&] { layer_as<NormalizationImpl>(*this)->adapt(in_one_part(data)); });
+  in_context(describe(*this),
+             [&] { layer_as<NormalizationImpl>(*this)->adapt(in_one_part(data)); });
 }
 
 layers::Rescaling::Rescaling(const Array& scale, RescalingOptions options)

@@ -62,7 +62,8 @@ class Checkpointer : public Callback {
     std::error_code saving_reports_it;
     if (path.has_parent_path() && is_chief())
       std::filesystem::create_directories(path.parent_path(), saving_reports_it);
-    options_.save_weights_only ? model.save_weights(path) : model.save(path, {.limits = options_.limits});
+    options_.save_weights_only ? model.save_weights(path)
+                               : model.save(path, {.limits = options_.limits});
     report(options_.verbose, epoch_, "saved " + path.string());
   }
 

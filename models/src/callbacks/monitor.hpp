@@ -6,8 +6,8 @@
 #include <switchyard/callbacks.hpp>
 
 #include "distributed/cluster.hpp"
-#include "model/model_impl.hpp"
 #include "io/terminal.hpp"
+#include "model/model_impl.hpp"
 
 namespace switchyard::detail {
 

@@ -101,7 +101,8 @@ std::string name_key(std::string_view name) {
 
 std::string quoted_cell(std::string_view cell) {
   constexpr std::size_t most_shown = 60;
-  return '"' + std::string(cell.substr(0, most_shown)) + (cell.size() > most_shown ? "...\"" : "\"");
+  return '"' + std::string(cell.substr(0, most_shown)) +
+         (cell.size() > most_shown ? "...\"" : "\"");
 }
 
 }  // namespace switchyard::detail

@@ -71,8 +71,8 @@ class ValueReader {
     const std::optional<CellNumber> number = parse_number(cell);
     if (number && (number->mark == 0 || number->mark == mark_)) return number->value;
     const bool is_open = mark_ == 0 || (!is_given_ && number && number->may_be_grouped);
-    cells.refuse(number && is_open         ? "may have a decimal mark or a thousands separator; set "
-                                             "the decimal option, or remove the separators"
+    cells.refuse(number && is_open ? "may have a decimal mark or a thousands separator; set "
+                                     "the decimal option, or remove the separators"
                  : is_grouped_number(cell) ? "has thousands separators; remove them"
                  : number ? fmt::format("does not have the column's decimal mark, \"{}\"", mark_)
                           : "is not a finite number");
@@ -81,7 +81,8 @@ class ValueReader {
   double index() const {
     const auto found = index_of_.find(cells.text());
     if (found == index_of_.end())
-      cells.refuse("is not one of the labels " + quoted_cell(join({labels_.begin(), labels_.end()})));
+      cells.refuse("is not one of the labels " +
+                   quoted_cell(join({labels_.begin(), labels_.end()})));
     return static_cast<double>(found->second);
   }
 
@@ -99,8 +100,9 @@ Array read_values(const TableData& table, std::span<const Source> sources, DType
   std::vector<ValueReader> readers;
   readers.reserve(sources.size());
   for (const Source& source : sources) readers.emplace_back(table, source, mark);
-  Array array =
-      in_context(table.source, [&] { return Array::zeros({table.rows, sources.size()}, dtype); });
+  Array array = in_context(table.source, [&] {
+    return Array::zeros({table.rows, sources.size()}, dtype);
+  });
   visit_dtype(dtype, [&]<class T>(T) {
     T* next = array.mutable_values<T>().data();
     for (Index row = 0; row < table.rows; ++row) {

@@ -71,7 +71,8 @@ Array decode_idx(GzipReader& reader, const Shape& shape) {
   for (Index offset = 0; offset < expected; offset += part_bytes) {
     std::string part = bytes->part(offset, part_bytes);
     for (char* next = part.data(); next != part.data() + part.size(); next += sizeof(T)) {
-      if constexpr (std::endian::native == std::endian::little) std::reverse(next, next + sizeof(T));
+      if constexpr (std::endian::native == std::endian::little)
+        std::reverse(next, next + sizeof(T));
       T value;
       std::memcpy(&value, next, sizeof(T));
       *element++ = Stored<T>{value};

@@ -56,9 +56,10 @@ bool has_spaced_numbers(const Bytes& text, Dialect dialect) {
   });
 }
 
-// The one that cuts the most lines alike. Commas come late, since they may be decimal marks. A wrong
-// one cuts through quotes, so lines with bare ones only break a tie.
+// The one that cuts the most lines alike. Commas come late, since they may be decimal marks. A
+// wrong one cuts through quotes, so lines with bare ones only break a tie.
 char find_delimiter(const Bytes& text, Dialect dialect) {
+  dialect.enough_bytes = 1 << 20;  // A wrong one may find no end to a cell.
   char best = ',';
   std::pair<Index, Index> most_alike;
   for (const char candidate : {'\t', ';', ',', '|'}) {
@@ -73,7 +74,8 @@ char find_delimiter(const Bytes& text, Dialect dialect) {
     best = candidate;
     most_alike = alike;
   }
-  return most_alike.first + most_alike.second == 0 && has_spaced_numbers(text, dialect) ? ' ' : best;
+  return most_alike.first + most_alike.second == 0 && has_spaced_numbers(text, dialect) ? ' '
+                                                                                        : best;
 }
 
 // The first cell may be empty, as above the index that pandas writes.
@@ -147,19 +149,30 @@ Look look_of(RecordSpan table) {
   return {as_name ? Look::names : has_value ? Look::values : Look::neither};
 }
 
+// A number may as well be meant as the place of a column.
+bool names_any(const Record& record, const std::vector<std::string>& names) {
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    const std::string key = name_key(name);
+    for (Index column = 0; column < record.filled && !holds_number(name); ++column) {
+      if (name_key(record.cell(column)) == key) return true;
+    }
+    return false;
+  });
+}
+
 bool has_header(RecordSpan table, const Precedent& precedent) {
   const Record& first = table[0];
   const Look look = look_of(table);
   std::set<std::string> keys;
-  for (const std::string& name : precedent.names) keys.insert(name_key(name));
+  for (const std::string& name : precedent.earlier_names) keys.insert(name_key(name));
   Index known = 0;
   for (Index column = 0; column < first.filled; ++column)
     known += keys.contains(name_key(first.cell(column))) ? 1 : 0;
-  const bool is_unlike = precedent.exists && known == 0;
+  const bool is_unlike = precedent.has_earlier_file && known == 0;
   // A lone row has nothing to be compared with, and a header alone would be no table.
   if (is_unlike && table.size() == 1) return false;
   if (look.kind == Look::names || look.kind == Look::values) return look.kind == Look::names;
-  if (2 * known > first.filled) return true;
+  if (2 * known > first.filled || names_any(first, precedent.asked_names)) return true;
   if (is_unlike && keys.empty() && look.kind == Look::neither) return false;
   fail(
       "line {}, column {}: cannot tell whether {} is a column's name or a value; set the header "
@@ -174,8 +187,8 @@ Index count_filled_cells(const Record& record) {
   return count;
 }
 
-// How many records are titles: those above the first that fills the table. But if that is no header,
-// one as wide above it has only left some cells empty.
+// How many records are titles: those above the first that fills the table. But if that is no
+// header, one as wide above it has only left some cells empty.
 std::size_t count_titles(RecordSpan all, Index width, bool must_have_header) {
   const auto full = static_cast<std::size_t>(
       std::ranges::find_if(all, [&](const Record& one) { return fills_table(one, width); }) -
@@ -186,8 +199,8 @@ std::size_t count_titles(RecordSpan all, Index width, bool must_have_header) {
   std::size_t top = 0;
   while (top < full && (all[top].cells() < width || count_filled_cells(all[top]) < 2)) ++top;
   if (!must_have_header) return top;
-  const bool is_clear = top < full ? below == Look::values
-                                   : below != Look::values || all[full - 1].cells() < width;
+  const bool is_clear =
+      top < full ? below == Look::values : below != Look::values || all[full - 1].cells() < width;
   require(is_clear,
           "cannot tell whether line {} is a title or the header; set the option to skip lines",
           all[std::min(top, full - 1)].line);

@@ -7,10 +7,11 @@
 
 namespace switchyard::detail {
 
-// What is known of an earlier file of the same table. It settles only what this one leaves open.
+// What the caller knows of the header. It settles only what the file leaves open.
 struct Precedent {
-  std::vector<std::string> names{};  // Empty if it had no header.
-  bool exists = false;
+  bool has_earlier_file = false;
+  std::vector<std::string> earlier_names{};  // Empty if that had no header.
+  std::vector<std::string> asked_names{};    // Columns that the file must have.
 };
 
 struct Layout {

@@ -86,7 +86,8 @@ Contents parse(const Bytes& file, const DataLimits& limits) {
           .is_fortran = order.starts_with("True"),
           .shape = parse_shape(value_of(header, "shape")),
           .file = file,
-          .data_offset = start + length, .for_texts = unpacked_limit(limits)};
+          .data_offset = start + length,
+          .for_texts = unpacked_limit(limits)};
 }
 
 float from_half(std::uint16_t bits) {
@@ -224,7 +225,9 @@ Array decode(const Contents& contents) {
 
 }  // namespace
 
-Array detail::decode_npy(const Bytes& file, const DataLimits& limits) { return decode(parse(file, limits)); }
+Array detail::decode_npy(const Bytes& file, const DataLimits& limits) {
+  return decode(parse(file, limits));
+}
 
 Array read_npy(const std::filesystem::path& path, const DataLimits& limits) {
   const SharedBytes file = open_data(path, limits);

@@ -114,8 +114,8 @@ Index scan_records(const Bytes& text, const Dialect& dialect,
   constexpr std::string_view byte_order_mark = "\uFEFF";
   const auto is_line_end = [](char c) { return c == '\r' || c == '\n'; };
   RecordParser parser(dialect);
-  Index line = 1;
-  bool follows_return = false;
+  Index line = 1, bytes = 0;
+  bool follows_return = false, has_record = false;
   for (Index offset = text.starts_with(byte_order_mark) ? std::ssize(byte_order_mark) : 0;
        offset < text.size(); offset += part_bytes) {
     std::string part = text.part(offset, part_bytes);
@@ -129,10 +129,15 @@ Index scan_records(const Bytes& text, const Dialect& dialect,
       const bool ends_crlf = std::exchange(follows_return, piece.back() == '\r') && piece == "\n";
       if (line > dialect.skipped_lines) {
         if (!parser.feed(piece, line)) return parser.record().line;
+        bytes += std::ssize(piece);
         if (parser.has_whole_record() && !ends_crlf && !take(parser.record())) return 0;
+        has_record = has_record || (parser.has_whole_record() && parser.record().filled > 0);
       }
       if (is_line_end(piece.back()) && !ends_crlf) ++line;
     }
+    if (bytes < dialect.enough_bytes) continue;
+    if (has_record) return 0;
+    break;
   }
   if (!parser.finish()) return parser.record().line;
   if (parser.has_whole_record()) take(parser.record());

@@ -2,6 +2,7 @@
 // CSV text cut into cells, before anything is known of their meaning.
 
 #include <functional>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,7 @@ struct Record {
   }
 
   Index line = 0;
-  Index filled = 0;  // Its cells up to the last that is not empty.
+  Index filled = 0;             // Its cells up to the last that is not empty.
   bool has_bare_quote = false;  // In a cell that is not in quotes, as an inch mark is.
   std::string characters;
   std::vector<std::size_t> ends;  // Of each cell in `characters`.
@@ -30,6 +31,8 @@ struct Dialect {
   char delimiter;
   Index skipped_lines;
   Index max_columns;
+  // Reading stops at about this many, past the skipped lines. A first record is then cut short.
+  Index enough_bytes = std::numeric_limits<Index>::max();
 };
 
 // Gives `take` each record, empty ones too, while it returns true. The result is the line of a

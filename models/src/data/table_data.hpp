@@ -30,7 +30,7 @@ struct TableData {
   std::map<std::string, std::vector<Index>> columns_by_key{};  // See name_key.
   Index rows = 0;
   std::vector<Column> columns{};
-  std::string cells{};            // Each ends in a NUL.
+  std::string cells{};             // Each ends in a NUL.
   std::vector<bool> starts_row{};  // By line.
   // Of the rows between others whose cells are all empty.
   Index empty_rows = 0, first_empty_line = 0;

@@ -65,7 +65,8 @@ Batches::Batches(const ModelGraph& graph, const Feed& x, std::optional<Index> ba
           count());
 }
 
-void Batches::add_input(const Array& values, Dims given, const Tensor& input, std::string_view name) {
+void Batches::add_input(const Array& values, Dims given, const Tensor& input,
+                        std::string_view name) {
   const Type& type = type_of(input);
   if (is_text_placeholder(input)) {
     require(values.dtype() == uint8 && given.rank() > 0, "input \"{}\" needs texts, but got {}",
@@ -202,7 +203,8 @@ LoadedBatch::Input Batches::load_rows(Column& column, const BatchRows& rows,
     if (column.windows != nullptr) return window_data(values, *column.windows, number);
     return as_bytes(values.data()) + number * row_size * bytes_of(values.dtype());
   };
-  if (rows.numbers == nullptr && column.windows == nullptr && values.dtype() == column.dtype) return {row(rows.first), shape};
+  if (rows.numbers == nullptr && column.windows == nullptr && values.dtype() == column.dtype)
+    return {row(rows.first), shape};
 
   const Index row_bytes = row_size * bytes_of(column.dtype);
   if (!column.buffer) column.buffer = allocate(batch_size_ * row_bytes);

@@ -66,7 +66,8 @@ class ColumnMatcher {
   // Whether it takes one column, and the file has one of its name.
   bool is_named(const Port& input) const {
     const Dims row = row_in_cells(input);
-    const bool takes_any_count = row.rank() > 0 && row[0] < 0 && (task_.window == 0 || row.rank() == 1);
+    const bool takes_any_count =
+        row.rank() > 0 && row[0] < 0 && (task_.window == 0 || row.rank() == 1);
     return !takes_any_count && row_shape(input, 1, task_.window) && table_.find(input.name);
   }
 
@@ -77,13 +78,14 @@ class ColumnMatcher {
   }
 
   bool has_any(const Names& names) const {
-    return has_header_ &&
-           std::ranges::any_of(names, [&](const auto& one) { return table_.find(one).has_value(); });
+    return has_header_ && std::ranges::any_of(
+                              names, [&](const auto& one) { return table_.find(one).has_value(); });
   }
 
   bool has_known_names() const {
-    return std::ranges::any_of(
-        inputs_, [&](const Port& input) { return is_named(input) || has_any(trained_names(input)); });
+    return std::ranges::any_of(inputs_, [&](const Port& input) {
+      return is_named(input) || has_any(trained_names(input));
+    });
   }
 
   // Those that are named like an output go to it, and the others keep their order.
@@ -112,7 +114,8 @@ class ColumnMatcher {
     const Names now = table_.names_except({});
     Names then = schema_[schema_key::layout];
     if (then.size() != now.size())
-      std::erase_if(then, [&](const auto& one) { return is_among(schema_[schema_key::targets], one); });
+      std::erase_if(then,
+                    [&](const auto& one) { return is_among(schema_[schema_key::targets], one); });
     if (then.size() != now.size()) return {};
     std::map<std::string, std::string> counterpart;
     for (std::size_t i = 0; i < now.size(); ++i) {
@@ -138,7 +141,8 @@ class ColumnMatcher {
     TableColumns columns{{}, needs_kept_targets() ? targets : given_targets()};
     Names read;
     for (const Port& input : inputs_) {
-      const Names& own = columns.inputs.emplace_back(translated(schema_[schema_key::sources(input.name)]));
+      const Names& own =
+          columns.inputs.emplace_back(translated(schema_[schema_key::sources(input.name)]));
       if (own.empty()) return std::nullopt;
       read.insert(read.end(), own.begin(), own.end());
     }
@@ -147,7 +151,7 @@ class ColumnMatcher {
       if (column && !is_among(targets, *column)) return std::nullopt;
     }
     for (const std::string& name : task_.options.drop) {
-      if (is_among(read, table_.layout.names[table_.place_of(name)])) return std::nullopt;
+      if (is_among(read, as_in_file({name})[0])) return std::nullopt;
     }
     if (targets.size() < schema_[schema_key::targets].size()) {
       if (task_.use != Use::predicting) return std::nullopt;
@@ -197,7 +201,7 @@ class ColumnMatcher {
     std::size_t remaining = 0;
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (is_named(inputs_[i])) {
-        columns.inputs[i] = {table_.layout.names[table_.place_of(inputs_[i].name)]};
+        columns.inputs[i] = {inputs_[i].name};
         taken.push_back(inputs_[i].name);
       } else {
         unmatched.push_back(inputs_[i].name);
@@ -224,8 +228,7 @@ class ColumnMatcher {
     const std::set<std::string> offered(available.begin(), available.end());
     Names found, missing;
     for (const std::string& name : trained_names(input)) {
-      const std::string column = table_.find(name).value_or("");
-      offered.contains(column) ? found.push_back(column) : missing.push_back(name);
+      (offered.contains(table_.find(name).value_or("")) ? found : missing).push_back(name);
     }
     if (found.empty()) return std::nullopt;
     require(missing.empty(),
@@ -249,11 +252,17 @@ class ColumnMatcher {
   }
 
   void remark_on(const Port& input, const Names& columns) {
-    task_.notes.push_back(fmt::format("Columns for input \"{}\": {}", input.name, listing(columns)));
+    task_.notes.push_back(
+        fmt::format("Columns for input \"{}\": {}", input.name, listing(columns)));
     if (!has_header_ || trained_names(input).empty() || are_as_trained(input, columns)) return;
-    task_.warnings.push_back(fmt::format(
-        "{}: input \"{}\" was trained on {}, but gets {}, in file order", table_.source, input.name,
-        listing(trained_names(input)), listing(columns)));
+    task_.warnings.push_back(
+        fmt::format("{}: input \"{}\" was trained on {}, but gets {}, in file order", table_.source,
+                    input.name, listing(trained_names(input)), listing(columns)));
+  }
+
+  Names as_in_file(Names names) const {
+    for (std::string& name : names) name = table_.layout.names[table_.place_of(name)];
+    return names;
   }
 
   void learn(const TableColumns& columns) {
@@ -261,12 +270,9 @@ class ColumnMatcher {
       const Port& input = inputs_[i];
       if (has_header_ && !is_named(input))
         schema_.set(schema_key::names(input.name), columns.inputs[i]);
-      schema_.set(schema_key::sources(input.name), columns.inputs[i]);
+      schema_.set(schema_key::sources(input.name), as_in_file(columns.inputs[i]));
     }
-    Names targets;
-    for (const std::string& name : columns.targets)
-      targets.push_back(table_.layout.names[table_.place_of(name)]);
-    schema_.set(schema_key::targets, targets);
+    schema_.set(schema_key::targets, as_in_file(columns.targets));
     schema_.set(schema_key::layout, table_.names_except({}));
     schema_.set(schema_key::header, has_header_ ? Names{"yes"} : Names());
   }

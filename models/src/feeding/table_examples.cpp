@@ -138,9 +138,10 @@ class ExampleReader {
     if (without_target > 0)
       task_.notes.push_back(fmt::format("Left out {} {}(s) with no target", without_target, noun));
     if (with_gaps > 0 && task_.use == TableTask::Use::predicting) {
-      task_.warnings.push_back(fmt::format(
-          "{}: {} {}(s) with a gap get no prediction, the first at line {}; see --keep and --missing",
-          table_.source, with_gaps, noun, table_.line_of(first_gap)));
+      task_.warnings.push_back(
+          fmt::format("{}: {} {}(s) with a gap get no prediction, the first at line {}; see --keep "
+                      "and --missing",
+                      table_.source, with_gaps, noun, table_.line_of(first_gap)));
     } else if (with_gaps > 0) {
       task_.notes.push_back(fmt::format("Left out {} {}(s) with a gap", with_gaps, noun));
     }

@@ -13,11 +13,12 @@ namespace {
 
 using namespace detail;
 
-std::vector<TableModel::Port> ports_of(const Tensors& tensors, const Names& names, bool are_inputs) {
+std::vector<TableModel::Port> ports_of(const Tensors& tensors, const Names& names,
+                                       bool are_inputs) {
   std::vector<TableModel::Port> ports;
   for (const Tensor& tensor : tensors) {
-    ports.push_back({names[ports.size()], tensor.dtype(), tensor.shape(),
-                     are_inputs && is_text_input(tensor)});
+    ports.push_back(
+        {names[ports.size()], tensor.dtype(), tensor.shape(), are_inputs && is_text_input(tensor)});
   }
   return ports;
 }
@@ -55,7 +56,8 @@ Batch read_test_table(const Model& model, const std::filesystem::path& path,
 
 TableModel table_model(const Model& model, const PredictOptions& options) {
   TableSchema schema(model.metadata());
-  const Tensors outputs = inline_calls(impl_of(model).graph().without_masks(), false, false).results;
+  const Tensors outputs =
+      inline_calls(impl_of(model).graph().without_masks(), false, false).results;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (logits_of_sigmoid(outputs[i]).defined()) schema.set(schema_key::sigmoid(i), {"yes"});
   }

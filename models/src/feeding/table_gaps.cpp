@@ -61,9 +61,9 @@ void GappyMatrix::fill_gaps(TableTask& task, const Names& means) {
       convert(&mean->value, float64, as_bytes(values.mutable_data()) + i * bytes_of(values.dtype()),
               values.dtype(), 1);
     }
-    task.notes.push_back(fmt::format("Filled {} gap(s) in column \"{}\" with {:.6g}",
-                                     gaps_[position],
-                                     task.table.layout.names[sources_[position].place], mean->value));
+    task.notes.push_back(
+        fmt::format("Filled {} gap(s) in column \"{}\" with {:.6g}", gaps_[position],
+                    task.table.layout.names[sources_[position].place], mean->value));
   }
 }
 

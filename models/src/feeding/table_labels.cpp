@@ -20,7 +20,8 @@ Names known_labels(TableTask& task, const std::string& column, const std::string
     for (std::size_t i = 0; i < trained.size(); ++i) trained_index[lower_case(trained[i])] = i;
     for (std::size_t i = 0; i < labels.size(); ++i) {
       const std::string label = lower_case(labels[i]);
-      if (trained_index.contains(label) && (i >= trained.size() || lower_case(trained[i]) != label)) {
+      if (trained_index.contains(label) &&
+          (i >= trained.size() || lower_case(trained[i]) != label)) {
         fail("--labels gives \"{}\" another index than in training, where {}={}", labels[i], column,
              listing(trained, ","));
       }
@@ -81,7 +82,8 @@ Names target_labels(TableTask& task, std::size_t output, const std::string& colu
   if (!labels.empty() || task.use == TableTask::Use::predicting) return labels;
 
   const Index place = task.table.place_of(column);
-  if (!is_mostly_text(task.table, place) || (width == 1 && has_number(task.table, place))) return {};
+  if (!is_mostly_text(task.table, place) || (width == 1 && has_number(task.table, place)))
+    return {};
   labels = distinct_labels(task.table, place);
   if (width == 1) refuse_units(task, column, labels);
   // With a label missing from this file, the later ones would get other indices than in training.

@@ -68,7 +68,8 @@ std::vector<Array> predict_windows(const TableModel& model, const TableExamples&
   return outputs;
 }
 
-CsvColumn kept_column(const TableData& table, const std::string& name, std::span<const Index> rows) {
+CsvColumn kept_column(const TableData& table, const std::string& name,
+                      std::span<const Index> rows) {
   const Index place = table.place_of(name);
   CsvColumn column{table.layout.names[place], Array::zeros({rows.size()}, int64)};
   const std::span<Index> indices = column.values.mutable_values<Index>();
@@ -105,7 +106,8 @@ std::vector<CsvColumn> predicted_columns(TableTask& task) {
   // Two columns of one name could not be told apart.
   const auto add = [&](CsvColumn column) {
     const auto kept = std::span(columns).first(task.options.keep.size());
-    if (std::ranges::count(kept, name_key(column.name), [](const CsvColumn& one) { return name_key(one.name); }) > 0)
+    if (std::ranges::count(kept, name_key(column.name),
+                           [](const CsvColumn& one) { return name_key(one.name); }) > 0)
       column.name = "predicted_" + column.name;
     columns.push_back(std::move(column));
   };

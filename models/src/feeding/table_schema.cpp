@@ -26,8 +26,9 @@ std::string percent_decoded(std::string_view encoded) {
     auto code = static_cast<unsigned char>(encoded[i]);
     if (code == '%') {
       const char* digits = encoded.data() + i + 1;
-      require(i + 2 < encoded.size() && std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2,
-              "the model's description of its table is damaged");
+      require(
+          i + 2 < encoded.size() && std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2,
+          "the model's description of its table is damaged");
       i += 2;
     }
     text += static_cast<char>(code);

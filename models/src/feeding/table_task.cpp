@@ -9,9 +9,12 @@
 namespace switchyard::detail {
 namespace {
 
-Precedent precedent_in(const TableSchema& schema) {
-  return {schema.has(schema_key::header) ? schema[schema_key::layout] : Names(),
-          schema.has(schema_key::layout)};
+Precedent precedent_in(const TableSchema& schema, const TableOptions& options) {
+  Names asked = options.drop;
+  asked.insert(asked.end(), options.target.begin(), options.target.end());
+  asked.insert(asked.end(), options.keep.begin(), options.keep.end());
+  return {schema.has(schema_key::layout),
+          schema.has(schema_key::header) ? schema[schema_key::layout] : Names(), asked};
 }
 
 Missing kept_missing(const TableSchema& schema) {
@@ -34,7 +37,7 @@ TableTask::TableTask(const TableModel& for_model, const std::filesystem::path& p
       options(given),
       use(wanted),
       schema(TableSchema::from_text(model.schema)),
-      table(read_table(path, options.csv, precedent_in(schema))),
+      table(read_table(path, options.csv, precedent_in(schema, options))),
       missing(options.missing.value_or(kept_missing(schema))),
       window(options.window.value_or(kept_window(schema))),
       one_hot(options.one_hot.value_or(schema.has(schema_key::one_hot))) {
@@ -53,7 +56,8 @@ TableTask::TableTask(const TableModel& for_model, const std::filesystem::path& p
   const char delimiter = table.layout.dialect.delimiter;
   const std::string kept = schema.word(schema_key::decimal);
   if (kept.size() == 2 && kept[1] == delimiter) table.fallback_mark = kept[0];
-  if (options.csv.decimal) schema.set(schema_key::decimal, {std::string{*options.csv.decimal, delimiter}});
+  if (options.csv.decimal)
+    schema.set(schema_key::decimal, {std::string{*options.csv.decimal, delimiter}});
 
   const auto keep = [&](const char* key, bool holds, const std::string& word) {
     schema.set(key, holds ? Names{word} : Names());

@@ -187,9 +187,8 @@ Model build(Description description, Hdf5Reader file, const LoadOptions& options
   if (!file.has_replacements()) {
     read_optimizer_state(model, places, {file, slots, root.get("compile_config"), extra});
   } else if (!slots.empty()) {
-    log_warning(fmt::format(
-        "the optimizer of \"{}\" starts afresh (the weights were converted)",
-        model.name()));
+    log_warning(fmt::format("the optimizer of \"{}\" starts afresh (the weights were converted)",
+                            model.name()));
   }
   return model;
 }
@@ -241,7 +240,8 @@ bool is_folder(const std::filesystem::path& path) {
 
 // `bytes` is null for a folder.
 std::pair<Hdf5Reader, Survey::Order> open_weights(const std::filesystem::path& path,
-                                                  const SharedBytes& bytes, const LoadLimits& limits) {
+                                                  const SharedBytes& bytes,
+                                                  const LoadLimits& limits) {
   if (bytes != nullptr && extension_of(path) == ".json")
     return {open_shards(path, *bytes, limits), Survey::Order::of_model};
   if (bytes != nullptr) check_kind(*bytes);
@@ -299,7 +299,9 @@ void Model::load_weights(const std::filesystem::path& path) const { load_weights
 
 std::vector<SkippedWeight> Model::load_weights(const std::filesystem::path& path,
                                                const LoadWeightsOptions& options) const {
-  const SharedBytes bytes = is_folder(path) ? nullptr : open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});
+  const SharedBytes bytes =
+      is_folder(path) ? nullptr
+                      : open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});
   Mismatches mismatches{.skips = options.skip_mismatch};
   in_context("cannot load weights from " + path.string(), [&] {
     auto [file, order] = open_weights(path, bytes, options.limits);

@@ -23,7 +23,8 @@ OpenMember members_of_folder(const std::filesystem::path& folder) {
   };
 }
 
-Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text, const LoadLimits& limits) {
+Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text,
+                       const LoadLimits& limits) {
   const Config root = parse_json(text.part(0, limits.max_config_bytes + 1), limits);
   std::set<std::string> names;
   if (root.get("weight_map").is_dict()) {

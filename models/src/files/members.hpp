@@ -18,6 +18,7 @@ OpenMember members_of_archive(const SharedBytes& bytes);
 OpenMember members_of_folder(const std::filesystem::path& folder);
 
 // The files that a `.weights.json` lists, as one. They must lie beside it.
-Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text, const LoadLimits& limits);
+Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text,
+                       const LoadLimits& limits);
 
 }  // namespace switchyard::detail

@@ -1,6 +1,5 @@
 #include "files/named_weights.hpp"
 
-
 #include "files/inner_layers.hpp"
 #include "files/json.hpp"
 #include "files/weight_conversion.hpp"

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "files/values.hpp"
-#include "training/trainer.hpp"
 #include "io/terminal.hpp"
+#include "training/trainer.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -159,8 +159,7 @@ void read_optimizer_state(const Model& model, const std::vector<Place>& places,
   // Keras also saves states that no longer fit, as after a layer is frozen.
   require(source.extra.is_null(), "the optimizer's state does not fit: {}", error);
   state = OptimizerState(settings);
-  log_warning(fmt::format("the optimizer of \"{}\" starts afresh ({})", model.name(),
-                           error));
+  log_warning(fmt::format("the optimizer of \"{}\" starts afresh ({})", model.name(), error));
 }
 
 }  // namespace switchyard::detail

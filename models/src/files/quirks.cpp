@@ -1,6 +1,5 @@
 #include "files/quirks.hpp"
 
-
 #include "catalog/catalog.hpp"
 #include "files/adapters.hpp"
 #include "files/values.hpp"
@@ -184,8 +183,7 @@ Layer read_with_quirks(const Config& object, const QuirkOptions& options,
     return layer;
   }
   for (const auto& [key, value] : lacking.dict())
-    log_warning(fmt::format("{} is loaded without its {} {}", describe(layer), key,
-                             value));
+    log_warning(fmt::format("{} is loaded without its {} {}", describe(layer), key, value));
   return layer;
 }
 

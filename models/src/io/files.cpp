@@ -98,7 +98,8 @@ struct Destination {
     constexpr int most_links = 40;
     std::error_code no_link;
     for (int links = 0; std::filesystem::is_symlink(path, no_link); ++links) {
-      require(links < most_links, "cannot write {}: its symbolic links form a loop", start.string());
+      require(links < most_links, "cannot write {}: its symbolic links form a loop",
+              start.string());
       if (std::filesystem::equivalent(folder_of(path), "/proc/self/fd", no_link)) {
         own_descriptor = std::stoi(path.filename().string());
         break;

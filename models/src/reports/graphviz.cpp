@@ -40,8 +40,9 @@ class ScratchFile {
 }  // namespace
 
 std::optional<std::string> image_of(std::string_view dot, std::string_view extension) {
-  constexpr std::array<std::string_view, 12> images{".svg", ".png", ".pdf",  ".jpg", ".jpeg", ".gif",
-                                                    ".bmp", ".tif", ".tiff", ".eps", ".ps",   ".webp"};
+  constexpr std::array<std::string_view, 12> images{".svg",  ".png", ".pdf", ".jpg",
+                                                    ".jpeg", ".gif", ".bmp", ".tif",
+                                                    ".tiff", ".eps", ".ps",  ".webp"};
   if (std::ranges::find(images, extension) == images.end()) return std::nullopt;
 
   const ScratchFile input(dot), output, complaints;
@@ -55,8 +56,9 @@ std::optional<std::string> image_of(std::string_view dot, std::string_view exten
   pid_t child = 0;
   const int error = posix_spawnp(&child, program.c_str(), &streams, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&streams);
-  require(error != ENOENT,
-          "an image needs Graphviz's dot, which is missing; install graphviz, or write a .dot file");
+  require(
+      error != ENOENT,
+      "an image needs Graphviz's dot, which is missing; install graphviz, or write a .dot file");
   require(error == 0, "Graphviz's dot cannot be run: {}", std::generic_category().message(error));
 
   int status = 0;

@@ -63,7 +63,8 @@ class Table {
   void add_branches(const Node& node, std::size_t depth) {
     const bool is_hidden = node.is(switch_op) && switch_spec(node).name == hidden_switch;
     for (std::size_t k = 0; k < node.bodies.size(); ++k) {
-      if (!is_hidden) rows_.push_back({std::string(2 * depth, ' ') + printable(body_title(node, k)), "", ""});
+      if (!is_hidden)
+        rows_.push_back({std::string(2 * depth, ' ') + printable(body_title(node, k)), "", ""});
       add_graph(node.bodies[k], is_hidden ? depth : depth + 1, false);
     }
   }

@@ -81,9 +81,8 @@ void Examples::match_targets() {
   std::vector<const Array*> weights(targets.size());
   if (const auto& given = sample_weight_.entries(); !given.empty()) {
     const bool is_for_all = given.size() == 1 && given[0].name.empty();
-    weights = is_for_all
-                             ? std::vector(targets.size(), &given[0].values)
-                             : for_targets(sample_weight_, graph, objective, "sample_weight", true);
+    weights = is_for_all ? std::vector(targets.size(), &given[0].values)
+                         : for_targets(sample_weight_, graph, objective, "sample_weight", true);
     for (std::size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] != nullptr)
         signature.weights[i] = add_column(*weights[i], float32, "sample_weight", i);

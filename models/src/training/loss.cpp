@@ -317,7 +317,8 @@ Loss crossentropy_by_shapes() {
                                    : "categorical_crossentropy");
     return LossSpec::of(chosen)->terms(y_true, y_pred);
   };
-  return LossSpec::wrap({.terms = terms, .config = "crossentropy", .binary = LossSpec::Binary::for_one_value});
+  return LossSpec::wrap(
+      {.terms = terms, .config = "crossentropy", .binary = LossSpec::Binary::for_one_value});
 }
 
 Loss loss_named(const std::string& name) {

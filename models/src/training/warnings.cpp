@@ -1,7 +1,7 @@
 #include "training/warnings.hpp"
+
 #include "io/terminal.hpp"
 #include "preprocessing/adaptable.hpp"
-
 
 namespace switchyard::detail {
 namespace {
