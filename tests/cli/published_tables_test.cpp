@@ -86,10 +86,18 @@ TEST_F(PublishedTables, TextsAreNumberedInSortedOrder) {
   for (const auto& [cells, words] : {std::pair<std::string, std::string>{"7,1,0\nx", "\"x\""},
                                      {"x,1,0\ny,1,0\n7", "\"x\""},
                                      {"$900,1,0\n$1200", "units"},
-                                     {"9 kg,1,0\n12 kg", "units"}}) {
+                                     {"9 kg,1,0\n12 kg,1,0\n1 g,1,0\n2 g", "units"},
+                                     {"\u22121.5,1,0\n\u22122", "signs"},
+                                     {"\uFF19,1,0\n\uFF11", "plainly"},
+                                     {"no,1,0\n\uFF4E\uFF4F", "nearly"}}) {
     EXPECT_EQ(fit("a,b,y\n" + cells + ",1,0\n", "--target y --header"), 1) << cells;
     EXPECT_TRUE(says(err, words)) << err;
   }
+
+  std::string dated = "day,b,y\n";
+  for (int day = 1; day <= 20; ++day) dated += "2024-01-" + std::to_string(day) + ",1,0\n";
+  ASSERT_EQ(fit(dated, "--target y -q"), 0) << err;
+  EXPECT_TRUE(says(err, "\"day\"") && says(err, "names or dates")) << err;
 }
 
 TEST_F(PublishedTables, LaterFilesNeedNoOption) {

@@ -56,15 +56,14 @@ bool is_grouped_number(std::string_view cell) {
 }
 
 std::string unit_of(std::string_view cell) {
-  if (cell.starts_with('-')) cell.remove_prefix(1);
-  std::string unit;
-  for (const std::string_view currency : {"$", "€", "£", "¥", "₹"}) {
-    if (cell.starts_with(currency)) unit = currency;
+  const std::string plain = narrowed(cell);
+  std::string_view rest = plain;
+  for (const std::string_view lead : {"(", "-", "\u2212", "$", "€", "£", "¥", "₹", " "}) {
+    if (rest.starts_with(lead)) rest.remove_prefix(lead.size());
   }
-  cell.remove_prefix(std::min(cell.find_first_not_of(' ', unit.size()), cell.size()));
-  const std::size_t end = cell.find_last_of("0123456789") + 1;
-  if (end == 0 || !holds_number(cell.substr(0, end))) return {};
-  return unit + '0' + std::string(cell.substr(end));
+  const std::size_t end = rest.find_last_of("0123456789") + 1;
+  if (end == 0 || !holds_number(rest.substr(0, end))) return {};
+  return '0' + std::string(rest.substr(end));
 }
 
 bool is_gap(std::string_view cell) {
@@ -83,6 +82,18 @@ std::string lower_case(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return lower;
+}
+
+std::string narrowed(std::string_view text) {
+  std::string narrow;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    // U+FF01 to U+FF5E stand for "!" to "~".
+    const std::string_view letter = text.substr(0, 3);
+    const bool is_wide = letter.size() == 3 && letter >= "\uFF01" && letter <= "\uFF5E";
+    narrow += is_wide ? static_cast<char>(' ' + ((text[1] & 1) << 6 | (text[2] & 63))) : text[0];
+    if (is_wide) text.remove_prefix(2);
+  }
+  return narrow;
 }
 
 std::string name_key(std::string_view name) {

@@ -21,8 +21,8 @@ bool is_grouped_number(std::string_view cell);
 inline bool holds_number(std::string_view cell) {
   return parse_number(cell) || is_grouped_number(cell);
 }
-// What stands around a number such as "$900" or "12 kg", with a 0 for the number. Empty for any
-// other cell, and so for one that starts with a letter.
+// For a number that is dressed up, as "$900", "(1.5)" or "12 kg": "0" and what follows the number.
+// Empty for any other cell, and so for one that starts with a letter.
 std::string unit_of(std::string_view cell);
 // Empty, "NA", "?", "NaN" and their kin, which can only mean that there is no value.
 bool is_gap(std::string_view cell);
@@ -31,6 +31,8 @@ bool marks_missing_value(std::string_view cell);
 
 // Of ASCII letters only.
 std::string lower_case(std::string_view text);
+// With ASCII in place of its full-width forms.
+std::string narrowed(std::string_view text);
 // What the spellings of one name share: letter case, what stands between words and a leading "#" do
 // not count.
 std::string name_key(std::string_view name);

@@ -142,7 +142,7 @@ std::vector<std::string> distinct_labels(const TableData& table, Index place) {
   std::map<std::string, std::string_view> by_key;
   for (Cells cells(table, place); cells.advance();) {
     if (is_gap(cells.text())) continue;
-    std::string key = lower_case(cells.text());
+    std::string key = lower_case(narrowed(cells.text()));
     if (key.ends_with('.')) key.pop_back();
     const std::string_view first = by_key.try_emplace(std::move(key), cells.text()).first->second;
     if (first != cells.text()) {

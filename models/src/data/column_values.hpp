@@ -20,7 +20,7 @@ Array read_values(const TableData& table, std::span<const Source> sources, DType
 // Of shape (rows, places), and then bytes.
 Array read_texts(const TableData& table, std::span<const Index> places);
 
-// Sorted, and without gaps. Throws on two that differ only in letter case or a final period.
+// Sorted, and without gaps. Throws on two that differ only in letter case, width or a final period.
 std::vector<std::string> distinct_labels(const TableData& table, Index place);
 // See Table::is_text.
 bool is_mostly_text(const TableData& table, Index place);

@@ -79,6 +79,7 @@ class ExampleReader {
   void refuse_unnumbered_texts(Index place) const {
     for (Cells cells(table_, place); cells.advance() && !holds_number(cells.text());) {
       if (is_gap(cells.text())) continue;
+      if (!is_mostly_text(table_, place)) return;
       cells.refuse("is not a finite number",
                    fmt::format("number the texts of \"{0}\" with --labels {0}=A,B,... or leave it "
                                "out with --drop",
@@ -134,7 +135,8 @@ class ExampleReader {
       }
     }
     const char* noun = task_.window > 0 ? "window" : "row";
-    require(!rows.empty(), "{}: every {} has a gap or no target", table_.source, noun);
+    require(!rows.empty(), "{}: every {} {}", table_.source, noun,
+            with_gaps == 0 ? "lacks its target" : "has a gap or lacks its target");
     if (without_target > 0)
       task_.notes.push_back(fmt::format("Left out {} {}(s) with no target", without_target, noun));
     if (with_gaps > 0 && task_.use == TableTask::Use::predicting) {

@@ -1,5 +1,7 @@
 #include "feeding/table_labels.hpp"
 
+#include <set>
+
 #include "core/fail.hpp"
 #include "data/cells.hpp"
 #include "data/column_values.hpp"
@@ -32,19 +34,33 @@ Names known_labels(TableTask& task, const std::string& column, const std::string
   return trained;
 }
 
-// Sorted as texts, $900 would come after $1200.
+// Sorted as texts, $900 would come after $1200. Units recur, unlike the endings of 1st, 2nd and
+// 3rd.
 void refuse_units(const TableTask& task, const std::string& column, const Names& labels) {
-  const std::string unit = labels.empty() ? "" : unit_of(labels[0]);
-  const auto has_it = [&](const std::string& label) { return unit_of(label) == unit; };
-  require(unit.empty() || !std::ranges::all_of(labels, has_it),
-          "{0}: column \"{1}\" holds numbers with units ({2}); remove the units, or list them as "
-          "labels with --labels {1}=A,B,...",
-          task.table.source, column, listing(labels));
+  std::set<std::string> units;
+  for (const std::string& label : labels) units.insert(unit_of(label));
+  require(
+      labels.empty() || units.contains("") ||
+          units.size() > std::max<std::size_t>(labels.size() / 2, 1),
+      "{0}: column \"{1}\" holds numbers with units or signs ({2}); write them plainly, or list "
+      "them as labels with --labels {1}=A,B,...",
+      task.table.source, column, listing(labels));
+}
+
+bool look_like_ids(const Names& labels, Index rows) {
+  constexpr std::size_t telling_count = 20;
+  const auto has_digit = [](const std::string& label) {
+    return label.find_first_of("0123456789") != std::string::npos;
+  };
+  return labels.size() >= telling_count &&
+         (std::ssize(labels) == rows || std::ranges::all_of(labels, has_digit));
 }
 
 Names learnt(TableTask& task, const std::string& column, const std::string& key, Names labels) {
-  if (!labels.empty())
-    task.notes.push_back(fmt::format("Labels by index: {}={}", column, listing(labels, ",")));
+  std::string note = fmt::format("Labels by index: {}={}", column, listing(labels, ","));
+  // In a series, the target is an input too.
+  if (!labels.empty() && std::ranges::count(task.notes, note) == 0)
+    task.notes.push_back(std::move(note));
   task.schema.set(key, labels);
   return labels;
 }
@@ -62,11 +78,10 @@ Names input_labels(TableTask& task, const std::string& input, std::size_t positi
   if (!labels.empty() || !may_learn || has_number(task.table, place)) return labels;
   labels = distinct_labels(task.table, place);
   refuse_units(task, column, labels);
-  constexpr Index telling_rows = 20;
-  if (task.table.rows >= telling_rows && std::ssize(labels) == task.table.rows) {
+  if (look_like_ids(labels, task.table.rows)) {
     task.warnings.push_back(fmt::format(
-        "{}: no two rows share a text in column \"{}\", as with names or dates; see --drop",
-        task.table.source, column));
+        "{}: the {} texts of column \"{}\" are numbered, but look like names or dates; see --drop",
+        task.table.source, labels.size(), column));
   }
   return learnt(task, column, key, std::move(labels));
 }
