@@ -6,7 +6,7 @@ template <class Action>
 void attempt(const Action& action) {
   try {
     action();
-  } catch (
-      const switchyard::Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  } catch (const switchyard::Error&) {
+    return;  // A refusal is a right answer.
   }
 }
