@@ -55,10 +55,26 @@ bool is_grouped_number(std::string_view cell) {
   return false;
 }
 
+std::string unit_of(std::string_view cell) {
+  const std::string plain = narrowed(cell);
+  std::string_view rest = plain;
+  for (const std::string_view lead : {"(", "-", "\u2212", "$", "€", "£", "¥", "₹", " "}) {
+    if (rest.starts_with(lead)) rest.remove_prefix(lead.size());
+  }
+  const std::size_t end = rest.find_last_of("0123456789") + 1;
+  if (end == 0 || !holds_number(rest.substr(0, end))) return {};
+  return '0' + std::string(rest.substr(end));
+}
+
+bool is_gap(std::string_view cell) {
+  constexpr std::array<std::string_view, 7> words{"", "?", "n/a", "nan", "null", "#n/a", "<na>"};
+  if (cell.size() > 4 || (!cell.empty() && is_digit(cell.back()))) return false;
+  return cell == "NA" || std::ranges::find(words, lower_case(cell)) != words.end();
+}
+
 bool marks_missing_value(std::string_view cell) {
-  constexpr std::array<std::string_view, 10> words{"",     "-",   "?",    "n/a",  "nan",
-                                                   "null", "inf", "-inf", "none", "#n/a"};
-  return cell == "NA" || (cell.starts_with('#') && cell.ends_with('!')) ||
+  constexpr std::array<std::string_view, 4> words{"-", "inf", "-inf", "none"};
+  return is_gap(cell) || (cell.starts_with('#') && cell.ends_with('!')) ||
          std::ranges::find(words, lower_case(cell)) != words.end();
 }
 
@@ -68,11 +84,23 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string narrowed(std::string_view text) {
+  std::string narrow;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    // U+FF01 to U+FF5E stand for "!" to "~".
+    const std::string_view letter = text.substr(0, 3);
+    const bool is_wide = letter.size() == 3 && letter >= "\uFF01" && letter <= "\uFF5E";
+    narrow += is_wide ? static_cast<char>(' ' + ((text[1] & 1) << 6 | (text[2] & 63))) : text[0];
+    if (is_wide) text.remove_prefix(2);
+  }
+  return narrow;
+}
+
 std::string name_key(std::string_view name) {
+  if (name.size() > 1 && name.starts_with('#')) name.remove_prefix(1);
   std::string key;
   for (const char c : lower_case(name)) {
-    const bool is_gap = c == ' ' || c == '_' || c == '-' || c == '\t' || c == '\r' || c == '\n';
-    if (!is_gap) {
+    if (std::string_view(" _-.\t\r\n").find(c) == std::string_view::npos) {
       key += c;
     } else if (!key.empty() && key.back() != ' ') {
       key += ' ';
@@ -84,10 +112,8 @@ std::string name_key(std::string_view name) {
 
 std::string quoted_cell(std::string_view cell) {
   constexpr std::size_t most_shown = 60;
-  std::string shown(cell.substr(0, most_shown));
-  std::ranges::replace_if(
-      shown, [](char c) { return static_cast<unsigned char>(c) < ' '; }, ' ');
-  return '"' + shown + (cell.size() > most_shown ? "...\"" : "\"");
+  return '"' + std::string(cell.substr(0, most_shown)) +
+         (cell.size() > most_shown ? "...\"" : "\"");
 }
 
 }  // namespace switchyard::detail
