@@ -24,6 +24,10 @@ TEST_F(CommandLine, ExportsWhatTheLibraryDoes) {
   EXPECT_EQ(run("export model.json -o model.onnx"), 2);
   EXPECT_TRUE(fails("export model.keras -o model.keras", "would overwrite"));
   EXPECT_TRUE(fails("export model.keras -o model.pb", ".safetensors or .onnx"));
+  EXPECT_EQ(run("export model.keras -o model.SafeTensors"), 0) << err;
+  EXPECT_EQ(run("predict model.keras -x x.npy -x t.npy -o want.npy"), 0) << err;
+  EXPECT_EQ(run("predict model.SafeTensors -x x.npy -x t.npy -o got.npy"), 0) << err;
+  EXPECT_EQ(read_text(folder / "got.npy"), read_text(folder / "want.npy"));
 #if SWITCHYARD_HAS_ONNX
   EXPECT_EQ(run("export model.keras -o model.onnx"), 0) << err;
   load_model(folder / "model.keras").export_to(folder / "own.onnx");

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/escaped.hpp"
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
 #include "ops/loop/loop.hpp"
@@ -119,7 +120,9 @@ Tensors ListReader::make_with_bodies(const OpDef& op, const Tensors& inputs,
   const auto& spec = attributes.as<SwitchSpec>();
   require(inputs.size() == 1 && bodies.faults.size() == spec.branch_count(),
           "a switch does not match its keys");
-  return restore_switch(inputs[0], spec, bodies.faults, [&](std::size_t k) { return read(k, {}); });
+  std::vector<std::string> faults;
+  for (const std::string& fault : bodies.faults) faults.push_back(escaped_controls(fault));
+  return restore_switch(inputs[0], spec, faults, [&](std::size_t k) { return read(k, {}); });
 }
 
 }  // namespace switchyard::detail

@@ -2,6 +2,7 @@
 #include <sstream>
 #include <switchyard/ops/control_flow.hpp>
 
+#include "core/escaped.hpp"
 #include "kernels/kernel.hpp"
 #include "ops/registry.hpp"
 
@@ -18,7 +19,8 @@ struct PrintSpec {
 void print_kernel(Kernel& k) {
   // One write, so that the lines of several threads do not mix.
   std::ostringstream line;
-  line << k.attributes<PrintSpec>().message << ' ' << borrow_array(k.in(0)) << '\n';
+  line << escaped_controls(k.attributes<PrintSpec>().message, "\t\n") << ' '
+       << borrow_array(k.in(0)) << '\n';
   std::clog << line.str();
 }
 

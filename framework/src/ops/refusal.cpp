@@ -14,7 +14,7 @@ void infer_refusal(Inference& in) {
 
 void refusal_kernel(Kernel& k) {
   const std::span flags(k.in(1).as<bool>(), k.in(1).size);
-  if (std::ranges::count(flags, true) > 0) throw Error(k.attributes<RefusalSpec>().message);
+  if (std::ranges::count(flags, true) > 0) fail("{}", k.attributes<RefusalSpec>().message);
 }
 
 constinit const OpDef refusal_op{.name = "refusal",

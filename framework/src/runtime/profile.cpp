@@ -5,6 +5,8 @@
 #include <ostream>
 #include <switchyard/profile.hpp>
 
+#include "core/escaped.hpp"
+
 namespace switchyard {
 namespace {
 
@@ -52,8 +54,9 @@ std::ostream& operator<<(std::ostream& out, const Profile& profile) {
   out << fmt::format("{:<28} {:<28} {:>9} {:>11} {:>6}\n", "layer", "op", "calls", "us/call",
                      "share");
   for (const auto& entry : entries) {
-    out << fmt::format("{:<28} {:<28} {:>9} {:>11.2f} {:>5.1f}%\n", entry.layer, entry.op,
-                       entry.calls, 1e6 * entry.seconds / static_cast<double>(entry.calls),
+    out << fmt::format("{:<28} {:<28} {:>9} {:>11.2f} {:>5.1f}%\n",
+                       detail::escaped_controls(entry.layer), entry.op, entry.calls,
+                       1e6 * entry.seconds / static_cast<double>(entry.calls),
                        100 * entry.seconds / total);
   }
   return out;

@@ -129,8 +129,8 @@ class Model : public Layer {
   void save(const std::filesystem::path& path) const;
   void save(const std::filesystem::path& path, const SaveOptions& options) const;
   /// Writes what the model predicts, for other engines, in the format that the extension names:
-  /// `.onnx`. Throws, with the layer's name, if the format cannot hold a part of it. As with
-  /// `save`, an earlier file stays whole if it fails.
+  /// `.safetensors` for the small runtime, or `.onnx`. Throws, with the layer's name, if the format
+  /// cannot hold a part of it. As with `save`, an earlier file stays whole if it fails.
   void export_to(const std::filesystem::path& path) const;
   /// The weights alone, as Keras's `.weights.h5`.
   void save_weights(const std::filesystem::path& path) const;

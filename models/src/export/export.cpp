@@ -1,6 +1,7 @@
 // Model::export_to: one entry for each format.
 #include "distributed/cluster.hpp"
 #include "files/for_runtime.hpp"
+#include "io/files.hpp"
 #include "model/model_impl.hpp"
 #include "onnx/onnx.hpp"
 
@@ -27,8 +28,7 @@ constexpr std::array export_formats{ExportFormat{runtime_extension, export_for_r
                                     ExportFormat{".onnx", export_onnx}};
 
 const ExportFormat& format_of(const std::filesystem::path& path) {
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string extension = extension_of(path);
   std::vector<std::string> known;
   for (const ExportFormat& format : export_formats) {
     if (format.extension == extension) return format;

@@ -279,7 +279,7 @@ using namespace detail;
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
   const std::string context = "cannot load " + path.string();
-  if (path.extension() == runtime_extension)
+  if (extension_of(path) == runtime_extension)
     return in_context(context, [&] { return model_from_export(path, options.limits); });
   if (is_folder(path))
     return in_context(context, [&] { return load(members_of_folder(path), options); });
