@@ -218,5 +218,17 @@ TEST(Einsum, RefusesBadSubscripts) {
   EXPECT_TRUE(refuses([&] { einsum("ij,ji,jk", {m, m, m}); }, {"sizes"}));
 }
 
+TEST(Conditionals, PrintsAndProfilesSpellOutControlCharacters) {
+  const Tensor x = Input({1});
+  const Lambda prints([](Tensor v) { return ops::exp(ops::print("\x1b[2J", v)); },
+                      {.name = "\x1b[H"});
+  const Profile profile;
+  std::ostringstream said;
+  said << logged([&] { Model(x, prints(x)).predict(column({1})); }) << profile;
+  EXPECT_NE(said.str().find("\\x1b[2J"), std::string::npos) << said.str();
+  EXPECT_NE(said.str().find("\\x1b[H"), std::string::npos) << said.str();
+  EXPECT_EQ(said.str().find('\x1b'), std::string::npos);
+}
+
 }  // namespace
 }  // namespace switchyard::tests
