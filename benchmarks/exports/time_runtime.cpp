@@ -43,19 +43,24 @@ void fill_alike(sy::Predictor& predictor, sy_predictor* runtime) {
 
 void compare(const Served& served, const std::filesystem::path& path) {
   constexpr int history = 256;
-  constexpr int pairs = 15;  // Where a predictor's memory lies moves its time by some percent.
-  constexpr int turns = 9;
+  // Where a predictor's memory lies moves its time by some percent, so there are many of each, and
+  // none is freed for the next to take its place.
+  constexpr int pairs = 25;
+  constexpr int turns = 5;
   served.model.export_to(path);
   sy_options options{};
   options.size = sizeof options;
   options.max_steps = served.steps;
   options.max_history = history;
   std::vector<double> full_times, small_times, ratios;
+  std::vector<sy::Predictor> predictors;
+  std::vector<std::unique_ptr<sy_predictor, decltype(&sy_close)>> runtimes;
   for (int pair = 0; pair < pairs; ++pair) {
-    sy::Predictor predictor = served.model.predictor(
-        {.streaming = served.steps > 0, .max_steps = served.steps, .max_history = history});
+    sy::Predictor& predictor = predictors.emplace_back(served.model.predictor(
+        {.streaming = served.steps > 0, .max_steps = served.steps, .max_history = history}));
     sy_predictor* runtime = nullptr;
     must(sy_open(path.c_str(), &options, &runtime));
+    runtimes.emplace_back(runtime, sy_close);
     fill_alike(predictor, runtime);
     const Step full = [&] { served.steps > 0 ? predictor.run(1, served.steps) : predictor.run(1); };
     const Step small = [&] {
@@ -68,7 +73,6 @@ void compare(const Served& served, const std::filesystem::path& path) {
       small_times.push_back(microseconds(small, history));
       ratios.push_back(small_times.back() / full_times.back());
     }
-    sy_close(runtime);
   }
   std::printf("%-22s Predictor %8.2f us, runtime %8.2f us, ratio %.3f\n", served.name.c_str(),
               median(full_times), median(small_times), median(ratios));
