@@ -103,12 +103,12 @@ PredictOptions prediction_options(const Arguments& arguments) {
   return {.batch_size = arguments.batch_size, .stream_steps = arguments.stream_steps};
 }
 
-void predict_from_table(const TableModel& model, const Arguments& arguments) {
+void predict_from_table(const Model& model, const Arguments& arguments) {
   if (arguments.outputs.size() > 1 ||
       (!arguments.outputs.empty() && has_extension(arguments.outputs[0], ".npy")))
     throw Error("with --data, all outputs go to one CSV file");
   const std::vector<CsvColumn> columns =
-      predict_table(model, arguments.data, table_options(arguments));
+      predict_table(model, arguments.data, table_options(arguments), prediction_options(arguments));
   if (arguments.outputs.empty()) return write_csv(std::cout, columns);
   write_csv(arguments.outputs[0], columns);
 }
@@ -160,8 +160,7 @@ void export_model(const Arguments& arguments) {
 void predict(const Arguments& arguments) {
   for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
   const Model model = open_model(arguments);
-  if (!arguments.data.empty())
-    return predict_from_table(table_model(model, prediction_options(arguments)), arguments);
+  if (!arguments.data.empty()) return predict_from_table(model, arguments);
   write_outputs(model, model.predict(read_inputs(model, arguments), prediction_options(arguments)),
                 arguments.outputs);
 }

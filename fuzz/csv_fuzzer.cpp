@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
+#include <switchyard/input.hpp>
 #include <switchyard/table_feed.hpp>
 
 #include "attempt.hpp"
@@ -29,6 +30,15 @@ void read_column(const sy::Table& table, const std::string& column) {
   });
 }
 
+// It takes any number of columns, and knows the means of two and the labels of one.
+sy::Model echo_model() {
+  const sy::Tensor x = sy::Input({.shape = {sy::None}, .name = "x"});
+  const sy::Model model(x, x);
+  model.metadata() = {{"switchyard.means x", {"1", "2"}},
+                      {"switchyard.labels input x 1", {"a", "b"}}};
+  return model;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -42,10 +52,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         read_column(table, table.columns()[i]);
     });
   }
-  const sy::TableModel echo{{{"x", sy::float32, {sy::None, sy::None}}},
-                            {{"y", sy::float32, {sy::None, sy::None}}},
-                            "means x,1,2,\nlabels input x 1,a,b,\n",
-                            [](const std::vector<sy::Array>& inputs) { return inputs; }};
+  static const sy::Model echo = echo_model();
   const std::string path = memory_file(data, size);
   std::clog.setstate(std::ios::failbit);  // For the warnings.
   attempt([&] { sy::predict_table(echo, path, {.missing = sy::Missing::mean}); });

@@ -1,4 +1,5 @@
 // Gaps, texts, series and other spellings, as public data sets have them.
+#include <regex>
 #include <switchyard/layers/categories.hpp>
 #include <switchyard/layers/preprocessing.hpp>
 #include <switchyard/layers/reshaping.hpp>
@@ -231,18 +232,35 @@ TEST(Adapt, EachLayerSeesWhatReachesIt) {
   EXPECT_TRUE(refuses([&] { routed.adapt({values, labels({70}, 2)}); }, {"inside a branch"}));
 }
 
-TEST_F(PublishedTables, AnyEngineCanPredictFromTheSchemasText) {
+TEST_F(PublishedTables, AnExportKeepsNamesAndLabelsInAnyEncoding) {
   use_digits({.shape = {2}, .name = "pair"});
   ASSERT_EQ(fit("\"a,%\",b,y\n\xe9,2,0\nz,4,0\n", "--target y --missing mean"), 0) << err;
-  const std::string schema = table_model(load_model(folder / "a.keras")).schema;
-  EXPECT_TRUE(std::ranges::all_of(schema, [](unsigned char c) { return c < 128; }));
-  const TableModel echo{{{"pair", float32, {None, 2}}},
-                        {{"same", float32, {None, 2}}},
-                        schema,
-                        [](const std::vector<Array>& inputs) { return inputs; }};
+  ASSERT_EQ(run("export a.keras -o a.safetensors"), 0) << err;
   write_text(folder / "t.csv", "b,\"a,%\"\n,\xe9\n");
-  EXPECT_TRUE(near(predict_table(echo, folder / "t.csv", {.verbose = false})[0].values,
-                   floats({1, 3}, {1, 2})));
+  for (const char* file : {"a.keras", "a.safetensors"}) {
+    const auto columns =
+        predict_table(load_model(folder / file), folder / "t.csv", {.verbose = false});
+    EXPECT_TRUE(near(columns[0].values, floats({13}, {1, 1}))) << file;
+  }
+}
+
+TEST_F(PublishedTables, AnExportPredictsWithLabelsAndMeansAsItsModelDoes) {
+  const std::string table = "sex,age,lived\nm,1,no\nf,?,yes\nf,5,yes\n";
+  for (const int units : {1, 2}) {
+    const Dense score(units, {.activation = units == 1 ? "sigmoid" : "softmax", .name = "p"});
+    const Sequential classifier({Input({2}), score});
+    // Only the mean age of 3, and not a 0, puts the second row on the side of "yes".
+    score.weights()[0].assign(units == 1 ? floats({-4, 1}, {2, 1}) : floats({0, -4, 0, 1}, {2, 2}));
+    use(classifier, "crossentropy");
+    ASSERT_EQ(fit(table, "--target lived --missing mean"), 0) << err;
+    ASSERT_EQ(run("export a.keras -o a.safetensors"), 0) << err;
+
+    const std::string expected = predict(table, "--target lived");
+    EXPECT_TRUE(std::regex_match(expected, std::regex(".*,lived\n.*,no\n.*,yes\n.*,yes\n")))
+        << expected;
+    ASSERT_EQ(on(table, "predict a.safetensors -q --target lived"), 0) << err;
+    EXPECT_EQ(out, expected);
+  }
 }
 
 }  // namespace

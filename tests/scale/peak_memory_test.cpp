@@ -194,7 +194,7 @@ TEST_F(PeakMemory, OfWindowsIsNotThatOfTheirCopies) {
                                            {.target = {"t"}, .window = length, .verbose = false});
     model.adapt(data.x);
     model.fit(data.x, data.y, {.verbose = 0});
-    predict_table(table_model(model), folder / "series.csv", {.verbose = false});
+    predict_table(model, folder / "series.csv", {.verbose = false});
   };
   EXPECT_LT(growth_in(4.0 * rows * length, train_and_predict).peak, 0.25);
 }

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -49,30 +48,10 @@ Batch read_training_table(const Model& model, const std::filesystem::path& path,
 Batch read_test_table(const Model& model, const std::filesystem::path& path,
                       const TableOptions& options = {});
 
-/// All that `predict_table` needs of a model, so that any engine may stand behind it.
-struct TableModel {
-  struct Port {
-    std::string name;
-    DType dtype = float32;
-    /// With the batch axis, and for texts that of their bytes.
-    Shape shape{};
-    bool is_text = false;
-  };
-
-  std::vector<Port> inputs{}, outputs{};
-  /// What training learnt of its table, as ASCII text to keep as it is. It may be empty.
-  std::string schema{};
-  /// Takes an array for each input, of any number of rows, and gives one for each output.
-  std::function<std::vector<Array>(const std::vector<Array>& inputs)> predict{};
-  /// Windows come to `predict` in multiples of this, but for the last.
-  std::int64_t batch_size = 32;
-};
-
-TableModel table_model(const Model& model, const PredictOptions& options = {});
-
 /// For `write_csv`: a row for each row or whole window. It has the columns to keep, the outputs,
 /// and under the name of a `target` that has labels, the likeliest one.
-std::vector<CsvColumn> predict_table(const TableModel& model, const std::filesystem::path& path,
-                                     const TableOptions& options = {});
+std::vector<CsvColumn> predict_table(const Model& model, const std::filesystem::path& path,
+                                     const TableOptions& options = {},
+                                     const PredictOptions& predict_options = {});
 
 }  // namespace switchyard

@@ -1,4 +1,4 @@
-#include "feeding/table_gaps.hpp"
+#include "tables/gaps.hpp"
 
 #include <cmath>
 

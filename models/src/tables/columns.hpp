@@ -1,7 +1,7 @@
 #pragma once
 // Which columns of a table go to which inputs and outputs.
 
-#include "feeding/table_task.hpp"
+#include "tables/task.hpp"
 
 namespace switchyard::detail {
 
@@ -15,8 +15,8 @@ struct TableColumns {
 TableColumns match_columns(TableTask& task);
 
 // The shape that so many columns have in one row of an input, if they fit it. A text is one value.
-std::optional<Dims> row_shape(const TableModel::Port& port, Index columns, Index window = 0);
+std::optional<Dims> row_shape(const TablePort& port, Index columns, Index window = 0);
 // The product of the known sizes of a row.
-Index known_row_size(const TableModel::Port& port);
+Index known_row_size(const TablePort& port);
 
 }  // namespace switchyard::detail

@@ -1,7 +1,7 @@
 #pragma once
 // The texts that stand for indices: as they were given, as in training, or sorted.
 
-#include "feeding/table_task.hpp"
+#include "tables/task.hpp"
 
 namespace switchyard::detail {
 

@@ -1,4 +1,4 @@
-#include "feeding/table_columns.hpp"
+#include "tables/columns.hpp"
 
 #include <set>
 
@@ -8,17 +8,16 @@
 namespace switchyard::detail {
 namespace {
 
-using Port = TableModel::Port;
 using Use = TableTask::Use;
 
 // Without the axis of a text's bytes.
-Dims shape_in_cells(const Port& port) {
+Dims shape_in_cells(const TablePort& port) {
   const Dims shape(port.shape);
   require(shape.ranked(), "\"{}\" has no known rank, so a table cannot fit it", port.name);
   return port.is_text && shape.rank() > 0 ? shape.without(shape.rank() - 1) : shape;
 }
 
-Dims row_in_cells(const Port& port) {
+Dims row_in_cells(const TablePort& port) {
   const Dims shape = shape_in_cells(port);
   return shape.rank() > 0 ? shape.without(0) : shape;
 }
@@ -48,7 +47,7 @@ class ColumnMatcher {
       : task_(task),
         table_(task.table),
         schema_(task.schema),
-        inputs_(task.model.inputs),
+        inputs_(task.inputs),
         has_header_(task.has_header()) {}
 
   TableColumns match() {
@@ -64,14 +63,14 @@ class ColumnMatcher {
 
  private:
   // Whether it takes one column, and the file has one of its name.
-  bool is_named(const Port& input) const {
+  bool is_named(const TablePort& input) const {
     const Dims row = row_in_cells(input);
     const bool takes_any_count =
         row.rank() > 0 && row[0] < 0 && (task_.window == 0 || row.rank() == 1);
     return !takes_any_count && row_shape(input, 1, task_.window) && table_.find(input.name);
   }
 
-  const Names& trained_names(const Port& input) const {
+  const Names& trained_names(const TablePort& input) const {
     const bool has_own = schema_.has(schema_key::names(input.name));
     return schema_[has_own || !schema_.has(schema_key::header) ? schema_key::names(input.name)
                                                                : schema_key::sources(input.name)];
@@ -83,7 +82,7 @@ class ColumnMatcher {
   }
 
   bool has_known_names() const {
-    return std::ranges::any_of(inputs_, [&](const Port& input) {
+    return std::ranges::any_of(inputs_, [&](const TablePort& input) {
       return is_named(input) || has_any(trained_names(input));
     });
   }
@@ -91,7 +90,7 @@ class ColumnMatcher {
   // Those that are named like an output go to it, and the others keep their order.
   Names given_targets() const {
     Names columns = task_.options.target;
-    const std::vector<Port>& outputs = task_.model.outputs;
+    const std::vector<TablePort>& outputs = task_.outputs;
     if (columns.size() != outputs.size()) return columns;
     const auto spelling = [&](const std::string& name) { return table_.find(name).value_or(name); };
     Names placed(outputs.size());
@@ -140,7 +139,7 @@ class ColumnMatcher {
     const Names targets = translated(schema_[schema_key::targets]);
     TableColumns columns{{}, needs_kept_targets() ? targets : given_targets()};
     Names read;
-    for (const Port& input : inputs_) {
+    for (const TablePort& input : inputs_) {
       const Names& own =
           columns.inputs.emplace_back(translated(schema_[schema_key::sources(input.name)]));
       if (own.empty()) return std::nullopt;
@@ -213,7 +212,7 @@ class ColumnMatcher {
             "{}: all inputs but one need a column of their name; these have none: {}",
             table_.source, join(unmatched));
     if (unmatched.empty()) return columns;
-    const Port& input = inputs_[remaining];
+    const TablePort& input = inputs_[remaining];
     Names& own = columns.inputs[remaining] = trained_columns(input, rest).value_or(rest);
     // A column to keep is an input only if there is room for it.
     taken.insert(taken.end(), task_.options.keep.begin(), task_.options.keep.end());
@@ -223,7 +222,7 @@ class ColumnMatcher {
   }
 
   // Nothing if the file has none of them.
-  std::optional<Names> trained_columns(const Port& input, const Names& available) const {
+  std::optional<Names> trained_columns(const TablePort& input, const Names& available) const {
     if (!has_header_) return std::nullopt;
     const std::set<std::string> offered(available.begin(), available.end());
     Names found, missing;
@@ -238,7 +237,7 @@ class ColumnMatcher {
   }
 
   // This comes before any cell is read, since a forgotten option explains a bad cell.
-  void check_fit(const Port& input, const Names& columns) const {
+  void check_fit(const TablePort& input, const Names& columns) const {
     if (row_shape(input, std::ssize(columns), task_.window)) return;
     fail(
         "{}: input \"{}\" has shape {}, but {} column(s) are left for it ({}){}; see --target, "
@@ -247,11 +246,11 @@ class ColumnMatcher {
         task_.window > 0 ? fmt::format(" in windows of {} rows", task_.window) : "");
   }
 
-  bool are_as_trained(const Port& input, const Names& columns) const {
+  bool are_as_trained(const TablePort& input, const Names& columns) const {
     return std::ranges::equal(trained_names(input), columns, {}, name_key, name_key);
   }
 
-  void remark_on(const Port& input, const Names& columns) {
+  void remark_on(const TablePort& input, const Names& columns) {
     task_.notes.push_back(
         fmt::format("Columns for input \"{}\": {}", input.name, listing(columns)));
     if (!has_header_ || trained_names(input).empty() || are_as_trained(input, columns)) return;
@@ -267,7 +266,7 @@ class ColumnMatcher {
 
   void learn(const TableColumns& columns) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      const Port& input = inputs_[i];
+      const TablePort& input = inputs_[i];
       if (has_header_ && !is_named(input))
         schema_.set(schema_key::names(input.name), columns.inputs[i]);
       schema_.set(schema_key::sources(input.name), as_in_file(columns.inputs[i]));
@@ -280,7 +279,7 @@ class ColumnMatcher {
   TableTask& task_;
   const TableData& table_;
   TableSchema& schema_;
-  const std::vector<Port>& inputs_;
+  const std::vector<TablePort>& inputs_;
   bool has_header_;
 };
 
@@ -288,7 +287,7 @@ class ColumnMatcher {
 
 TableColumns match_columns(TableTask& task) { return ColumnMatcher(task).match(); }
 
-std::optional<Dims> row_shape(const Port& port, Index columns, Index window) {
+std::optional<Dims> row_shape(const TablePort& port, Index columns, Index window) {
   const Dims row = row_in_cells(port);
   if (window == 0 || row.rank() < 2) return holding(row, columns * std::max<Index>(window, 1));
   const std::optional<Dims> step = holding(row.without(0), columns);
@@ -296,6 +295,6 @@ std::optional<Dims> row_shape(const Port& port, Index columns, Index window) {
   return Dims{window}.followed_by(*step);
 }
 
-Index known_row_size(const Port& port) { return known_size(row_in_cells(port)); }
+Index known_row_size(const TablePort& port) { return known_size(row_in_cells(port)); }
 
 }  // namespace switchyard::detail

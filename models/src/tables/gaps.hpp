@@ -2,7 +2,7 @@
 // Reads columns that may have gaps, and fills those.
 
 #include "data/column_values.hpp"
-#include "feeding/table_task.hpp"
+#include "tables/task.hpp"
 
 namespace switchyard::detail {
 

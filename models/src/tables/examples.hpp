@@ -1,8 +1,8 @@
 #pragma once
 // A table as the arrays of a model's inputs and targets.
 
-#include "feeding/table_columns.hpp"
 #include "feeding/windows.hpp"
+#include "tables/columns.hpp"
 
 namespace switchyard::detail {
 

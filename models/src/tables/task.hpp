@@ -4,21 +4,29 @@
 #include <switchyard/table_feed.hpp>
 
 #include "data/table_data.hpp"
-#include "feeding/table_schema.hpp"
+#include "tables/schema.hpp"
 
 namespace switchyard::detail {
+
+// An input or an output of the model.
+struct TablePort {
+  std::string name;
+  DType dtype;
+  Shape shape;  // With the batch axis, and for texts that of their bytes.
+  bool is_text;
+};
 
 struct TableTask {
   enum class Use : std::uint8_t { training, testing, predicting };
 
-  TableTask(const TableModel& for_model, const std::filesystem::path& path,
-            const TableOptions& given, Use wanted);
+  TableTask(const Model& model, const std::filesystem::path& path, const TableOptions& given,
+            Use wanted);
 
   bool has_header() const;
   // Writes the warnings and the notes, once nothing more can fail.
   void report() const;
 
-  const TableModel& model;
+  std::vector<TablePort> inputs, outputs;
   const TableOptions& options;
   Use use;
   TableSchema schema;  // It gains what this file teaches.

@@ -1,9 +1,9 @@
-#include "feeding/table_examples.hpp"
+#include "tables/examples.hpp"
 
 #include "core/elements.hpp"
 #include "data/cells.hpp"
-#include "feeding/table_gaps.hpp"
-#include "feeding/table_labels.hpp"
+#include "tables/gaps.hpp"
+#include "tables/labels.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -43,7 +43,7 @@ class ExampleReader {
   TableExamples read() {
     TableExamples examples;
     for (std::size_t i = 0; i < columns_.inputs.size(); ++i)
-      examples.inputs.push_back(read_input(task_.model.inputs[i], columns_.inputs[i]));
+      examples.inputs.push_back(read_input(task_.inputs[i], columns_.inputs[i]));
     if (task_.use != TableTask::Use::predicting) examples.targets = read_targets();
     examples.rows = usable_rows();
     shape_inputs(examples);
@@ -59,7 +59,7 @@ class ExampleReader {
     return task_.window > 0 && task_.use != TableTask::Use::predicting ? 1 : 0;
   }
 
-  Array read_input(const TableModel::Port& input, const Names& columns) {
+  Array read_input(const TablePort& input, const Names& columns) {
     std::vector<Index> places;
     for (const std::string& column : columns) places.push_back(table_.place_of(column));
     if (input.is_text) return read_texts(table_, places);
@@ -87,14 +87,14 @@ class ExampleReader {
     }
   }
 
-  bool has_one_column_each() const { return columns_.targets.size() == task_.model.outputs.size(); }
+  bool has_one_column_each() const { return columns_.targets.size() == task_.outputs.size(); }
   bool spreads(std::size_t output) const {
-    return task_.one_hot && known_row_size(task_.model.outputs[output]) > 1;
+    return task_.one_hot && known_row_size(task_.outputs[output]) > 1;
   }
 
   std::vector<Array> read_targets() {
     const Names& columns = columns_.targets;
-    const std::vector<TableModel::Port>& outputs = task_.model.outputs;
+    const std::vector<TablePort>& outputs = task_.outputs;
     if (columns.empty()) return {};
     if (!has_one_column_each()) {
       require(outputs.size() == 1, "the model has {} outputs, but --target was given {} time(s)",
@@ -156,7 +156,7 @@ class ExampleReader {
       for (Index& start : examples.windows->starts) start -= task_.window - 1;
     }
     for (std::size_t i = 0; i < examples.inputs.size(); ++i) {
-      const TableModel::Port& input = task_.model.inputs[i];
+      const TablePort& input = task_.inputs[i];
       Array& values = examples.inputs[i];
       Dims shape = Dims{std::ssize(examples.rows)}.followed_by(
           row_shape(input, std::ssize(columns_.inputs[i]), task_.window).value_or(Dims()));
@@ -170,7 +170,7 @@ class ExampleReader {
   }
 
   Array shaped_target(std::size_t output, const Array& matrix) const {
-    const TableModel::Port& port = task_.model.outputs[output];
+    const TablePort& port = task_.outputs[output];
     const Index rows = matrix.shape()[0];
     if (!has_one_column_each()) {
       const std::optional<Dims> row = row_shape(port, matrix.shape()[1]);

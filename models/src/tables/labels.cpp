@@ -1,11 +1,11 @@
-#include "feeding/table_labels.hpp"
+#include "tables/labels.hpp"
 
 #include <set>
 
 #include "core/fail.hpp"
 #include "data/cells.hpp"
 #include "data/column_values.hpp"
-#include "feeding/table_columns.hpp"
+#include "tables/columns.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -88,7 +88,7 @@ Names input_labels(TableTask& task, const std::string& input, std::size_t positi
 
 Names target_labels(TableTask& task, std::size_t output, const std::string& column) {
   const std::string key = schema_key::output_labels(output);
-  const Index width = known_row_size(task.model.outputs[output]);
+  const Index width = known_row_size(task.outputs[output]);
   const Index classes = std::max<Index>(width, 2);  // One value stands for two.
   Names labels = known_labels(task, column, key);
   require(std::ssize(labels) <= classes,

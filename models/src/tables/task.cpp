@@ -1,13 +1,23 @@
-#include "feeding/table_task.hpp"
+#include "tables/task.hpp"
 
 #include <charconv>
 
 #include "core/fail.hpp"
 #include "distributed/cluster.hpp"
+#include "graph/leaves.hpp"
 #include "io/terminal.hpp"
 
 namespace switchyard::detail {
 namespace {
+
+std::vector<TablePort> ports_of(const Tensors& tensors, const Names& names, bool are_inputs) {
+  std::vector<TablePort> ports;
+  for (const Tensor& tensor : tensors) {
+    ports.push_back({names[ports.size()], tensor.dtype(), tensor.shape(),
+                     are_inputs && is_text_placeholder(tensor)});
+  }
+  return ports;
+}
 
 Precedent precedent_in(const TableSchema& schema, const TableOptions& options) {
   Names asked = options.drop;
@@ -31,12 +41,13 @@ Index kept_window(const TableSchema& schema) {
 
 }  // namespace
 
-TableTask::TableTask(const TableModel& for_model, const std::filesystem::path& path,
+TableTask::TableTask(const Model& model, const std::filesystem::path& path,
                      const TableOptions& given, Use wanted)
-    : model(for_model),
+    : inputs(ports_of(model.inputs(), model.input_names(), true)),
+      outputs(ports_of(model.outputs(), model.output_names(), false)),
       options(given),
       use(wanted),
-      schema(TableSchema::from_text(model.schema)),
+      schema(model.metadata()),
       table(read_table(path, options.csv, precedent_in(schema, options))),
       missing(options.missing.value_or(kept_missing(schema))),
       window(options.window.value_or(kept_window(schema))),

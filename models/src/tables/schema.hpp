@@ -12,8 +12,6 @@ using Names = std::vector<std::string>;
 class TableSchema {
  public:
   explicit TableSchema(const Metadata& metadata);
-  static TableSchema from_text(std::string_view text);
-  std::string to_text() const;
   void store_in(Metadata& metadata) const;
 
   // Empty if it is not known.
@@ -50,8 +48,6 @@ inline std::string input_labels(const std::string& input, std::size_t position) 
 inline std::string output_labels(std::size_t output) {
   return "labels output " + std::to_string(output);
 }
-// Only in the text, since a model has its graph to tell it.
-inline std::string sigmoid(std::size_t output) { return "sigmoid " + std::to_string(output); }
 
 }  // namespace schema_key
 

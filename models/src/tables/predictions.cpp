@@ -4,26 +4,29 @@
 #include "core/elements.hpp"
 #include "data/cells.hpp"
 #include "data/reading.hpp"
-#include "feeding/table_examples.hpp"
-#include "feeding/table_labels.hpp"
+#include "model/model_impl.hpp"
+#include "ops/internal.hpp"
+#include "passes/lowering.hpp"
+#include "tables/examples.hpp"
+#include "tables/labels.hpp"
 
 namespace switchyard {
 namespace {
 
 using namespace detail;
 
-std::vector<Array> predict_rows(const TableModel& model, const std::vector<Array>& inputs) {
-  std::vector<Array> outputs = model.predict(inputs);
-  require(outputs.size() == model.outputs.size(), "the model gave {} output(s), but has {}",
-          outputs.size(), model.outputs.size());
+std::vector<Array> predict_rows(const Model& model, const std::vector<Array>& inputs,
+                                const PredictOptions& options) {
+  const Outputs outputs = model.predict(inputs, options);
   const Index rows = inputs[0].shape()[0];
+  const Names names = model.output_names();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Shape& shape = outputs[i].shape();
     require(shape.rank() > 0 && shape[0] == rows,
-            "output \"{}\" has shape {}, so it has no row for each of the {} read",
-            model.outputs[i].name, shape, rows);
+            "output \"{}\" has shape {}, so it has no row for each of the {} read", names[i], shape,
+            rows);
   }
-  return outputs;
+  return {outputs.begin(), outputs.end()};
 }
 
 std::vector<Array> copy_windows(const TableExamples& examples, Index first, Index count) {
@@ -42,24 +45,25 @@ std::vector<Array> copy_windows(const TableExamples& examples, Index first, Inde
 }
 
 // A few batches at a time, since all windows together would be many times the table.
-std::vector<Array> predict_windows(const TableModel& model, const TableExamples& examples) {
+std::vector<Array> predict_windows(const Model& model, const TableExamples& examples,
+                                   const PredictOptions& options) {
   constexpr Index values_at_once = 1 << 18;
   const Index total = std::ssize(examples.rows);
-  const Dims input(model.inputs[0].shape);
+  const Dims input(model.inputs()[0].shape());
   const Index batch =
-      input.rank() > 0 && input[0] > 0 ? input[0] : std::clamp<Index>(model.batch_size, 1, total);
+      input.rank() > 0 && input[0] > 0 ? input[0] : std::clamp<Index>(options.batch_size, 1, total);
   const Index batch_values = examples.windows->shapes[0].size() / total * batch;
   const Index step = batch * std::max<Index>(values_at_once / batch_values, 1);
   std::vector<Array> outputs;
   for (Index first = 0; first < total; first += step) {
     const std::vector<Array> part =
-        predict_rows(model, copy_windows(examples, first, std::min(step, total - first)));
+        predict_rows(model, copy_windows(examples, first, std::min(step, total - first)), options);
     for (std::size_t i = 0; i < part.size(); ++i) {
       Dims shape(part[i].shape());
       shape[0] = total;
       if (first == 0) outputs.push_back(Array::zeros(shape.to_shape(), part[i].dtype()));
       require(shape.to_shape() == outputs[i].shape() && part[i].dtype() == outputs[i].dtype(),
-              "output \"{}\" changes its shape from window to window", model.outputs[i].name);
+              "output \"{}\" changes its shape from window to window", model.output_names()[i]);
       const Index bytes = bytes_of(part[i].dtype());
       copy_bytes(as_bytes(outputs[i].mutable_data()) + first * (shape.size() / total) * bytes,
                  part[i].data(), part[i].size() * bytes);
@@ -95,9 +99,15 @@ Array likeliest_classes(const Array& scores) {
   return Array::from(indices, {rows});
 }
 
-std::vector<CsvColumn> predicted_columns(TableTask& task) {
-  const TableModel& model = task.model;
-  require(!model.inputs.empty() && model.predict, "the model needs an input and a way to predict");
+bool ends_in_sigmoid(const Model& model, std::size_t output) {
+  const Tensors outputs =
+      inline_calls(impl_of(model).graph().without_masks(), false, false).results;
+  return logits_of_sigmoid(outputs[output]).defined();
+}
+
+std::vector<CsvColumn> predicted_columns(const Model& model, TableTask& task,
+                                         const PredictOptions& options) {
+  require(!task.inputs.empty(), "the model needs an input");
   const TableColumns matched = match_columns(task);
   const TableExamples examples = read_examples(task, matched);
   std::vector<CsvColumn> columns;
@@ -112,15 +122,16 @@ std::vector<CsvColumn> predicted_columns(TableTask& task) {
     columns.push_back(std::move(column));
   };
 
-  const std::vector<Array> outputs =
-      examples.windows ? predict_windows(model, examples) : predict_rows(model, examples.inputs);
+  const std::vector<Array> outputs = examples.windows
+                                         ? predict_windows(model, examples, options)
+                                         : predict_rows(model, examples.inputs, options);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    add({model.outputs[i].name, outputs[i]});
+    add({task.outputs[i].name, outputs[i]});
     if (matched.targets.size() != outputs.size()) continue;
     const Names labels = target_labels(task, i, matched.targets[i]);
     // Any other single value may be a probability or a logit, so it has no sure threshold.
     const Index width = outputs[i].size() / std::ssize(examples.rows);
-    if (!labels.empty() && (width > 1 || (width == 1 && task.schema.has(schema_key::sigmoid(i)))))
+    if (!labels.empty() && (width > 1 || (width == 1 && ends_in_sigmoid(model, i))))
       add({matched.targets[i], likeliest_classes(outputs[i]), labels});
   }
   return columns;
@@ -128,11 +139,12 @@ std::vector<CsvColumn> predicted_columns(TableTask& task) {
 
 }  // namespace
 
-std::vector<CsvColumn> predict_table(const TableModel& model, const std::filesystem::path& path,
-                                     const TableOptions& options) {
+std::vector<CsvColumn> predict_table(const Model& model, const std::filesystem::path& path,
+                                     const TableOptions& options,
+                                     const PredictOptions& predict_options) {
   return within_memory(path.string(), [&] {
     TableTask task(model, path, options, TableTask::Use::predicting);
-    std::vector<CsvColumn> columns = predicted_columns(task);
+    std::vector<CsvColumn> columns = predicted_columns(model, task, predict_options);
     task.report();
     return columns;
   });
