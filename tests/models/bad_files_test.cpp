@@ -161,7 +161,7 @@ TEST(Limits, StopASaveThatTheyWouldNotLoadAndCanBeRaised) {
   const TemporaryFolder folder;
   const auto path = folder / "model.keras";
   EXPECT_TRUE(refuses([&] { model.save(path); }, {"cannot save", "max_nesting = 256"}));
-  save_model(model, path, {.limits = {.max_nesting = 302}});
+  model.save(path, {.limits = {.max_nesting = 302}});
   EXPECT_TRUE(refuses([&] { load_model(path); }, {"max_nesting = 256"}));
   EXPECT_EQ(snapshot(load_model(path, {.limits = {.max_nesting = 302}})), snapshot(model));
 }
@@ -189,9 +189,9 @@ TEST(Limits, AreTheSameForSavingAsForLoading) {
     const std::int64_t least =
         *std::ranges::partition_point(std::views::iota(0, 1 << 17), is_too_low);
     write_text(path, "earlier");
-    EXPECT_TRUE(refuses([&] { save_model(model, path, {at(least - 1)}); }, {entry.first}));
+    EXPECT_TRUE(refuses([&] { model.save(path, {at(least - 1)}); }, {entry.first}));
     EXPECT_EQ(read_text(path), "earlier");
-    save_model(model, path, {at(least)});
+    model.save(path, {at(least)});
     EXPECT_EQ(read_text(path), bytes);
   }
 }

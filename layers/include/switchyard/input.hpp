@@ -21,9 +21,6 @@ struct InputOptions {
 /// A tensor that the caller of a Model feeds.
 Tensor Input(const InputOptions& options);
 
-/// Whether `input` was made with `text`.
-bool is_text_input(const Tensor& input);
-
 /// float32 rows of this shape. (A template, so that `{.shape = ...}` is never ambiguous.)
 template <class = void>
 Tensor Input(const Shape& shape) {

@@ -21,6 +21,4 @@ Tensor Input(const InputOptions& options) {
                           options.text);
 }
 
-bool is_text_input(const Tensor& input) { return is_text_placeholder(input); }
-
 }  // namespace switchyard

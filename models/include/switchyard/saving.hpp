@@ -1,5 +1,5 @@
 #pragma once
-// Reading and writing model files.
+// Reading model files. `Model::save` writes them.
 
 #include <cstddef>
 #include <cstdint>
@@ -35,10 +35,7 @@ Model load_model(std::span<const std::byte> bytes, const LoadOptions& options = 
 /// The model that Keras's `to_json` described in `json`, with fresh weights: see `load_weights`.
 Model model_from_json(const std::string& json, const LoadOptions& options = {});
 
-/// The same as `model.save(path, options)`.
-void save_model(const Model& model, const std::filesystem::path& path,
-                const SaveOptions& options = {});
-/// Throws if that would, and leaves `path` as it is. Call it before a long training.
+/// Throws if `model.save` would, and leaves `path` as it is. Call it before a long training.
 void check_save(const Model& model, const std::filesystem::path& path,
                 const SaveOptions& options = {});
 

@@ -6,6 +6,7 @@
 #include "files/reader.hpp"
 #include "files/taken_masks.hpp"
 #include "files/values.hpp"
+#include "graph/leaves.hpp"
 #include "model/run_order.hpp"
 
 namespace switchyard::detail {
@@ -213,7 +214,7 @@ class KerasGraphReader {
     Tensors operands;
     Tensors results = call_keras_op(
         object, call, [&](const Config& value) { return operands.emplace_back(resolve(value)); });
-    require(!written_by_.is_keras() || std::ranges::none_of(operands, is_text_input),
+    require(!written_by_.is_keras() || std::ranges::none_of(operands, is_text_placeholder),
             "the op {} is not supported on texts", object.at("class_name"));
     const bool is_cast =
         object.at("class_name") == "Cast" || object.at("class_name") == "ConvertToTensor";

@@ -89,18 +89,14 @@ void save_archive(const Model& model, const std::filesystem::path& path, const S
 
 using namespace detail;
 
-void save_model(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
-  save_archive(model, path, options, false);
-}
-
 void check_save(const Model& model, const std::filesystem::path& path, const SaveOptions& options) {
   save_archive(model, path, options, true);
 }
 
-void Model::save(const std::filesystem::path& path) const { save_model(*this, path); }
+void Model::save(const std::filesystem::path& path) const { save(path, {}); }
 
 void Model::save(const std::filesystem::path& path, const SaveOptions& options) const {
-  save_model(*this, path, options);
+  save_archive(*this, path, options, false);
 }
 
 void Model::save_weights(const std::filesystem::path& path) const {
