@@ -1,9 +1,9 @@
 #include "files/adapters.hpp"
 
-#include <numeric>
 #include <switchyard/ops.hpp>
 
 #include "catalog/catalog.hpp"
+#include "files/axes.hpp"
 #include "ops/internal.hpp"
 #include "ops/promotion.hpp"
 
@@ -17,13 +17,8 @@ Tensors without_masks(Tensors tensors) {
   return tensors;
 }
 
-Tensor move_axis(const Tensor& x, int from, int to) {
-  if (x.rank() < 3) return x;
-  std::vector<int> order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return with_mask(ops::transpose(x, order), mask_of(x));
+Tensor move_channels(const Tensor& x, int from, int to) {
+  return x.rank() < 3 ? x : with_mask(move_axis(x, from, to), mask_of(x));
 }
 
 Tensor steps_as_rows(const Tensor& x) {
@@ -67,8 +62,8 @@ Tensors activate_by_layer(const Layer& layer, const Tensors& inputs, const CallO
 Tensors put_channels_first(const Layer& /*layer*/, const Tensors& inputs,
                            const CallOptions& /*options*/, const RunLayer& run) {
   require(inputs.size() == 1, "takes one input, got {}", inputs.size());
-  const Tensor y = run({move_axis(inputs[0], 1, inputs[0].rank() - 1)})[0];
-  return {move_axis(y, y.rank() - 1, 1)};
+  const Tensor y = run({move_channels(inputs[0], 1, inputs[0].rank() - 1)})[0];
+  return {move_channels(y, y.rank() - 1, 1)};
 }
 
 Tensors pad_causally(const Layer& layer, const Tensors& inputs, const CallOptions& /*options*/,

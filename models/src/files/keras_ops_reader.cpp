@@ -3,6 +3,7 @@
 #include <numeric>
 #include <switchyard/ops.hpp>
 
+#include "files/axes.hpp"
 #include "files/op_call.hpp"
 #include "ops/internal.hpp"
 
@@ -117,19 +118,18 @@ Tensor squeeze(OpCall& c) {
   return x;
 }
 
-template <bool swaps>
-Tensor read_axis_move(OpCall& c) {
+Tensor moveaxis(OpCall& c) {
+  const Tensor x = c.tensor();
+  const int from = dims_of(x).axis(c.need<int>("source"));
+  return move_axis(x, from, dims_of(x).axis(c.need<int>("destination")));
+}
+
+Tensor swapaxes(OpCall& c) {
   const Tensor x = c.tensor();
   std::vector<int> order(x.rank());
   std::iota(order.begin(), order.end(), 0);
-  const int from = dims_of(x).axis(c.need<int>(swaps ? "axis1" : "source"));
-  const int to = dims_of(x).axis(c.need<int>(swaps ? "axis2" : "destination"));
-  if (swaps) {
-    std::swap(order[from], order[to]);
-  } else {
-    order.erase(order.begin() + from);
-    order.insert(order.begin() + to, from);
-  }
+  const int first = dims_of(x).axis(c.need<int>("axis1"));
+  std::swap(order[first], order[dims_of(x).axis(c.need<int>("axis2"))]);
   return ops::transpose(x, order);
 }
 
@@ -310,7 +310,7 @@ const std::map<std::string_view, OpRule>& rules() {
       {"Min", reduction<ops::min>},
       {"Minimum", binary<ops::minimum>},
       {"Mod", binary<ops::mod>},
-      {"Moveaxis", read_axis_move<false>},
+      {"Moveaxis", moveaxis},
       {"Multiply", binary<ops::multiply>},
       {"Negative", unary<ops::negative>},
       {"Norm", norm},
@@ -370,7 +370,7 @@ const std::map<std::string_view, OpRule>& rules() {
       {"StopGradient", [](OpCall& c) { return ops::stop_gradient(c.tensor("variable")); }},
       {"Subtract", binary<ops::subtract>},
       {"Sum", reduction<ops::sum>},
-      {"Swapaxes", read_axis_move<true>},
+      {"Swapaxes", swapaxes},
       {"Take", gather<ops::take>},
       {"TakeAlongAxis", gather<ops::take_along_axis>},
       {"Tan", unary<ops::tan>},
