@@ -7,7 +7,7 @@
 #include "files/json.hpp"
 #include "files/values.hpp"
 #include "models/saved_files.hpp"
-#include "training/codecs.hpp"
+#include "scores/codecs.hpp"
 
 namespace switchyard::tests {
 namespace {

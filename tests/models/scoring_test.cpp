@@ -1,6 +1,6 @@
 // Losses, metrics, schedules and optimizers, against values worked out by hand.
+#include "scores/codecs.hpp"
 #include "support/support.hpp"
-#include "training/codecs.hpp"
 
 namespace switchyard::tests {
 namespace {

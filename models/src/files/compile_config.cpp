@@ -2,8 +2,8 @@
 
 #include "files/keras_training.hpp"
 #include "files/values.hpp"
-#include "training/codecs.hpp"
-#include "training/loss.hpp"
+#include "scores/codecs.hpp"
+#include "scores/loss.hpp"
 #include "training/objective.hpp"
 #include "training/trainer.hpp"
 

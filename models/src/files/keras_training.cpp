@@ -1,9 +1,9 @@
 #include "files/keras_training.hpp"
 
 #include "files/values.hpp"
-#include "training/codecs.hpp"
-#include "training/loss.hpp"
-#include "training/metric.hpp"
+#include "scores/codecs.hpp"
+#include "scores/loss.hpp"
+#include "scores/metric.hpp"
 
 namespace switchyard::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include "training/binary_labels.hpp"
 
 #include "core/elements.hpp"
-#include "training/loss.hpp"
+#include "scores/loss.hpp"
 
 namespace switchyard::detail {
 namespace {

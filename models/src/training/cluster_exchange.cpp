@@ -1,8 +1,8 @@
 // The Exchange of several processes.
 #include "distributed/messages.hpp"
 #include "ops/effects.hpp"
+#include "scores/loss.hpp"
 #include "training/exchange.hpp"
-#include "training/loss.hpp"
 #include "training/row_exchange.hpp"
 #include "training/trainer.hpp"
 

@@ -1,7 +1,7 @@
 #include "training/objective.hpp"
 
 #include "core/access.hpp"
-#include "training/loss.hpp"
+#include "scores/loss.hpp"
 
 namespace switchyard::detail {
 namespace {

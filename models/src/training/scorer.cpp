@@ -3,7 +3,7 @@
 #include "compiler/compile.hpp"
 #include "kernels/row_list.hpp"
 #include "ops/effects.hpp"
-#include "training/loss.hpp"
+#include "scores/loss.hpp"
 #include "training/penalties.hpp"
 
 namespace switchyard::detail {

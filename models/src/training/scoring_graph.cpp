@@ -6,8 +6,8 @@
 #include "graph/leaves.hpp"
 #include "ops/effects.hpp"
 #include "passes/lowering.hpp"
-#include "training/loss.hpp"
-#include "training/metric.hpp"
+#include "scores/loss.hpp"
+#include "scores/metric.hpp"
 
 namespace switchyard::detail {
 namespace {

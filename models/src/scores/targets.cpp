@@ -1,4 +1,4 @@
-#include "training/targets.hpp"
+#include "scores/targets.hpp"
 
 #include <switchyard/ops.hpp>
 

@@ -1,6 +1,6 @@
 // The forward recursion, on logarithms. For each count of labels that a path has spelt, it keeps
 // the paths that stand on the last of them, and those that have gone on to a blank.
-#include "training/ctc.hpp"
+#include "scores/ctc.hpp"
 
 #include <limits>
 #include <switchyard/ops.hpp>

@@ -1,4 +1,4 @@
-#include "training/confusion.hpp"
+#include "scores/confusion.hpp"
 
 #include <cmath>
 #include <limits>
@@ -6,7 +6,7 @@
 
 #include "config/config.hpp"
 #include "ops/promotion.hpp"
-#include "training/targets.hpp"
+#include "scores/targets.hpp"
 
 namespace switchyard::detail {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 // Metrics that count true and false positives.
 
-#include "training/metric.hpp"
+#include "scores/metric.hpp"
 
 namespace switchyard::detail {
 

@@ -1,19 +1,17 @@
-#include "training/class_scores.hpp"
+#include "scores/class_scores.hpp"
 
 #include <cmath>
 #include <numeric>
 #include <switchyard/ops.hpp>
 
 #include "ops/internal.hpp"
-#include "training/targets.hpp"
+#include "scores/targets.hpp"
 
 namespace switchyard::detail {
 namespace {
 
 using namespace ops;
 using Numbers = std::span<const double>;
-
-constexpr double score_epsilon = 1e-7;
 
 // The totals are `parts` lists of equal length.
 Numbers part_of(Numbers totals, std::size_t part, std::size_t parts) {
@@ -40,10 +38,9 @@ Tensors column_sums(const Tensors& terms, const Tensor& mask, const Tensor& weig
 }
 
 double f_score(double hits, double predicted, double actual, double beta) {
-  const double precision = hits / (predicted + score_epsilon);
-  const double recall = hits / (actual + score_epsilon);
-  return (1 + beta * beta) * precision * recall /
-         (beta * beta * precision + recall + score_epsilon);
+  const double precision = hits / (predicted + epsilon);
+  const double recall = hits / (actual + epsilon);
+  return (1 + beta * beta) * precision * recall / (beta * beta * precision + recall + epsilon);
 }
 
 double average_f_score(Numbers totals, const metrics::FBetaScoreOptions& options) {

@@ -5,6 +5,9 @@
 
 namespace switchyard::detail {
 
+// Keras's, which keeps quotients and logarithms finite.
+inline constexpr double epsilon = 1e-7;
+
 // Targets in the dtype and shape of the predictions. They may lack or add a last axis of 1; any
 // other difference throws, since broadcasting would silently score the wrong pairs.
 Tensor dense_targets(const Tensor& y_true, const Tensor& y_pred);

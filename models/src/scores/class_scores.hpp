@@ -1,7 +1,7 @@
 #pragma once
 // Metrics that score each class or column apart, and then average the scores.
 
-#include "training/metric.hpp"
+#include "scores/metric.hpp"
 
 namespace switchyard::detail {
 
