@@ -3,6 +3,7 @@
 
 #include "base/families.hpp"
 #include "ops/internal.hpp"
+#include "sequences/steps.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -10,13 +11,6 @@ namespace {
 
 bool is_batch_normalization(const Layer& layer) {
   return state_of(layer).class_name == "BatchNormalization";
-}
-
-Tensor steps_as_rows(const Tensor& x) {
-  ops::Extents shape = extents_of(x);
-  shape.erase(shape.begin());
-  shape[0] = -1;
-  return ops::reshape(x, shape);
 }
 
 class TimeDistributedImpl : public BuiltinLayer {

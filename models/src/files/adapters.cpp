@@ -6,6 +6,7 @@
 #include "files/axes.hpp"
 #include "ops/internal.hpp"
 #include "ops/promotion.hpp"
+#include "sequences/steps.hpp"
 
 namespace switchyard::detail::adapters {
 namespace {
@@ -19,13 +20,6 @@ Tensors without_masks(Tensors tensors) {
 
 Tensor move_channels(const Tensor& x, int from, int to) {
   return x.rank() < 3 ? x : with_mask(move_axis(x, from, to), mask_of(x));
-}
-
-Tensor steps_as_rows(const Tensor& x) {
-  ops::Extents shape = extents_of(x);
-  shape.erase(shape.begin());
-  shape[0] = -1;
-  return ops::reshape(x, shape);
 }
 
 Tensor rows_as_steps(const Tensor& rows, const Tensor& sequence) {
