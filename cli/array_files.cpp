@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <switchyard/datasets.hpp>
+#include <switchyard/error.hpp>
 
-#include "commands.hpp"
+#include "extensions.hpp"
 
 namespace switchyard::cli {
 namespace {

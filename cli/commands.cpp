@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cctype>
 #include <fstream>
 #include <iostream>
 #include <switchyard/datasets.hpp>
@@ -11,6 +10,7 @@
 #include <switchyard/settings.hpp>
 
 #include "array_files.hpp"
+#include "extensions.hpp"
 #include "stop_on_signal.hpp"
 
 #ifdef SWITCHYARD_HAS_MPI
@@ -134,11 +134,6 @@ void check_model_name(const std::string& path) {
 }
 
 }  // namespace
-
-bool has_extension(const std::filesystem::path& path, std::string_view extension) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return std::ranges::equal(path.extension().string(), extension, {}, lower, lower);
-}
 
 void summary(const Arguments& arguments) { open_model(arguments).summary(std::cout); }
 

@@ -31,11 +31,6 @@ struct Arguments {
   int threads = 0;
 };
 
-// In any letter case.
-bool has_extension(const std::filesystem::path& path, std::string_view extension);
-// Such a file describes a model, and holds no weights.
-inline bool is_json(const std::string& path) { return has_extension(path, ".json"); }
-
 void summary(const Arguments& arguments);
 void plot(const Arguments& arguments);
 void export_model(const Arguments& arguments);

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "commands.hpp"
+#include "extensions.hpp"
 
 namespace {
 
