@@ -153,7 +153,11 @@ void export_model(const Arguments& arguments) {
 }
 
 void predict(const Arguments& arguments) {
-  for (const std::string& output : arguments.outputs) refuse_overwriting(output, arguments);
+  for (const std::string& output : arguments.outputs) {
+    refuse_overwriting(output, arguments);
+    if (has_extension(output, ".npz"))
+      throw Error(fmt::format("{}: predictions are written as .npy or .csv", output));
+  }
   const Model model = open_model(arguments);
   if (!arguments.data.empty()) return predict_from_table(model, arguments);
   write_outputs(model, model.predict(read_inputs(model, arguments), prediction_options(arguments)),
@@ -183,6 +187,9 @@ void fit(const Arguments& arguments) {
     throw Error("--distributed needs a switchyard that was built with MPI");
   const bool is_chief = true;
 #endif
+  if (has_extension(arguments.model, ".safetensors"))
+    throw Error(
+        fmt::format("{}: an export cannot be trained; give its .keras file", arguments.model));
   check_model_name(arguments.outputs[0]);
   std::vector<std::shared_ptr<Callback>> hooks{std::make_shared<StopOnSignal>()};
   if (!arguments.checkpoint.empty()) {

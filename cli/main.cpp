@@ -55,7 +55,7 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& na
   CLI::App& command = *app.add_subcommand(name, help);
   command
       .add_option("model", arguments.model,
-                  "A .keras, .h5 or .json file, or an unzipped .keras folder")
+                  "A .keras, .h5, .json or .safetensors file, or an unzipped .keras folder")
       ->type_name("FILE")
       ->required();
   command.add_option("--weights", arguments.weights, "Load these weights into the model")

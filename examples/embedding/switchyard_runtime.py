@@ -26,6 +26,7 @@ class Tensor(ctypes.Structure):
         ("shape", c_int64 * 8),
         ("rank", c_int32),
         ("dtype", c_int32),
+        ("has_rows", c_int32),
         ("is_text", c_int32),
         ("is_streamed", c_int32),
     ]
@@ -63,8 +64,10 @@ def load(path: str) -> ctypes.CDLL:
 
 def padded_bytes(texts: Any) -> Any:
     """With one more axis, which holds each text's UTF-8 bytes and then zeros."""
-    encoded = np.char.encode(texts, "utf-8") if texts.dtype.kind == "U" else texts
-    return np.frombuffer(encoded.tobytes(), np.uint8).reshape(*texts.shape, encoded.itemsize)
+    if not all(isinstance(text, (str, bytes)) for text in texts.flat):
+        raise ValueError("a text input takes only str or bytes")
+    encoded = np.array([t.encode() if isinstance(t, str) else t for t in texts.flat], np.bytes_)
+    return encoded.view(np.uint8).reshape(*texts.shape, encoded.itemsize)
 
 
 class Predictor:
@@ -98,7 +101,8 @@ class Predictor:
             raise ValueError(f"the model has {count} inputs, but was given {len(arrays)}")
         for index, values in enumerate(arrays):
             self.fill(index, values)
-        self.library.sy_run(self.handle, max((len(x) for x in arrays if x.ndim), default=1))
+        ports = [self.tensor(self.library.sy_input, index) for index in range(count)]
+        self.library.sy_run(self.handle, max((p.shape[0] for p in ports if p.has_rows), default=1))
         return [
             self.tensor(self.library.sy_output, index).view().copy()
             for index in range(self.library.sy_output_count(self.handle))

@@ -28,6 +28,8 @@ TEST_F(CommandLine, ExportsWhatTheLibraryDoes) {
   EXPECT_EQ(run("predict model.keras -x x.npy -x t.npy -o want.npy"), 0) << err;
   EXPECT_EQ(run("predict model.SafeTensors -x x.npy -x t.npy -o got.npy"), 0) << err;
   EXPECT_EQ(read_text(folder / "got.npy"), read_text(folder / "want.npy"));
+  EXPECT_TRUE(fails("fit model.SafeTensors -x x.npy -x t.npy -y y.npy -o new.keras", "an export"));
+  EXPECT_TRUE(fails("predict model.SafeTensors -x x.npy -x t.npy -o got.npz", ".npy or .csv"));
 #if SWITCHYARD_HAS_ONNX
   EXPECT_EQ(run("export model.keras -o model.onnx"), 0) << err;
   load_model(folder / "model.keras").export_to(folder / "own.onnx");

@@ -207,6 +207,11 @@ TEST(ExportFormat, LoadModelOpensAnExportForPredicting) {
   EXPECT_EQ(loaded.output_names(), model.output_names());
   EXPECT_EQ(loaded.metadata(), model.metadata());
   EXPECT_TRUE(loaded.trainable_weights().empty());
+  EXPECT_TRUE(refuses([&] { loaded.save(folder / "model.keras"); }, {"from an export"}));
+  EXPECT_EQ(from_bytes(exported_bytes(loaded)).output_names(), model.output_names());
+  // The contents decide, and not the name.
+  model.save(folder / "saved.safetensors");
+  EXPECT_FALSE(load_model(folder / "saved.safetensors").trainable_weights().empty());
   EXPECT_TRUE(refuses([&] { load_model(folder / "model.safetensors", {.limits = {.max_ops = 3}}); },
                       {"model.safetensors", "max_ops"}));
 }

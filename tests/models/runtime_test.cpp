@@ -61,6 +61,8 @@ TEST(Runtime, DescribesInputsOutputsAndMetadata) {
   EXPECT_STREQ(x.name, "readings");
   EXPECT_EQ(sizes_of(x), (std::vector<std::int64_t>{4, 3}));
   EXPECT_EQ(x.size, 12);
+  EXPECT_EQ(x.has_rows, 1);
+  EXPECT_EQ(output_of(runtime, 0).has_rows, 1);
   EXPECT_EQ(input_of(runtime, 1).dtype, SY_INT32);
 
   EXPECT_STREQ(output_of(runtime, 0).name, "heads");
@@ -102,6 +104,8 @@ TEST(Runtime, MisuseIsAnErrorThatSaysWhy) {
   EXPECT_TRUE(fails(sy_resize_input(predictor, 0, sizes.data(), 2), {"readings", "(2, 4)"}));
   EXPECT_TRUE(fails(sy_resize_input(predictor, 0, sizes.data(), 9), {"at most 8 axes"}));
   EXPECT_TRUE(fails(sy_resize_input(predictor, 0, nullptr, 2), {"needs a shape"}));
+  const std::array<std::int64_t, 2> negative{-2, 3};
+  EXPECT_TRUE(fails(sy_resize_input(predictor, 0, negative.data(), 2), {"cannot be -2"}));
   const std::array<std::int64_t, 2> beyond_memory{std::int64_t{1} << 61, 3};
   EXPECT_EQ(sy_resize_input(predictor, 0, beyond_memory.data(), 2), SY_ERROR);
   must(sy_run(predictor, 1));
@@ -113,6 +117,8 @@ TEST(Runtime, MisuseIsAnErrorThatSaysWhy) {
   EXPECT_TRUE(fails(sy_open(".", nullptr, &predictor), {"directory"}));
   EXPECT_TRUE(refuses([&] { open_bytes(bytes, options_with(&sy_options::max_batch_size, -1)); },
                       {"max_batch_size"}));
+  EXPECT_TRUE(refuses([&] { open_bytes(bytes, options_with(&sy_options::max_history, 5)); },
+                      {"need max_steps"}));
   sy_close(nullptr);
 }
 
@@ -203,6 +209,8 @@ TEST(Runtime, StatesStartWhereTheyWereAndCanBeReset) {
   const Array from_zeros = model.predict(steps)[0];
   EXPECT_TRUE(same_after_export(model, {{steps}, {steps}}));
   const Runtime runtime = open_exported(model);
+  EXPECT_EQ(input_of(runtime, 0).has_rows, 0);
+  EXPECT_EQ(output_of(runtime, 0).has_rows, 0);
   EXPECT_FALSE(near(run_runtime(runtime.get(), {steps})[0], from_zeros));
   must(sy_reset_states(runtime.get()));
   EXPECT_TRUE(near(run_runtime(runtime.get(), {steps})[0], from_zeros));

@@ -42,7 +42,7 @@ typedef struct sy_options {
   /* A file that passes one of these is refused. */
   int64_t max_file_bytes;   /* 4 GiB */
   int64_t max_config_bytes; /* Its header: 64 MiB. */
-  int64_t max_nesting;      /* Branches and loops inside one another: 256. */
+  int64_t max_nesting;      /* Bodies in one another: 256. Each takes up to 4 KiB of stack. */
   int64_t max_ops;          /* 1,000,000 */
 } sy_options;
 
@@ -57,6 +57,7 @@ typedef struct sy_tensor {
   int64_t shape[SY_MAX_RANK]; /* -1 where a size is still free. An input's has the most rows. */
   int32_t rank;               /* -1 for an output whose axes depend on the run, until then. */
   sy_dtype dtype;
+  int32_t has_rows;    /* Whether the first axis has the rows of a run, and so no fixed size. */
   int32_t is_text;     /* The last axis holds each text's bytes, and then zeros. */
   int32_t is_streamed; /* Whether it goes in, or comes out, a few steps at a time. */
 } sy_tensor;
@@ -79,18 +80,19 @@ const char* sy_metadata(const sy_predictor* predictor, const char* key, size_t i
 
 /* The buffer starts as zeros, keeps its values between runs, and lasts until it is resized. */
 sy_status sy_input(sy_predictor* predictor, size_t index, sy_tensor* input);
-/* Sets the whole shape, with the most rows first. */
+/* Sets the whole shape, with the most rows first. A stream may start again, so do this first. */
 sy_status sy_resize_input(sy_predictor* predictor, size_t index, const int64_t* shape,
                           int32_t rank);
 
-/* Predicts the first `rows` rows of the inputs; a stream takes one step. Once a shape has been
- * run, running it again allocates nothing and takes no lock. */
+/* Predicts the first `rows` rows of the inputs that have rows; a stream takes one step. Once a
+ * shape has been run, running it again allocates nothing and takes no lock. */
 sy_status sy_run(sy_predictor* predictor, int64_t rows);
 /* Takes the next steps of a stream. The buffer of each streamed input begins with them, as an array
  * of shape (rows, steps, ...). On failure, the stream is where it was. */
 sy_status sy_run_steps(sy_predictor* predictor, int64_t rows, int64_t steps);
 
-/* The values are read-only, and last until the next run or resize. */
+/* The values are read-only, and last until the next run or resize. An input that the model passes
+ * on unchanged is not copied, so read the outputs before you fill the inputs again. */
 sy_status sy_output(const sy_predictor* predictor, size_t index, sy_tensor* output);
 
 /* Zeroes the states of stateful layers, and starts a stream again. */

@@ -193,7 +193,7 @@ void Session::resize_input(std::size_t i, const Shape& shape) {
   has_results_ = false;
   try {
     make_room(lay_out_stream());
-  } catch (const Error&) {
+  } catch (...) {
     inputs_[i] = before;
     throw;
   }

@@ -45,6 +45,7 @@ class Session {
   Array& input(std::size_t i);
   Type input_type(std::size_t i) const { return {inputs_[i].buffer.dtype(), inputs_[i].shape}; }
   void resize_input(std::size_t i, const Shape& shape);
+  bool has_rows(std::size_t i) const { return inputs_[i].has_rows; }
   bool is_streamed(std::size_t i) const { return inputs_[i].has_steps; }
   // One for each of the updatable weights. Copies share them, so they must never change.
   void bind_weights(std::vector<Array> values);

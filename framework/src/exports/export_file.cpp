@@ -65,17 +65,6 @@ void check_version(const NamedTexts& metadata) {
           export_version);
 }
 
-Export read_from(const ByteSource& source, const ExportLimits& limits) {
-  const TensorFile file = read_safetensors(source, limits, check_version);
-  require(checksum_of(file) == entry_of(file.metadata, checksum_key),
-          "it is damaged: its checksum does not match");
-  Export model{read_graph_text(entry_of(file.metadata, graph_key), file.tensors, limits)};
-  model.metadata = with_json("its metadata is damaged", [&] {
-    return parse_bounded(entry_of(file.metadata, metadata_key), limits).get<ModelMetadata>();
-  });
-  return model;
-}
-
 }  // namespace
 
 std::string checksum_of(const TensorFile& file) {
@@ -107,6 +96,17 @@ TensorFile export_of(const Export& model) {
   return file;
 }
 
+Export read_export(const ByteSource& source, const ExportLimits& limits) {
+  const TensorFile file = read_safetensors(source, limits, check_version);
+  require(checksum_of(file) == entry_of(file.metadata, checksum_key),
+          "it is damaged: its checksum does not match");
+  Export model{read_graph_text(entry_of(file.metadata, graph_key), file.tensors, limits)};
+  model.metadata = with_json("its metadata is damaged", [&] {
+    return parse_bounded(entry_of(file.metadata, metadata_key), limits).get<ModelMetadata>();
+  });
+  return model;
+}
+
 Export read_export(const std::filesystem::path& path, const ExportLimits& limits) {
   std::error_code error;
   const auto size = static_cast<Index>(std::filesystem::file_size(path, error));
@@ -116,7 +116,7 @@ Export read_export(const std::filesystem::path& path, const ExportLimits& limits
   const auto read_next = [&](void* target, Index count) {
     require(in.read(static_cast<char*>(target), count).good(), "it could not be read to its end");
   };
-  return read_from({size, read_next}, limits);
+  return read_export(ByteSource{size, read_next}, limits);
 }
 
 Export read_export(const void* bytes, std::size_t size, const ExportLimits& limits) {
@@ -125,7 +125,7 @@ Export read_export(const void* bytes, std::size_t size, const ExportLimits& limi
   const auto read_next = [&](void* target, Index count) {
     copy_bytes(target, std::exchange(next, next + count), count);
   };
-  return read_from({static_cast<Index>(size), read_next}, limits);
+  return read_export(ByteSource{static_cast<Index>(size), read_next}, limits);
 }
 
 }  // namespace switchyard::detail

@@ -26,6 +26,7 @@ std::string checksum_of(const TensorFile& file);
 // What `model` computes in a prediction.
 TensorFile export_of(const Export& model);
 
+Export read_export(const ByteSource& source, const ExportLimits& limits);
 Export read_export(const std::filesystem::path& path, const ExportLimits& limits);
 Export read_export(const void* bytes, std::size_t size, const ExportLimits& limits);
 

@@ -93,6 +93,9 @@ sy_predictor* new_predictor(Export model, const sy_options& options) {
       streamed.emplace_back(*name);
     settings.stream = stream_request(model.input_names, streamed, options.max_history);
     settings.most_steps = options.max_steps;
+  } else {
+    require(options.max_history == 0 && options.streamed_inputs == nullptr,
+            "max_history and streamed_inputs need max_steps");
   }
   auto description = std::make_shared<sy_predictor::Description>();
   for (const Tensor& input : model.function.parameters)
@@ -171,6 +174,7 @@ sy_status sy_input(sy_predictor* predictor, size_t index, sy_tensor* input) {
     check_position("input", static_cast<Index>(index), names);
     const Type type = session.input_type(index);
     given(input, "input") = tensor_of(names[index], type.dtype, type.shape);
+    input->has_rows = session.has_rows(index) ? 1 : 0;
     input->is_text = predictor->description->input_is_text[index] ? 1 : 0;
     input->is_streamed = session.is_streamed(index) ? 1 : 0;
     if (!type.shape.known()) return;
@@ -186,7 +190,10 @@ sy_status sy_resize_input(sy_predictor* predictor, size_t index, const int64_t* 
     check_position("input", static_cast<Index>(index), session.options().input_names);
     require(rank == 0 || (rank > 0 && shape != nullptr), "needs a shape and its rank");
     Dims sizes;
-    for (int axis = 0; axis < rank; ++axis) sizes.push_back(shape[axis]);
+    for (int axis = 0; axis < rank; ++axis) {
+      require(shape[axis] >= 0, "a size cannot be {}", shape[axis]);
+      sizes.push_back(shape[axis]);
+    }
     session.resize_input(index, sizes.to_shape());
   });
 }
@@ -210,8 +217,10 @@ sy_status sy_output(const sy_predictor* predictor, size_t index, sy_tensor* outp
     const std::vector<std::string>& names = session.options().output_names;
     check_position("output", static_cast<Index>(index), names);
     const Value* result = session.has_results() ? &session.result(index) : nullptr;
-    const Type& type = result != nullptr ? *result : predictor->description->outputs[index];
+    const Type& declared = predictor->description->outputs[index];
+    const Type& type = result != nullptr ? *result : declared;
     given(output, "output") = tensor_of(names[index], type.dtype, type.shape);
+    output->has_rows = declared.shape.rank() > 0 && declared.shape[0] == batch_rows ? 1 : 0;
     output->is_streamed = session.step_axis(index) ? 1 : 0;
     if (result == nullptr) return;
     output->data = result->data;

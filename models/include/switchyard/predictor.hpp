@@ -88,7 +88,8 @@ class Predictor {
   /// as an array of shape (rows, steps, ...). If it throws, the stream is where it was.
   void run(std::int64_t rows, std::int64_t steps);
 
-  /// Valid until the next run. Throws unless T is the dtype and the last run succeeded.
+  /// Valid until the next run, but an input that is passed on unchanged is not copied. Throws
+  /// unless T is the dtype and the last run succeeded.
   template <Element T>
   std::span<const T> output(Port port) const {
     const Buffer buffer = output_buffer(port, dtype_of<T>);

@@ -30,7 +30,7 @@ struct LoadOptions {
 /// if the file is damaged or holds layers or options that are not supported. A `.safetensors`
 /// export gives a model without layers, which can only predict.
 Model load_model(const std::filesystem::path& path, const LoadOptions& options = {});
-/// The same, from a Keras file's contents. The model does not refer to `bytes` afterwards.
+/// The same, from a file's contents. The model does not refer to `bytes` afterwards.
 Model load_model(std::span<const std::byte> bytes, const LoadOptions& options = {});
 /// The model that Keras's `to_json` described in `json`, with fresh weights: see `load_weights`.
 Model model_from_json(const std::string& json, const LoadOptions& options = {});

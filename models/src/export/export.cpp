@@ -24,7 +24,7 @@ void export_onnx(const Model& /*model*/, const std::filesystem::path& /*path*/) 
 }
 #endif
 
-constexpr std::array export_formats{ExportFormat{runtime_extension, export_for_runtime},
+constexpr std::array export_formats{ExportFormat{".safetensors", export_for_runtime},
                                     ExportFormat{".onnx", export_onnx}};
 
 const ExportFormat& format_of(const std::filesystem::path& path) {

@@ -26,10 +26,20 @@ void export_for_runtime(const Model& model, const std::filesystem::path& path) {
   file.commit();
 }
 
-Model model_from_export(const std::filesystem::path& path, const LoadLimits& limits) {
-  Export exported = read_export(path, limits_for_export(limits));
+// A length below 4 GiB, and then JSON.
+bool is_safetensors(const Bytes& bytes) {
+  return bytes.part(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
+Model model_from_export(const Bytes& bytes, const LoadLimits& limits) {
+  Index offset = 0;
+  const auto read_next = [&](void* target, Index count) {
+    bytes.read(offset, {static_cast<char*>(target), static_cast<std::size_t>(count)});
+    offset += count;
+  };
+  Export exported = read_export(ByteSource{bytes.size(), read_next}, limits_for_export(limits));
   const Model model(exported.function.parameters, exported.function.results);
-  layer_as<FunctionalImpl>(model)->name_outputs(std::move(exported.output_names));
+  layer_as<FunctionalImpl>(model)->stand_for_export(std::move(exported.output_names));
   model.metadata() = std::move(exported.metadata);
   return model;
 }

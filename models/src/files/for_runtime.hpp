@@ -5,14 +5,15 @@
 #include <switchyard/model.hpp>
 
 #include "exports/export_file.hpp"
+#include "io/bytes.hpp"
 
 namespace switchyard::detail {
 
-inline constexpr std::string_view runtime_extension = ".safetensors";
-
 TensorFile export_of(const Model& model);
 void export_for_runtime(const Model& model, const std::filesystem::path& path);
+
+bool is_safetensors(const Bytes& bytes);
 // It has ops and no layers, and is good only for predicting.
-Model model_from_export(const std::filesystem::path& path, const LoadLimits& limits);
+Model model_from_export(const Bytes& bytes, const LoadLimits& limits);
 
 }  // namespace switchyard::detail

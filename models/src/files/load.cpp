@@ -211,6 +211,7 @@ Model load(const SharedBytes& bytes, const LoadOptions& options) {
   require(bytes->size() <= limits.max_file_bytes,
           "it has {} bytes, more than the limit max_file_bytes = {}", bytes->size(),
           limits.max_file_bytes);
+  if (is_safetensors(*bytes)) return model_from_export(*bytes, limits);
   check_kind(*bytes);
   if (Hdf5Reader::recognises(*bytes)) {
     const Hdf5Reader file(bytes);
@@ -279,8 +280,6 @@ using namespace detail;
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
   const std::string context = "cannot load " + path.string();
-  if (extension_of(path) == runtime_extension)
-    return in_context(context, [&] { return model_from_export(path, options.limits); });
   if (is_folder(path))
     return in_context(context, [&] { return load(members_of_folder(path), options); });
   const SharedBytes bytes = open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});

@@ -13,6 +13,7 @@
 #include "files/weights.hpp"
 #include "files/writer.hpp"
 #include "io/files.hpp"
+#include "model/functional.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -28,6 +29,9 @@ struct Contents {
 };
 
 Contents contents_of(const Model& model, const SaveOptions& options) {
+  const auto* functional = layer_as<FunctionalImpl>(model);
+  require(functional == nullptr || !functional->is_export(),
+          "it was loaded from an export, which has no layers; it can only be exported again");
   LayerWriter writer(model);
   Config config = writer.write(model);
   const std::vector<Place> places = places_of(model, writer.survey().folders());

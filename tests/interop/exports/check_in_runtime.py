@@ -6,6 +6,7 @@ Usage: check_in_runtime.py SWITCHYARD RUNTIME_LIBRARY FOLDER...
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from keras_cases import AGAINST_KERAS, compare, export, numbered
@@ -15,12 +16,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "examples/embedding
 from switchyard_runtime import Predictor  # noqa: E402
 
 
+def as_pandas_would(x: Any) -> Any:
+    return x.astype(object) if x.dtype.kind in "SU" else x
+
+
 def check(command: str, library: str, case: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "model.safetensors"
         refusal = export(command, case, path)
         assert not refusal, refusal
-        outputs = Predictor(library, str(path)).predict(*numbered(case, "x"))
+        outputs = Predictor(library, str(path)).predict(*map(as_pandas_would, numbered(case, "x")))
     for i, (got, want) in enumerate(zip(outputs, numbered(case, "p"), strict=True)):
         assert np.shape(got) == want.shape, f"output {i}: shape {got.shape}, not {want.shape}"
         compare(got, want, AGAINST_KERAS, f"output {i}")
