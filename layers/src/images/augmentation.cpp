@@ -3,7 +3,6 @@
 
 #include "images/image_layer.hpp"
 #include "images/sampling.hpp"
-#include "ops/refusal.hpp"
 
 namespace switchyard {
 namespace detail {
@@ -186,46 +185,6 @@ class RandomToneImpl : public Augmentation<layers::ColorOptions> {
   Factor factor_, range_;
 };
 
-// Keras's other layers that act only in training.
-constexpr std::array prediction_only_names{"AugMix",
-                                           "CutMix",
-                                           "MixUp",
-                                           "RandAugment",
-                                           "RandomColorDegeneration",
-                                           "RandomColorJitter",
-                                           "RandomElasticTransform",
-                                           "RandomErasing",
-                                           "RandomGaussianBlur",
-                                           "RandomGrayscale",
-                                           "RandomHue",
-                                           "RandomInvert",
-                                           "RandomPerspective",
-                                           "RandomPosterization",
-                                           "RandomSaturation",
-                                           "RandomSharpness",
-                                           "RandomShear",
-                                           "Solarization"};
-
-class PredictionOnlyImpl : public BuiltinLayer {
- public:
-  explicit PredictionOnlyImpl(std::size_t kind) : kind_(kind) {}
-
-  std::string class_name() const override { return prediction_only_names.at(kind_); }
-  void fields(Fields& f) override { f.rest(settings_); }
-
-  Tensor forward(const Tensor& input) override {
-    const Tensor x = as_real(input);
-    const std::string message =
-        fmt::format("{} is supported in prediction, but not in training", class_name());
-    return ops::cond(
-        ops::training(), [&] { return refused(x, message); }, [&] { return x; });
-  }
-
- private:
-  std::size_t kind_;
-  Config::Dict settings_;
-};
-
 }  // namespace
 
 LayerList augmentation_layers() {
@@ -235,13 +194,6 @@ LayerList augmentation_layers() {
           blank<RandomWarpImpl, Warp::translation>,
           blank<RandomToneImpl, Tone::brightness>,
           blank<RandomToneImpl, Tone::contrast>};
-}
-
-LayerList prediction_only_layers() {
-  return []<std::size_t... kinds>(std::index_sequence<kinds...>) {
-    return LayerList{blank<PredictionOnlyImpl, kinds>...};
-  }
-  (std::make_index_sequence<prediction_only_names.size()>());
 }
 
 }  // namespace detail
