@@ -1,8 +1,6 @@
 #include <charconv>
 #include <switchyard/saving.hpp>
 
-#include "files/archive.hpp"
-#include "files/branch_keys.hpp"
 #include "files/compile_config.hpp"
 #include "files/constants.hpp"
 #include "files/extra.hpp"
@@ -16,10 +14,8 @@
 #include "files/obstacle.hpp"
 #include "files/optimizer_state.hpp"
 #include "files/reader.hpp"
-#include "files/values.hpp"
 #include "files/vocabularies.hpp"
 #include "files/weights.hpp"
-#include "graph/leaves.hpp"
 #include "io/files.hpp"
 #include "io/terminal.hpp"
 
@@ -45,30 +41,6 @@ KerasVersion parse_version(const std::string& text) {
   require(result.ec == std::errc(), "\"{:.20}\" is not a version of Keras", text);
   if (result.ptr != end) std::from_chars(result.ptr + 1, end, version.minor);
   return version;
-}
-
-// Null if there is no such member.
-Config json_member(const OpenMember& open, const char* name, const LoadLimits& limits) {
-  const SharedBytes text = open(name, limits.max_config_bytes, "max_config_bytes");
-  if (text == nullptr) return {};
-  return in_context(name, [&] { return parse_json(text->part(0, text->size()), limits); });
-}
-
-Config read_extra(const OpenMember& open, const LoadLimits& limits) {
-  Config extra = json_member(open, extra_member, limits);
-  if (extra.is_null()) return extra;
-  const Index version =
-      in_context(extra_member, [&] { return extra.at("format_version").integer(); });
-  require(version <= format_version,
-          "it has format version {}, from a newer switchyard; this one reads up to version {}",
-          version, format_version);
-  return extra;
-}
-
-SharedBytes weights_of(const OpenMember& open, const LoadLimits& limits) {
-  SharedBytes bytes = open(weights_member, limits.max_file_bytes, "max_file_bytes");
-  require(bytes != nullptr, "the archive has no {}", weights_member);
-  return bytes;
 }
 
 Description describe_archive(const OpenMember& open, const LoadLimits& limits) {
@@ -160,11 +132,6 @@ ReadModel read_layers(const Config& root, const LayerReader::Source& source,
   }
 }
 
-void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
-  for (const auto& entry : paths)
-    in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
-}
-
 Model build(Description description, Hdf5Reader file, const LoadOptions& options,
             const OpenMember& open = {}) {
   const LayerReader::Source source = prepare(description, options, file.bytes());
@@ -194,16 +161,10 @@ Model build(Description description, Hdf5Reader file, const LoadOptions& options
   return model;
 }
 
-void check_kind(const Bytes& bytes) {
-  require(bytes.size() > 0, "it is empty");
-  require(Archive::recognises(bytes) || Hdf5Reader::recognises(bytes),
-          "it is neither a .keras archive nor an HDF5 file{}",
-          bytes.starts_with("{") ? "; for JSON, see model_from_json" : "");
-}
-
 Model load(const OpenMember& open, const LoadOptions& options) {
   Description description = describe_archive(open, options.limits);
-  return build(std::move(description), Hdf5Reader(weights_of(open, options.limits)), options, open);
+  return build(std::move(description), Hdf5Reader(open_weights_member(open, options.limits)),
+               options, open);
 }
 
 Model load(const SharedBytes& bytes, const LoadOptions& options) {
@@ -234,44 +195,6 @@ Model build_from_json(const std::string& json, const LoadOptions& options) {
   return model;
 }
 
-bool is_folder(const std::filesystem::path& path) {
-  std::error_code missing;
-  return std::filesystem::is_directory(path, missing);
-}
-
-// `bytes` is null for a folder.
-std::pair<Hdf5Reader, Survey::Order> open_weights(const std::filesystem::path& path,
-                                                  const SharedBytes& bytes,
-                                                  const LoadLimits& limits) {
-  if (bytes != nullptr && extension_of(path) == ".json")
-    return {open_shards(path, *bytes, limits), Survey::Order::of_model};
-  if (bytes != nullptr) check_kind(*bytes);
-  if (bytes != nullptr && Hdf5Reader::recognises(*bytes))
-    return {Hdf5Reader(bytes), Survey::Order::of_model};
-  const OpenMember open = bytes != nullptr ? members_of_archive(bytes) : members_of_folder(path);
-  const bool is_ours = !read_extra(open, limits).is_null();
-  return {Hdf5Reader(weights_of(open, limits)),
-          is_ours ? Survey::Order::of_saved_graph : Survey::Order::of_model};
-}
-
-void load_weights_into(const Model& model, Hdf5Reader& file, Survey::Order order,
-                       Mismatches& mismatches) {
-  const Survey survey(model, order);
-  const std::vector<Place> places =
-      follow_branch_keys(places_of(model, survey.folders()), survey, file);
-  const bool is_older = has_named_groups(file);
-  if (!is_older) find_other_layers(places, file, mismatches);
-  WeightPaths paths =
-      is_older ? match_named_weights(places, file) : find_weights(places, file, mismatches);
-  if (mismatches.skips) drop_misfits(paths, places, file, mismatches);
-  // A bad file must change nothing, and there may be no room for a second set of weights.
-  for (const auto& entry : paths) {
-    in_context(entry.first.name(),
-               [&] { file.rehearse_read(entry.second, weight_of(entry.first).value); });
-  }
-  read_weights(paths, file);
-}
-
 }  // namespace
 }  // namespace detail
 
@@ -296,21 +219,6 @@ Model load_model(std::span<const std::byte> bytes, const LoadOptions& options) {
 
 Model model_from_json(const std::string& json, const LoadOptions& options) {
   return in_context("cannot read the model's JSON", [&] { return build_from_json(json, options); });
-}
-
-void Model::load_weights(const std::filesystem::path& path) const { load_weights(path, {}); }
-
-std::vector<SkippedWeight> Model::load_weights(const std::filesystem::path& path,
-                                               const LoadWeightsOptions& options) const {
-  const SharedBytes bytes =
-      is_folder(path) ? nullptr
-                      : open_file(path, {options.limits.max_file_bytes, "max_file_bytes"});
-  Mismatches mismatches{.skips = options.skip_mismatch};
-  in_context("cannot load weights from " + path.string(), [&] {
-    auto [file, order] = open_weights(path, bytes, options.limits);
-    load_weights_into(*this, file, order, mismatches);
-  });
-  return std::move(mismatches.skipped);
 }
 
 }  // namespace switchyard

@@ -3,11 +3,24 @@
 #include <set>
 
 #include "files/archive.hpp"
+#include "files/format.hpp"
 #include "files/json.hpp"
 #include "files/values.hpp"
 #include "io/files.hpp"
 
 namespace switchyard::detail {
+
+bool is_folder(const std::filesystem::path& path) {
+  std::error_code missing;
+  return std::filesystem::is_directory(path, missing);
+}
+
+void check_kind(const Bytes& bytes) {
+  require(bytes.size() > 0, "it is empty");
+  require(Archive::recognises(bytes) || Hdf5Reader::recognises(bytes),
+          "it is neither a .keras archive nor an HDF5 file{}",
+          bytes.starts_with("{") ? "; for JSON, see model_from_json" : "");
+}
 
 OpenMember members_of_archive(const SharedBytes& bytes) {
   return std::bind_front(&Archive::open, Archive(bytes));
@@ -21,6 +34,29 @@ OpenMember members_of_folder(const std::filesystem::path& folder) {
     ByteLimit{limit, limit_name}.check(name, bytes->size());
     return bytes;
   };
+}
+
+Config json_member(const OpenMember& open, const char* name, const LoadLimits& limits) {
+  const SharedBytes text = open(name, limits.max_config_bytes, "max_config_bytes");
+  if (text == nullptr) return {};
+  return in_context(name, [&] { return parse_json(text->part(0, text->size()), limits); });
+}
+
+Config read_extra(const OpenMember& open, const LoadLimits& limits) {
+  Config extra = json_member(open, extra_member, limits);
+  if (extra.is_null()) return extra;
+  const Index version =
+      in_context(extra_member, [&] { return extra.at("format_version").integer(); });
+  require(version <= format_version,
+          "it has format version {}, from a newer switchyard; this one reads up to version {}",
+          version, format_version);
+  return extra;
+}
+
+SharedBytes open_weights_member(const OpenMember& open, const LoadLimits& limits) {
+  SharedBytes bytes = open(weights_member, limits.max_file_bytes, "max_file_bytes");
+  require(bytes != nullptr, "the archive has no {}", weights_member);
+  return bytes;
 }
 
 Hdf5Reader open_shards(const std::filesystem::path& index, const Bytes& text,

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "files/values.hpp"
+#include "files/weights.hpp"
 #include "io/terminal.hpp"
 #include "training/trainer.hpp"
 
@@ -145,6 +146,15 @@ void write_optimizer_state(const Model& model, const std::vector<Place>& places,
   if (const std::optional<double> number = state.settings.rule->saved_number(state.iterations()))
     file.write(optimizer_path(position), static_cast<float>(*number));
   extra["optimizer"] = Config::Dict{{"steps", steps}, {"used", used}, {"accumulated", accumulated}};
+}
+
+std::vector<std::string> optimizer_paths(const Hdf5Reader& file) {
+  std::vector<std::string> paths;
+  for (const std::string& name : name_list(file, "optimizer_weights", "weight_names"))
+    paths.push_back("optimizer_weights/" + name);
+  const std::size_t count = file.list("optimizer/vars").size();
+  for (std::size_t i = 0; i < count; ++i) paths.push_back(optimizer_path(i));
+  return paths;
 }
 
 void read_optimizer_state(const Model& model, const std::vector<Place>& places,

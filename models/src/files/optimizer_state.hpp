@@ -9,6 +9,9 @@ namespace switchyard::detail {
 void write_optimizer_state(const Model& model, const std::vector<Place>& places, Hdf5Writer& file,
                            Config& extra);
 
+// The datasets of the optimizer's variables, in a Keras weights file or an older .h5 file.
+std::vector<std::string> optimizer_paths(const Hdf5Reader& file);
+
 struct OptimizerSource {
   const Hdf5Reader& file;
   std::vector<std::string> paths;  // Of its variables, in order.

@@ -170,13 +170,9 @@ void drop_misfits(WeightPaths& paths, const std::vector<Place>& places, const Hd
   std::erase_if(paths, [&](const auto& entry) { return dropped.contains(entry.first); });
 }
 
-std::vector<std::string> optimizer_paths(const Hdf5Reader& file) {
-  std::vector<std::string> paths;
-  for (const std::string& name : name_list(file, "optimizer_weights", "weight_names"))
-    paths.push_back("optimizer_weights/" + name);
-  const std::size_t count = file.list("optimizer/vars").size();
-  for (std::size_t i = 0; i < count; ++i) paths.push_back(fmt::format("optimizer/vars/{}", i));
-  return paths;
+void read_weights(const WeightPaths& paths, const Hdf5Reader& file) {
+  for (const auto& entry : paths)
+    in_context(entry.first.name(), [&] { file.read(entry.second, weight_of(entry.first).value); });
 }
 
 }  // namespace switchyard::detail

@@ -30,8 +30,7 @@ void find_other_layers(const std::vector<Place>& places, const Hdf5Reader& file,
 void drop_misfits(WeightPaths& paths, const std::vector<Place>& places, const Hdf5Reader& file,
                   Mismatches& mismatches);
 
-// The datasets of the optimizer's variables, in either kind of file.
-std::vector<std::string> optimizer_paths(const Hdf5Reader& file);
+void read_weights(const WeightPaths& paths, const Hdf5Reader& file);
 
 // An attribute that lists names, which may be split into parts.
 std::vector<std::string> name_list(const Hdf5Reader& file, const std::string& path,
