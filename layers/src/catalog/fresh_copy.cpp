@@ -90,8 +90,7 @@ class Copier {
       return clone_node(node, std::move(inputs), std::bind_front(&Copier::rewrite, this));
     auto [positional, options] = call->unpack(inputs);
     if (!is_registered(call->layer)) {
-      const auto [flat, layout] = all_positional(*call, inputs);
-      positional = layout.restore(flat);
+      positional = all_handles(*call, inputs);
       options = {.training = options.training};
     }
     return MaskLayout::flatten(copy(call->layer).call(positional, options)).first;

@@ -1,6 +1,5 @@
 #include "core/traced.hpp"
 
-#include <cstring>
 #include <switchyard/layers/core.hpp>
 
 namespace switchyard {
@@ -11,8 +10,7 @@ bool same_known_values(const Tensor& traced, const Tensor& given) {
   const std::optional<Array>& before = node_of(traced).known;
   const std::optional<Array>& now = node_of(given).known;
   if (!before || before->size() == 0) return true;
-  return now && now->shape() == before->shape() &&
-         std::memcmp(now->data(), before->data(), before->size() * size_of(before->dtype())) == 0;
+  return now && have_equal_bytes(*before, *now);
 }
 
 // Why a trace cannot be replayed on `flat`; empty if it can.
@@ -53,10 +51,14 @@ Index known_facts(const Trace& recorded) {
 
 }  // namespace
 
-std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat) {
+Tensors all_handles(const LayerCall& call, const Tensors& flat) {
   Tensors handles = call.inputs.restore(flat);
   handles.insert(handles.end(), flat.begin() + static_cast<Index>(call.arguments), flat.end());
-  return MaskLayout::flatten(handles);
+  return handles;
+}
+
+std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat) {
+  return MaskLayout::flatten(all_handles(call, flat));
 }
 
 std::vector<Trace> traces_of_calls(const Nodes& calls) {

@@ -19,6 +19,8 @@ struct Trace {
 
 // A layer that is known by its calls takes its keyword tensors and its captures as further
 // positional inputs.
+Tensors all_handles(const LayerCall& call, const Tensors& flat);
+// The same, flattened.
 std::pair<Tensors, MaskLayout> all_positional(const LayerCall& call, const Tensors& flat);
 // For such a layer. The most specific come first, since a call replays the first that fits.
 std::vector<Trace> traces_of_calls(const Nodes& calls);

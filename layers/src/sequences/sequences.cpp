@@ -63,11 +63,7 @@ class TimeDistributedImpl : public BuiltinLayer {
 
   Tensor all_at_once(const Tensor& x, const Tensor& mask) const {
     const Tensor y = inner(steps_as_rows(x), mask.defined() ? steps_as_rows(mask) : mask);
-    ops::Extents shape = extents_of(y);
-    require(!shape.empty(), "{} returns no rows", describe(layer_));
-    shape[0] = dim(x, 1);
-    shape.insert(shape.begin(), dim(x, 0));
-    return ops::reshape(y, shape);
+    return rows_as_steps(y, x);
   }
 
   // Keras takes batch statistics and activity penalties for each step apart.

@@ -40,12 +40,8 @@ bool needs_a_layer(const Function& body) {
 // Calls a new layer that is what `body` has left of the one in `call`.
 Tensors call_remains(const LayerCall& call, const Function& body, const Tensors& inputs) {
   const TensorSet used = used_in(body);
-  const auto as_handles = [&](const Tensors& flat) {
-    Tensors handles = call.inputs.restore(flat);
-    handles.insert(handles.end(), flat.begin() + static_cast<Index>(call.arguments), flat.end());
-    return handles;
-  };
-  const Tensors all_parameters = as_handles(body.parameters), all_arguments = as_handles(inputs);
+  const Tensors all_parameters = all_handles(call, body.parameters);
+  const Tensors all_arguments = all_handles(call, inputs);
   Tensors parameters, arguments;
   for (std::size_t i = 0; i < all_parameters.size(); ++i) {
     if (!used.contains(all_parameters[i]) && !used.contains(mask_of(all_parameters[i]))) continue;

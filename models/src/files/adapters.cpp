@@ -22,14 +22,6 @@ Tensor move_channels(const Tensor& x, int from, int to) {
   return x.rank() < 3 ? x : with_mask(move_axis(x, from, to), mask_of(x));
 }
 
-Tensor rows_as_steps(const Tensor& rows, const Tensor& sequence) {
-  ops::Extents shape = extents_of(rows);
-  require(!shape.empty(), "its layer returns no rows");
-  shape[0] = dim(sequence, 1);
-  shape.insert(shape.begin(), dim(sequence, 0));
-  return ops::reshape(rows, shape);
-}
-
 bool has_batch_statistics(const Layer& layer) {
   bool found = false;
   visit_layers(layer, [&](const Layer& part) {

@@ -22,7 +22,7 @@ void FunctionalImpl::adopt_layers() {
 // It rides on the first output.
 void FunctionalImpl::add_loss(const Tensor& loss, const std::string& name) {
   require(!name.empty() && name != "loss", "an added loss cannot be named \"{}\"", name);
-  Tensors outputs = graph_.layout.restore(graph_.function.results);
+  Tensors outputs = graph_.outputs();
   outputs[0] = with_loss(outputs[0], loss, name);
   graph_ = ModelGraph(graph_.function.parameters, outputs);
   adopt_layers();

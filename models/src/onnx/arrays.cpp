@@ -20,7 +20,7 @@ Wire write_reshape(Call& c) {
     sizes[free] = b.number(1, int64);
     const Wire others = b.op("ReduceProd", {vector_of(b, sizes)}, {{"keepdims", 0}});
     sizes[free] = fixed >= 0 ? b.number(fixed, int64)
-                             : b.op("Div", {b.step("Size", {c.in[0]}, {int64})[0],
+                             : b.op("Div", {value_count(b, c.in[0]),
                                             extreme_of(b, others, b.number(1, int64), true)});
   }
   return reshaped(b, c.in[0], vector_of(b, sizes));
@@ -99,7 +99,7 @@ Entries array_writers() {
   return {{"dim", write_dim},
           {"row_count", [](Call& c) { return cast(c.b, size_along(c.b, c.in[0], 0), int32); }},
           {"shape", [](Call& c) { return cast(c.b, shape_of(c.b, c.in[0]), int32); }},
-          {"size", [](Call& c) { return cast(c.b, c.b.step("Size", c.in, {int64})[0], int32); }},
+          {"size", [](Call& c) { return cast(c.b, value_count(c.b, c.in[0]), int32); }},
           {"arange", write_arange},
           {"reshape", write_reshape},
           {"reshape_like", [](Call& c) { return reshaped(c.b, c.in[0], shape_of(c.b, c.in[1])); }},

@@ -29,9 +29,9 @@ Wire size_along(Builder& b, Wire x, Index axis) {
   return b.op("Gather", {shape_of(b, x), static_cast<double>(axis)});
 }
 
-Wire has_values(Builder& b, Wire x) {
-  return b.op("Greater", {b.step("Size", {x}, {int64})[0], 0});
-}
+Wire value_count(Builder& b, Wire x) { return b.step("Size", {x}, {int64})[0]; }
+
+Wire has_values(Builder& b, Wire x) { return b.op("Greater", {value_count(b, x), 0}); }
 
 Wire vector_of(Builder& b, const Wires& scalars) {
   std::vector<Index> fixed;

@@ -15,6 +15,8 @@ Wire extreme_of(Builder& b, Wire x, Wire y, bool is_largest);
 Wire shape_of(Builder& b, Wire x, Index first_axis = 0);
 // A scalar.
 Wire size_along(Builder& b, Wire x, Index axis);
+// A scalar: the product of the sizes.
+Wire value_count(Builder& b, Wire x);
 // A boolean scalar: whether no size is 0.
 Wire has_values(Builder& b, Wire x);
 // One vector of these scalars.

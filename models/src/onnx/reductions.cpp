@@ -36,7 +36,7 @@ Wire write_mean(Call& c) {
     return reduced(c, "ReduceMean", c.in[0]);
   // The mean of no values is NaN, where ONNX leaves it open.
   const Wire sum = reduced(c, "ReduceSum", c.in[0]);
-  const auto size = [&](Wire x) { return cast(b, b.step("Size", {x}, {int64})[0], float64); };
+  const auto size = [&](Wire x) { return cast(b, value_count(b, x), float64); };
   return b.op("Div", {sum, cast(b, b.op("Div", {size(c.in[0]), size(sum)}), sum.dtype)});
 }
 
