@@ -1,9 +1,5 @@
 #include "sequences/recurrent.hpp"
 
-#include <switchyard/ops.hpp>
-
-#include "ops/internal.hpp"
-
 namespace switchyard {
 namespace detail {
 namespace {

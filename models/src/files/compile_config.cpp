@@ -45,7 +45,7 @@ class OutputKeys {
  public:
   OutputKeys(std::vector<std::string> names, const Config& output_layers)
       : names_(std::move(names)) {
-    if (!output_layers.is_dict()) return;
+    if (!output_layers.is_dict() || output_layers.dict().size() != names_.size()) return;
     for (const auto& [key, value] : output_layers.dict()) keys_.push_back(key);
   }
 
@@ -77,17 +77,14 @@ class OutputKeys {
   }
 
   // Empty unless the outputs are a flat dict.
-  std::vector<std::string> keys() const {
-    return keys_.size() == names_.size() ? keys_ : std::vector<std::string>();
-  }
+  const std::vector<std::string>& keys() const { return keys_; }
 
   bool flat_lists_are_by_output = true;
 
  private:
   std::string name_for(const std::string& key) const {
     const auto found = std::ranges::find(keys_, key);
-    const bool is_key = found != keys_.end() && keys_.size() == names_.size();
-    return is_key ? names_[found - keys_.begin()] : key;
+    return found != keys_.end() ? names_[found - keys_.begin()] : key;
   }
 
   std::vector<std::string> names_, keys_;

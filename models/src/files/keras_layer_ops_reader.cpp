@@ -2,7 +2,6 @@
 #include <switchyard/ops.hpp>
 
 #include "files/op_call.hpp"
-#include "ops/internal.hpp"
 
 namespace switchyard::detail {
 namespace {

@@ -63,7 +63,7 @@ void Joiner::add(const Value& result, Index fed_rows, Index batches_left) {
           "output \"{}\", of shape {}, has no rows to join over several batches; use "
           "predict_on_batch",
           name_, result.shape);
-  if (rows_ == 0 && !joined_) {
+  if (!joined_) {
     Dims capacity = part;
     capacity[0] *= batches_left;
     joined_ = Array::zeros(capacity.to_shape(), result.dtype);

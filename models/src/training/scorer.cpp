@@ -23,8 +23,7 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
   const Purpose& purpose = signature_.purpose;
   const bool training = purpose.training;
   premises_.add_weights(model.weights());
-  const ScoringGraph graph =
-      scoring_graph(impl_of(model).graph(), objective, signature_, premises_);
+  ScoringGraph graph = scoring_graph(impl_of(model).graph(), objective, signature_, premises_);
   const std::vector<Variable> weights = model.trainable_weights();
   const bool allows_factors = !purpose.gradients_go_to_user && purpose.cluster == nullptr &&
                               !optimizer.settings.needs_whole_gradients();
@@ -38,9 +37,8 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
         {variable, allows_factors && !has_penalty(weight) && !weight.is_sparse, weight.is_sparse});
   }
   const std::shared_ptr<const Plan> plan = compile(graph.function, compilation);
-  ScoreLayout layout = *graph.layout;
-  if (plan->has_op(add_loss_op)) layout.add_named_losses(graph.function);
-  layout_ = std::make_shared<const ScoreLayout>(std::move(layout));
+  if (plan->has_op(add_loss_op)) graph.layout.add_named_losses(graph.function);
+  layout_ = std::make_shared<const ScoreLayout>(std::move(graph.layout));
   executor_ = std::make_unique<Executor>(plan, signature_.threads);
 
   auto planned = plan->gradients.begin();

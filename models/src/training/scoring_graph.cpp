@@ -128,8 +128,7 @@ ScoringGraph scoring_graph(const ModelGraph& graph, const Objective& objective,
   for (const Tensors* part : {&losses, &sums, &unscored})
     scoring.results.insert(scoring.results.end(), part->begin(), part->end());
   premises.add_layers_of_objective(scoring);
-  return {model.complete(scoring), std::make_shared<const ScoreLayout>(ScoreLayout{
-                                       std::move(loss_figures), losses.size(), sums.size(), next})};
+  return {model.complete(scoring), {std::move(loss_figures), losses.size(), sums.size(), next}};
 }
 
 }  // namespace switchyard::detail

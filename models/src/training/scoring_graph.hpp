@@ -11,7 +11,7 @@ namespace switchyard::detail {
 struct ScoringGraph {
   // Inlined. Outputs without a loss follow the results in `layout`, for the sake of their effects.
   Function function;
-  std::shared_ptr<const ScoreLayout> layout;
+  ScoreLayout layout;
 };
 
 // Adds the layers that losses and metrics call to `premises`.
