@@ -1,6 +1,6 @@
 #pragma once
-// Configurations from older versions of Keras, and from .h5 files, in today's form. Nothing else
-// knows of the older spellings.
+// Configurations from older versions of Keras, and from .h5 files, in today's form. The older names
+// of losses and metrics are left to keras_training.hpp, and other meanings of layers to quirks.hpp.
 
 #include "config/config.hpp"
 

@@ -66,7 +66,7 @@ constexpr std::array quirks{
     Quirk{"takes_steps_as_rows", adapters::take_steps_as_rows, " TimeDistributed ", keras3,
           differs_in_time}};
 
-// Attention's one quirk is in the middle of its fused op, so it is a setting and not an adapter.
+// These quirks lie in the middle of their layers' work, so they are settings and not adapters.
 constexpr const char* blind_queries = "blind_queries_average";
 constexpr const char* resizing_crop = "resizes_in_prediction";
 

@@ -16,8 +16,8 @@ struct EmbeddingOptions {
   bool trainable = true;
   std::string name{};
   /// Only the rows that a step looks up learn, or cost time. The others keep their values,
-  /// optimizer slots and own step counts, and owe no penalty. A norm constraint then needs `.axis =
-  /// {1}`.
+  /// optimizer slots and own step counts, and owe no penalty. A norm constraint then needs
+  /// `.axis = {1}`.
   bool sparse = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
-// All keep the shape and the mask. All but BatchNormalization treat each row by itself, in training
-// or not.
+// SpectralNormalization wraps a layer. The others keep the shape and, except where noted, the mask.
+// Of those, all but BatchNormalization treat each row by itself, in training or not.
 
 #include <cstdint>
 #include <string>

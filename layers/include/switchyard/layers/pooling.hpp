@@ -90,8 +90,8 @@ class GlobalAveragePooling3D : public Layer {
   explicit GlobalAveragePooling3D(GlobalPoolingOptions options = {});
 };
 
-/// The adaptive layers give `output_size` pools of any input. Pool i of n covers the share from i /
-/// n to (i + 1) / n of an axis, rounded outwards.
+/// The adaptive layers give `output_size` pools of any input. Pool i of n covers the share from
+/// i / n to (i + 1) / n of an axis, rounded outwards.
 class AdaptiveMaxPooling1D : public Layer {
  public:
   explicit AdaptiveMaxPooling1D(PerAxis output_size, LayerOptions options = {});
