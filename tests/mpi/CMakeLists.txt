@@ -9,6 +9,7 @@ function(add_mpi_test name ranks filter)
   set_tests_properties(mpi.${name} PROPERTIES ENVIRONMENT "${mpi_environment}" TIMEOUT 120 ${ARGN})
 endfunction()
 
+add_mpi_test(one_rank 1 OneRank.*)
 add_mpi_test(two_ranks 2 Distributed.*)
 add_mpi_test(three_ranks 3 Distributed.*)
 add_mpi_test(own_mpi 2 Finalizing.ASessionMayOutliveTheProgramsOwnMpi)

@@ -361,6 +361,12 @@ TEST_F(Distributed, AnErrorOfMpiIsThrown) {
               {"MPI_Bcast failed", "root"}));
 }
 
+TEST(OneRank, RefusesASecondSession) {
+  const MpiSession mpi;
+  EXPECT_EQ(mpi.size(), 1);
+  EXPECT_TRUE(refuses([] { const MpiSession second; }, {"only one MpiSession"}));
+}
+
 // These end MPI, so each runs in a job of its own.
 TEST(Finalizing, ASessionMayOutliveTheProgramsOwnMpi) {
   ASSERT_EQ(MPI_Init(nullptr, nullptr), MPI_SUCCESS);

@@ -1,5 +1,6 @@
 #include <mpi.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <exception>
 #include <functional>
@@ -23,6 +24,9 @@ void check(const char* function, int code) {
   if (MPI_Error_string(code, reason.data(), &length) != MPI_SUCCESS) length = 0;
   fail("{} failed with code {}: {}", function, code, reason.substr(0, length));
 }
+
+// Cluster::current cannot tell, since it stays null in a process that runs alone.
+std::atomic<bool> has_session = false;
 
 bool has_mpi_ended() {
   int is_ended = 0;
@@ -146,13 +150,17 @@ class MpiSession::Transport : public Cluster {
 };
 
 MpiSession::MpiSession() {
-  require(Cluster::current == nullptr, "only one MpiSession can exist at a time");
+  require(!has_session, "only one MpiSession can exist at a time");
   transport_ = std::make_unique<Transport>();
+  has_session = true;
   // A process that runs alone keeps its ordinary errors.
   if (transport_->size() > 1) Cluster::current = transport_.get();
 }
 
-MpiSession::~MpiSession() { Cluster::current = nullptr; }
+MpiSession::~MpiSession() {
+  Cluster::current = nullptr;
+  has_session = false;
+}
 
 int MpiSession::rank() const { return transport_->rank(); }
 
