@@ -145,13 +145,15 @@ Config keras_object(const std::string& module, const std::string& class_name, Co
   return object;
 }
 
+bool is_keras_object(const Config& object) {
+  if (!object.is_dict() || !object.dict().contains("module")) return true;
+  const Config& module = object.at("module");
+  return module.is_text() && (module.text() == "keras" || module.text().starts_with("keras."));
+}
+
 const std::string& keras_class_name(const Config& object) {
   const std::string& name = object.at("class_name").text();
-  if (object.dict().contains("module")) {
-    const Config& module = object.at("module");
-    require(module.is_text() && (module.text() == "keras" || module.text().starts_with("keras.")),
-            "\"{}\" is a custom Python class", name);
-  }
+  require(is_keras_object(object), "\"{}\" is a custom Python class", name);
   return name;
 }
 

@@ -89,7 +89,9 @@ std::string to_string(const Config& config);
 
 // Keras's form of an object.
 Config keras_object(const std::string& module, const std::string& class_name, Config config);
-// Throws unless `object` is from a Keras module, or from none, as in Keras 2's files.
+// Whether `object` is from a Keras module, or from none, as in Keras 2's files.
+bool is_keras_object(const Config& object);
+// Throws unless it is.
 const std::string& keras_class_name(const Config& object);
 
 // Keras's rule: "Conv2DTranspose" gives "conv2d_transpose".

@@ -51,12 +51,6 @@ void unify_modules_and_dtypes(Config& value) {
   }
 }
 
-bool is_keras_object(const Config& object) {
-  const Config& module = object.get("module");
-  return !has(object, "module") ||
-         (module.is_text() && (module.text() + ".").starts_with("keras."));
-}
-
 bool is_reference(const Config& value) {
   return value.is_list() && value.list().size() >= 3 && value.at(0).is_text() &&
          value.at(1).is_number() && value.at(2).is_number();

@@ -100,9 +100,7 @@ Layer LayerReader::read_new(const Config& object) {
   const std::string subject = fmt::format("{} {}", class_name, config.get("name"));
   const bool is_ours =
       module == "switchyard" || module == "switchyard.recorded" || module == quirks_module;
-  const bool is_keras = !object.dict().contains("module") ||
-                        (module.is_text() && (module.text() + ".").starts_with("keras."));
-  require(is_ours || is_keras, "{} is a custom Python class; {}", subject,
+  require(is_ours || is_keras_object(object), "{} is a custom Python class; {}", subject,
           level_ > 1 ? stand_in_advice : "only Sequential and Functional models can be read");
   require(is_ours || class_name != "Lambda", "{} holds Python code; {}", subject, stand_in_advice);
   const bool is_model = class_name == "Sequential" || class_name == "Functional";
