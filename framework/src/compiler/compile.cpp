@@ -62,8 +62,8 @@ void lower(Graph& graph, const Contents& has, const Compilation& options) {
     graph.become(split_loops(graph.function(), options.threads));
   if (has.bodies) graph.become(close_branches(graph.function(), options.sinking));
   if (has.gradients) graph.become(expand_gradients(graph.function()));
-  // A Predictor's caller reads the results in place, after the states have moved on.
-  if (has.updates) graph.become(copy_updated_values(graph.function(), options.freezes_variables));
+  if (has.updates)
+    graph.become(copy_updated_values(graph.function(), options.results_outlast_states));
 }
 
 void freeze(Graph& graph, const Compilation& options) {

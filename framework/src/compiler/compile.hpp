@@ -23,6 +23,8 @@ struct Compilation {
   bool freezes_variables = false;
   // Whether they are then left empty, so that weights which have no other use are held once.
   bool empties_variables = false;
+  // Whether the results are read in place, after the states have moved on.
+  bool results_outlast_states = false;
   // Only a score reads the losses that layers add.
   bool keeps_added_losses = true;
   Sinking sinking = Sinking::all;

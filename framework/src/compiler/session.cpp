@@ -1,7 +1,5 @@
 #include "compiler/session.hpp"
 
-#include <switchyard/ops/math.hpp>
-
 #include "compiler/compile.hpp"
 #include "core/random.hpp"
 #include "graph/leaves.hpp"
@@ -48,6 +46,7 @@ std::shared_ptr<const Session::Program> Session::program_for(const Function& fun
   const Compilation compilation{.is_inlined = options.stream.has_value(),
                                 .freezes_variables = !options.updatable_weights,
                                 .empties_variables = options.empties_variables,
+                                .results_outlast_states = true,
                                 .keeps_added_losses = false,
                                 .threads = options.threads};
   Program program{std::move(options)};
@@ -58,15 +57,10 @@ std::shared_ptr<const Session::Program> Session::program_for(const Function& fun
     program.has_steps = std::move(pieces.has_steps);
     program.step_axes = std::move(pieces.step_axes);
   } else {
-    Function graph = function;
-    // Results are read after the states have moved on. Freezing sees to that; here a product does.
-    if (!compilation.freezes_variables && !state_variables(graph).empty()) {
-      for (Tensor& result : graph.results) result = is_real(result.dtype()) ? result * 1 : result;
-    }
-    program.plan = compile(graph, compilation);
+    program.plan = compile(function, compilation);
     program.state_variables = state_variables(program.plan->graph);
-    program.has_steps.resize(graph.parameters.size());
-    program.step_axes.resize(graph.results.size());
+    program.has_steps.resize(function.parameters.size());
+    program.step_axes.resize(function.results.size());
   }
   return std::make_shared<const Program>(std::move(program));
 }

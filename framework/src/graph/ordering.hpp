@@ -73,5 +73,10 @@ void visit_nested(const Function& function, const std::function<void(const Node&
 void visit_nested(const Ordering& ordering, const std::function<void(const Node&)>& visit);
 // Whether some node in the bodies of `node`, at any depth, matches.
 bool bodies_hold(const Node& node, const std::function<bool(const Node&)>& matches);
+// Whether the op of `node`, or one in its bodies, has one of these flags.
+inline bool has_op_with(unsigned flags, const Node& node) {
+  const auto has = [&](const Node& part) { return part.op->has(flags); };
+  return has(node) || bodies_hold(node, has);
+}
 
 }  // namespace switchyard::detail

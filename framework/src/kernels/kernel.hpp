@@ -67,8 +67,8 @@ class Kernel {
 
   const RunContext& context() const { return context_; }
   bool tuned() const { return context_.tuned; }
-  // Whether the tuned float32 kernels apply to input `i`.
-  bool tuned_float(int i = 0) const { return tuned() && in(i).dtype == float32; }
+  // Whether the tuned float32 kernels apply to input 0.
+  bool tuned_float() const { return tuned() && in(0).dtype == float32; }
   Threads& threads() const { return *context_.threads; }
 
   // Uninitialised memory until the kernel returns. Take it before going parallel.

@@ -221,7 +221,7 @@ bool is_pointwise_convolution(const Node& node) {
   const Convolution c = convolution_of(dims_of(node.inputs[0]), dims_of(node.inputs[1]), spec);
   const auto keeps_pixels = [](const Window& w) { return w.size == 1 && w.stride == 1; };
   return c.groups == 1 && c.activation == FusedActivation::none && !spec.sliding.has_zeros() &&
-         spec.pool == AxisPair{1, 1} && keeps_pixels(c.vertical) && keeps_pixels(c.horizontal);
+         keeps_pixels(c.vertical) && keeps_pixels(c.horizontal);
 }
 
 std::optional<Convolution> depthwise_geometry(const Node& node) {

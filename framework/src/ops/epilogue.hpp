@@ -1,6 +1,6 @@
 #pragma once
 // Products that apply a bias and an activation on their way. Their inputs are (x, weights[, bias]),
-// with the output's last axis last in the weights.
+// with the output's last axis last in the weights, unless a dense op transposes them.
 
 #include "graph/node.hpp"
 #include "kernels/kernel.hpp"

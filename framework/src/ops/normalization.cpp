@@ -8,6 +8,7 @@
 #include "kernels/accumulate.hpp"
 #include "kernels/batch_normalization.hpp"
 #include "kernels/normalization.hpp"
+#include "ops/composed/axes.hpp"
 #include "ops/internal.hpp"
 #include "ops/operands.hpp"
 #include "ops/promotion.hpp"
@@ -307,11 +308,7 @@ Tensors operands(const Tensor& x, const Tensor& gamma, const Tensor& beta) {
 Tensor normalized_over(const Tensor& x, const Tensor& gamma, const Tensor& beta,
                        const std::vector<int>& axes, double epsilon) {
   const auto spread = [&](const Tensor& weight) {
-    Dims shape = Dims::filled(x.rank(), 1);
-    for (const int axis : axes) shape[axis] = x.shape()[axis];
-    shape = shape.slice(axes[0], x.rank());
-    const Tensor real = cast_to(weight, x.dtype());
-    return dims_of(real) == shape ? real : ops::reshape(real, {shape.begin(), shape.end()});
+    return along_axes(cast_to(weight, x.dtype()), x, axes);
   };
   const Tensor centered = x - ops::mean(x, axes, true);
   Tensor y = centered * ops::rsqrt(ops::mean(ops::square(centered), axes, true) + epsilon);

@@ -6,8 +6,8 @@
 
 namespace switchyard::detail {
 
-// Every op that `apply` can make, but for those of streams. Tests check that each has a case, and
-// files name them.
+// The ops that files can name, and that tests must have a case for. Those of streams, and a few
+// that only passes or inlining use, are not here.
 const OpList& all_ops();
 // Null if there is none.
 const OpDef* find_op(std::string_view name);

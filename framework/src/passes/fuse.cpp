@@ -78,7 +78,7 @@ class Fuser {
   static Tensor with_scale(const Node& product, const Tensor& scale) {
     Tensors inputs = product.inputs;
     if (!is_known(scale) || !std::all_of(inputs.begin() + 1, inputs.end(), is_known) ||
-        dims_of(inputs[1]).back() != dims_of(scale)[0]) {
+        (product.is(dense_op) && !is_plain_dense(product))) {
       return {};
     }
     for (std::size_t i = 1; i < inputs.size(); ++i) inputs[i] = folded(inputs[i] * scale);

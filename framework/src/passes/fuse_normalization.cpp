@@ -20,7 +20,7 @@ struct Ending {
   std::function<bool(Spec&)> add_to{};  // False if the normalization cannot take it in.
 };
 
-bool is_named(const Tensor& x, std::string_view name) { return node_of(x).op->name == name; }
+bool applies(const Tensor& x, Math math) { return node_of(x).op->math == math; }
 
 std::optional<double> number_in(const Tensor& x) {
   const std::optional<Array>& known = node_of(x).known;
@@ -40,10 +40,10 @@ class Matcher {
     const auto after_first = [&](std::function<bool(Spec&)> add_to) {
       return Ending{node.inputs[0], inputs[0], 1, std::move(add_to)};
     };
-    if (node.op->name == "relu")
+    if (node.op->math == Math::relu)
       return after_first([](Spec& spec) { return spec.stops_at_zero = is_linear(spec); });
-    if (node.op->name == "add") return leaky_relu_at(node, inputs);
-    if (const auto cap = node.op->name == "minimum" ? number_in(inputs[1]) : std::nullopt)
+    if (node.op->math == Math::add) return leaky_relu_at(node, inputs);
+    if (const auto cap = node.op->math == Math::minimum ? number_in(inputs[1]) : std::nullopt)
       return after_first([=](Spec& spec) { return !std::exchange(spec.cap, cap); });
     if (const std::optional<AxisPair> pool = tiling_max_pool(node))
       return after_first(
@@ -67,20 +67,18 @@ class Matcher {
 
  private:
   int uses_of(const Tensor& x) const { return uses_[ordering_.number_of(x)]; }
-  bool is_private(const Tensor& x, std::string_view name) const {
-    return is_named(x, name) && uses_of(x) == 1;
-  }
+  bool is_private(const Tensor& x, Math math) const { return applies(x, math) && uses_of(x) == 1; }
 
   // relu(x) + slope * minimum(x, 0)
   std::optional<Ending> leaky_relu_at(const Node& node, const Tensors& inputs) const {
-    if (!is_private(node.inputs[0], "relu") || !is_private(node.inputs[1], "multiply") ||
-        !is_named(inputs[0], "relu")) {
+    if (!is_private(node.inputs[0], Math::relu) || !is_private(node.inputs[1], Math::multiply) ||
+        !applies(inputs[0], Math::relu)) {
       return {};
     }
     const Tensor& x = node_of(node.inputs[0]).inputs[0];
     const Tensors& factors = node_of(node.inputs[1]).inputs;
     const std::optional<double> slope = number_in(factors[0]);
-    if (!slope || *slope < 0 || !is_private(factors[1], "minimum")) return {};
+    if (!slope || *slope < 0 || !is_private(factors[1], Math::minimum)) return {};
     const Tensors& sides = node_of(factors[1]).inputs;
     if (!sides[0].is(x) || number_in(sides[1]) != 0.0) return {};
     return Ending{x, node_of(inputs[0]).inputs[0], 2, [=](Spec& spec) {

@@ -23,11 +23,6 @@ enum class Place : std::uint8_t {
   on_all_steps  // Made from slices alone, so done once with the steps as further rows.
 };
 
-bool has_op_with(unsigned flags, const Node& node) {
-  const auto has = [&](const Node& part) { return part.op->has(flags); };
-  return has(node) || bodies_hold(node, has);
-}
-
 class Hoister {
  public:
   Hoister(const Node& loop, bool keeps_tape)

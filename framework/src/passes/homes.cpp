@@ -10,10 +10,6 @@ namespace {
 
 constexpr Home outside{Home::function};
 
-bool holds_op_with(unsigned flag, const Node& node) {
-  return bodies_hold(node, [&](const Node& inner) { return inner.op->has(flag); });
-}
-
 class HomeFinder {
  public:
   HomeFinder(const Ordering& ordering, Sinking sinking)
@@ -64,11 +60,13 @@ class HomeFinder {
   }
 
   bool may_move(const Node& node, const Home& home) const {
-    if (is_global(node) || node.op->has(is_pinned) || holds_op_with(is_pinned, node)) return false;
+    if (is_global(node) || has_op_with(is_pinned, node)) return false;
     if (sinking_ == Sinking::no_conditionals && !node.bodies.empty()) return false;
     const std::optional<Index> rows = rows_of(home);
     if (!rows) return true;
-    if (sinking_ == Sinking::keeping_every_draw && holds_op_with(is_random, node)) return false;
+    if (sinking_ == Sinking::keeping_every_draw && !node.bodies.empty() &&
+        has_op_with(is_random, node))
+      return false;
     return node.is(dim_op) && is_regrouped(node.types[0], *rows)
                ? is_regrouped(type_of(node.inputs[0]), *rows)
                : runs_on_some_rows(node, *rows);

@@ -84,8 +84,7 @@ class Splitter {
       return dims_of(x).rank() == 0 || has_rows(x) || dims_of(x)[0] >= 0;
     };
     // Draws follow the positions of rows, and must not depend on the threads.
-    const auto draws = [](const Node& inner) { return inner.op->has(is_random); };
-    return counts_rows(rows) && runs_on_some_rows(loop, rows) && !bodies_hold(loop, draws) &&
+    return counts_rows(rows) && runs_on_some_rows(loop, rows) && !has_op_with(is_random, loop) &&
            std::ranges::all_of(loop.outputs(), can_come_from_a_branch) &&
            std::ranges::all_of(loop.inputs, can_be_captured);
   }

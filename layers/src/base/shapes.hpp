@@ -5,6 +5,7 @@
 #include <switchyard/ops.hpp>
 
 #include "core/access.hpp"
+#include "ops/composed/axes.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard::detail {
@@ -55,16 +56,6 @@ inline std::vector<int> sorted_axes(const Dims& shape, std::vector<int> axes) {
   std::ranges::sort(axes);
   require(std::ranges::adjacent_find(axes) == axes.end(), "an axis is listed twice");
   return axes;
-}
-
-// `values`, which has one entry for each position along the sorted `axes` of `x`, ready to
-// broadcast to `x`.
-inline Tensor along_axes(const Tensor& values, const Tensor& x, const std::vector<int>& axes) {
-  if (axes.empty()) return values;
-  Dims shape = Dims::filled(x.rank(), 1);
-  for (const int axis : axes) shape[axis] = x.shape()[axis];
-  shape = shape.slice(axes[0], x.rank());
-  return dims_of(values) == shape ? values : ops::reshape(values, {shape.begin(), shape.end()});
 }
 
 // x / max(length, least_length), by the Euclidean length along `axes`.

@@ -2,17 +2,10 @@
 
 #include <switchyard/ops.hpp>
 
+#include "ops/composed/axes.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard::detail {
-
-// From (rows, steps, ...) to (rows * steps, ...).
-inline Tensor steps_as_rows(const Tensor& x) {
-  ops::Extents shape = extents_of(x);
-  shape.erase(shape.begin());
-  shape[0] = -1;
-  return ops::reshape(x, shape);
-}
 
 // The reverse, with the rows and steps of `sequence`.
 inline Tensor rows_as_steps(const Tensor& rows, const Tensor& sequence) {

@@ -3,7 +3,7 @@
 #include <switchyard/ops.hpp>
 
 #include "catalog/catalog.hpp"
-#include "files/axes.hpp"
+#include "ops/composed/axes.hpp"
 #include "ops/internal.hpp"
 #include "ops/promotion.hpp"
 #include "sequences/steps.hpp"

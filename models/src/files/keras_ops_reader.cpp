@@ -3,8 +3,8 @@
 #include <numeric>
 #include <switchyard/ops.hpp>
 
-#include "files/axes.hpp"
 #include "files/op_call.hpp"
+#include "ops/composed/axes.hpp"
 #include "ops/internal.hpp"
 
 namespace switchyard::detail {

@@ -170,22 +170,6 @@ void gathered_product(const GatheredProduct& p) {
   }
 }
 
-void pack_panels(const float* source, Index depth, Index columns, Index depth_step,
-                 Index column_step, float* packed) {
-  for (Index column = 0; column < columns; column += panel_width) {
-    const Index width = std::min(panel_width, columns - column);
-    const Index stride = round_up(width, lanes);
-    for (Index k = 0; k < depth; ++k, packed += stride) {
-      const float* row = source + k * depth_step + column * column_step;
-      if (column_step == 1) {
-        for (Index j = 0; j < width; j += lanes) store(load(row + j, width - j), packed + j);
-      } else {
-        for (Index j = 0; j < stride; ++j) packed[j] = j < width ? row[j * column_step] : 0;
-      }
-    }
-  }
-}
-
 void sparse_product(const SparseProduct& p) {
   Index j = 0;
   for (; j + 6 * strip_columns <= p.columns; j += 6 * strip_columns) sparse_strips<6>(p, j);
@@ -200,16 +184,10 @@ HWY_AFTER_NAMESPACE();
 namespace switchyard::detail {
 
 HWY_EXPORT(gathered_product);
-HWY_EXPORT(pack_panels);
 HWY_EXPORT(sparse_product);
 
 void gathered_product(const GatheredProduct& product) {
   HWY_DYNAMIC_DISPATCH(gathered_product)(product);
-}
-
-void pack_panels(const float* source, Index depth, Index columns, Index depth_step,
-                 Index column_step, float* packed) {
-  HWY_DYNAMIC_DISPATCH(pack_panels)(source, depth, columns, depth_step, column_step, packed);
 }
 
 void sparse_product(const SparseProduct& product) { HWY_DYNAMIC_DISPATCH(sparse_product)(product); }

@@ -12,7 +12,7 @@ struct GatheredProduct {
   const float* a;
   const Index* row_offsets;
   const Index* depth_offsets;
-  // From pack_panels if `b_stride` is 0. Otherwise a vector past each row's end must be readable.
+  // From pack_matrix if `b_stride` is 0. Otherwise a vector past each row's end must be readable.
   const float* b;
   Index b_stride = 0;
   float* c;
@@ -23,12 +23,10 @@ struct GatheredProduct {
 };
 void gathered_product(const GatheredProduct& product);
 
+// Room for pack_matrix, on any SIMD target.
 constexpr Index panels_size(Index depth, Index columns) {
   return depth * round_up(columns, widest_vector);
 }
-// Lays out b[k, j] = source[k * depth_step + j * column_step] in panels_size floats.
-void pack_panels(const float* source, Index depth, Index columns, Index depth_step,
-                 Index column_step, float* packed);
 
 struct SparseTerm {
   std::int32_t offset;

@@ -2,31 +2,30 @@
 
 namespace switchyard::detail {
 
-Bands::Bands(const Convolution& c, Index cell_height, Index cell_width, Index wanted_pixels,
-             Kernel& k)
+Bands::Bands(const Convolution& c, Index wanted_pixels, Kernel& k)
     : c_(c),
-      cell_height_(cell_height),
-      cell_width_(cell_width),
-      rows_(ceil_div(c.vertical.output, cell_height)),
-      columns_(ceil_div(c.horizontal.output, cell_width)) {
-  const Index width = c.horizontal.reach(columns_ * cell_width);
+      cell_height_(c.pool_height),
+      cell_width_(c.pool_width),
+      rows_(c.vertical.output / c.pool_height),
+      columns_(c.horizontal.output / c.pool_width) {
+  const Index width = c.horizontal.reach(columns_ * cell_width_);
   is_padded_ = c.vertical.before > 0 || c.horizontal.before > 0 || width > c.horizontal.input ||
-               c.vertical.reach(rows_ * cell_height) > c.vertical.input;
+               c.vertical.reach(rows_ * cell_height_) > c.vertical.input;
 
-  Index wanted_rows = ceil_div(wanted_pixels, columns_ * cell_width * cell_height);
+  Index wanted_rows = ceil_div(wanted_pixels, columns_ * cell_width_ * cell_height_);
   // Neighbours copy the rows that they share, which must not become most of the work.
   if (is_padded_) {
     wanted_rows =
-        std::max(wanted_rows, ceil_div(c.vertical.extent(), c.vertical.stride * cell_height));
+        std::max(wanted_rows, ceil_div(c.vertical.extent(), c.vertical.stride * cell_height_));
   }
   band_images_ = std::clamp<Index>(wanted_rows / rows_, 1, c.images);
   band_rows_ = ceil_div(rows_, ceil_div(rows_, wanted_rows));
   per_image_ = ceil_div(rows_, band_rows_);
 
-  const Index height = is_padded_ ? c.vertical.reach(band_rows_ * cell_height) : c.vertical.input;
+  const Index height = is_padded_ ? c.vertical.reach(band_rows_ * cell_height_) : c.vertical.input;
   row_pitch_ = (is_padded_ ? width : c.horizontal.input) * c.channels;
   image_pitch_ = Dims{height, row_pitch_}.size();
-  origins_ = k.scratch<Index>(most_cells() * cell_height * cell_width);
+  origins_ = k.scratch<Index>(most_cells() * cell_height_ * cell_width_);
   taps_ = k.scratch<Index>(c.depth());
   fill_tables();
 }
@@ -61,7 +60,7 @@ Band Bands::operator[](Index index) const {
   const Index first_row = index % per_image_ * band_rows_;
   const Index rows = std::min(band_rows_, rows_ - first_row);
   const Index top = first_row * cell_height_;
-  const Index height = std::min(rows * cell_height_, c_.vertical.output - top);
+  const Index height = rows * cell_height_;
   return {.image = image,
           .images = images,
           .first_row = first_row,
@@ -69,22 +68,6 @@ Band Bands::operator[](Index index) const {
           .cells = images * rows * columns_,
           .first_pixel = (image * c_.vertical.output + top) * c_.horizontal.output,
           .pixels = images * height * c_.horizontal.output};
-}
-
-void Bands::locate(const Band& band, Index first_cell, Index cells, Index* offsets) const {
-  const Index width = c_.horizontal.output;
-  const Index height = band.pixels / band.images / width;
-  for (Index cell = first_cell; cell < first_cell + cells; ++cell) {
-    const Index image = cell / columns_ / band.rows;
-    const Index top = cell / columns_ % band.rows * cell_height_;
-    const Index left = cell % columns_ * cell_width_;
-    for (Index row = top; row < top + cell_height_; ++row) {
-      for (Index column = left; column < left + cell_width_; ++column) {
-        const bool is_inside = row < height && column < width;
-        *offsets++ = is_inside ? ((image * height + row) * width + column) * c_.filters : -1;
-      }
-    }
-  }
 }
 
 Index Bands::offset_in_place(const Band& band) const {

@@ -7,18 +7,18 @@
 
 namespace switchyard::detail {
 
-// Some rows of cells of one image, or some whole images. A cell is a rectangle of output pixels.
+// Some rows of cells of one image, or some whole images. A cell is one pool of output pixels.
 struct Band {
   Index image, images;
   Index first_row, rows;
   Index cells;
-  Index first_pixel, pixels;  // Counted over the batch, without those that overhang.
+  Index first_pixel, pixels;  // Counted over the batch.
 };
 
 class Bands {
  public:
-  // Bands have about `wanted_pixels` output pixels. Cells at the far edges may overhang.
-  Bands(const Convolution& c, Index cell_height, Index cell_width, Index wanted_pixels, Kernel& k);
+  // Bands have about `wanted_pixels` output pixels.
+  Bands(const Convolution& c, Index wanted_pixels, Kernel& k);
 
   Index count() const { return ceil_div(c_.images, band_images_) * per_image_; }
   // Each run of this many bands reads images that no other band reads.
@@ -29,9 +29,6 @@ class Bands {
   // Pixels are listed cell by cell. The taps are those of the first group of channels.
   const Index* origins() const { return origins_; }
   const Index* taps() const { return taps_; }
-  Index row_pitch() const { return row_pitch_; }
-  // Where the pixels of some cells of a band lie in its outputs; -1 for those that overhang.
-  void locate(const Band& band, Index first_cell, Index cells, Index* offsets) const;
 
   // The floats of a band's input with its padding; 0 if there is none, and it is read in place.
   Index padded_size() const { return is_padded_ ? band_images_ * image_pitch_ : 0; }

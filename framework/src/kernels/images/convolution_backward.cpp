@@ -4,6 +4,7 @@
 #include "kernels/images/band_products.hpp"
 #include "kernels/images/methods.hpp"
 #include "kernels/images/winograd.hpp"
+#include "kernels/product.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -14,8 +15,8 @@ Index transposed_size(const Convolution& c) {
 
 void pack_transposed(const Convolution& c, const float* weights, float* packed) {
   for (Index group = 0; group < c.groups; ++group) {
-    pack_panels(weights + group * c.group_filters(), c.group_filters(), c.depth(), 1, c.filters,
-                packed + group * panels_size(c.group_filters(), c.depth()));
+    pack_matrix({weights + group * c.group_filters(), c.filters, true}, c.group_filters(),
+                c.depth(), packed + group * panels_size(c.group_filters(), c.depth()));
   }
 }
 
@@ -104,8 +105,7 @@ void tuned_convolution(const Convolution& c, const ConvolutionBackward<float>& d
   if (c.is_depthwise()) return find_depthwise_gradients(c, data, k);
   if (suits_winograd(c) && c.pool_area() == 1 && data.packed == nullptr)
     return find_winograd_gradients(c, data, k);
-  const Bands bands(c, c.pool_height, c.pool_width, band_pixels(c, workers_for(c, 4, k.threads())),
-                    k);
+  const Bands bands(c, band_pixels(c, workers_for(c, 4, k.threads())), k);
   if (suits_sparse_gradients(c, bands)) return find_sparse_gradients(c, data, k, bands);
   DenseMethod(c, data, k, bands).run();
 }

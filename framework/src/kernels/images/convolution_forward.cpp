@@ -4,6 +4,7 @@
 #include "kernels/images/band_products.hpp"
 #include "kernels/images/methods.hpp"
 #include "kernels/images/winograd.hpp"
+#include "kernels/product.hpp"
 
 namespace switchyard::detail {
 namespace {
@@ -16,14 +17,14 @@ Index packed_size(const Convolution& c) {
 void pack(const Convolution& c, const float* weights, float* packed) {
   if (suits_winograd(c)) return pack_for_winograd(c, weights, packed);
   for (Index group = 0; group < c.groups; ++group) {
-    pack_panels(weights + group * c.group_filters(), c.depth(), c.group_filters(), c.filters, 1,
+    pack_matrix({weights + group * c.group_filters(), c.filters}, c.depth(), c.group_filters(),
                 packed + group * panels_size(c.depth(), c.group_filters()));
   }
 }
 
 void convolve_directly(const Convolution& c, const ConvolutionForward<float>& data,
                        Threads& threads, Kernel& k) {
-  const Bands bands(c, c.pool_height, c.pool_width, band_pixels(c, threads.count()), k);
+  const Bands bands(c, band_pixels(c, threads.count()), k);
   const bool pools = c.pool_area() > 1;
   const PerWorker<float> padded(k, threads.count(), bands.padded_size());
   const PerWorker<float> unpooled(k, threads.count(),

@@ -1,5 +1,6 @@
 #include "ops/composed/volumes.hpp"
 
+#include "ops/composed/axes.hpp"
 #include "ops/composed/entries.hpp"
 
 namespace switchyard::detail {
@@ -22,10 +23,7 @@ struct Parts {
 
 template <class Action>
 Tensor on_each_frame(const Tensor& x, const Action& action) {
-  ops::Extents frames = extents_of(x);
-  frames.erase(frames.begin());
-  frames[0] = -1;
-  const Tensor y = action(ops::reshape(x, frames));
+  const Tensor y = action(steps_as_rows(x));
   ops::Extents shape = extents_of(y);
   shape[0] = dim(x, 1);
   shape.insert(shape.begin(), dim(x, 0));

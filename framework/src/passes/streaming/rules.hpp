@@ -1,6 +1,7 @@
 #pragma once
 // The rule of each op that may meet steps. It gives what stands for the op's outputs, or refuses.
 
+#include "ops/composed/axes.hpp"
 #include "passes/streaming/streamer.hpp"
 
 namespace switchyard::detail {
@@ -17,6 +18,7 @@ Pieces stream_apart(StreamedNode& at, AxisMap place);
 int place_first_axis(const Node& node, int input, int axis);
 int place_same_axis(const Node& node, int input, int axis);
 int place_after_reduction(const Node& node, int input, int axis);
+int place_broadcast(const Node& node, int input, int axis);
 int place_after_take(const Node& node, int input, int axis);
 // Runs an op that meets no steps, but perhaps their number or a summary.
 Pieces stream_whole(StreamedNode& at);
@@ -29,7 +31,6 @@ Pieces stream_sized(StreamedNode& at);
 Pieces stream_reshape(StreamedNode& at);
 Pieces stream_reshape_like(StreamedNode& at);
 Pieces stream_measure(StreamedNode& at);
-int place_broadcast(const Node& node, int input, int axis);
 
 // window_rules.cpp
 Pieces stream_pad(StreamedNode& at);
@@ -65,8 +66,6 @@ class Carry {
   std::vector<StatePlace> places_;
 };
 
-// `x` with axis `from` at `to`, and the others in their order.
-Tensor with_axis_moved(const Tensor& x, int from, int to);
 // Entries `start` up to `stop` of one axis.
 Tensor slice_axis(const Tensor& x, int axis, std::optional<Index> start, std::optional<Index> stop);
 

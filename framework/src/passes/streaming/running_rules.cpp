@@ -94,12 +94,12 @@ std::array<Tensor, 2> cached_masks(StreamedNode& at, const ops::Extents& shape) 
 Tensor Carry::read(const Tensor& initial) {
   places_.push_back(at_.streamer.new_place(at_));
   const int axis = row_axis(initial);
-  return with_axis_moved(carried(places_.back(), with_axis_moved(initial, axis, 0)), 0, axis);
+  return move_axis(carried(places_.back(), move_axis(initial, axis, 0)), 0, axis);
 }
 
 Tensor Carry::keep(Tensor output, const Tensors& values) const {
   for (std::size_t i = 0; i < places_.size(); ++i)
-    output = keeping(places_[i], output, with_axis_moved(values[i], row_axis(values[i]), 0));
+    output = keeping(places_[i], output, move_axis(values[i], row_axis(values[i]), 0));
   return output;
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/leaves.hpp"
 #include "graph/rows.hpp"
+#include "ops/gradients.hpp"
 #include "ops/internal.hpp"
 #include "passes/streaming/rules.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 // Whether a tensor has one value all along an axis, since it was broadcast there.
 bool is_uniform(const Tensor& x, int axis) {
   const Node& node = node_of(x);
-  if (node.op->name == "identity") return is_uniform(node.inputs[0], axis);
+  if (node.is(identity_op)) return is_uniform(node.inputs[0], axis);
   if (node.op->name == "repeat_rows") return axis == 0 || is_uniform(node.inputs[0], axis - 1);
   if (node.op->name != "broadcast_to" && !node.is(broadcast_like_op)) return dims_of(x)[axis] == 1;
   const int own = axis - (dims_of(x).rank() - dims_of(node.inputs[0]).rank());
@@ -22,11 +23,6 @@ bool is_uniform(const Tensor& x, int axis) {
 
 bool follows_steps(const Piece& piece) {
   return piece.role == Role::stepwise || piece.role == Role::count;
-}
-
-bool draws_numbers(const Node& node) {
-  const auto draws = [](const Node& inner) { return inner.op->has(is_random); };
-  return draws(node) || bodies_hold(node, draws);
 }
 
 // Whether no value decides what a node reads of an input's shape.
@@ -41,16 +37,6 @@ bool is_foreseen(const Node& node, int input) {
 }  // namespace
 
 Tensor size_of_steps(const Piece& piece) { return dim(piece.tensor, piece.steps.axis); }
-
-Tensor with_axis_moved(const Tensor& x, int from, int to) {
-  if (from == to) return x;
-  std::vector<int> order;
-  for (int axis = 0; axis < dims_of(x).rank(); ++axis) {
-    if (axis != from) order.push_back(axis);
-  }
-  order.insert(order.begin() + to, from);
-  return ops::transpose(x, order);
-}
 
 Tensor slice_axis(const Tensor& x, int axis, std::optional<Index> start,
                   std::optional<Index> stop) {
@@ -124,7 +110,7 @@ Pieces stream_whole(StreamedNode& at) {
       return {at.lost()};
   }
   at.take_values(0, at.inputs.size());
-  const Node* cause = draws_numbers(node) ? &node : nullptr;
+  const Node* cause = has_op_with(is_random, node) ? &node : nullptr;
   for (int i = 0; i < std::ssize(at.inputs); ++i) {
     if (at.inputs[i].role != Role::so_far) continue;
     if (i >= node.op->first_extent) at.refuse("takes a size that grows with the sequence");
@@ -183,7 +169,7 @@ void StreamedNode::refuse_summaries() const {
     if (input.role != Role::so_far) continue;
     streamer.refuse(*input.cause,
                     fmt::format("{}, and {} hands that to every step",
-                                draws_numbers(*input.cause)
+                                has_op_with(is_random, *input.cause)
                                     ? "draws once for the whole sequence"
                                     : "looks ahead: its result depends on the whole sequence",
                                 streamer.describe(node)));

@@ -41,11 +41,11 @@ Piece after_history(StreamedNode& at, Piece x, Index count, const Tensor& prefix
     if (!own.defined()) return own;
     // Rows that stand after the steps are the lines.
     const bool has_lines = axis > 0 || (dims_of(own).rank() > 1 && is_rows(dims_of(x.tensor)[1]));
-    return has_lines ? with_axis_moved(own, axis, 1) : ops::expand_dims(own, 0);
+    return has_lines ? move_axis(own, axis, 1) : ops::expand_dims(own, 0);
   };
   const Tensor y = with_history(at.streamer.new_place(at), as_lines(x.tensor), count, x.steps.extra,
                                 as_lines(prefix));
-  x.tensor = y.rank() > x.tensor.rank() ? ops::squeeze(y, 0) : with_axis_moved(y, 1, axis);
+  x.tensor = y.rank() > x.tensor.rank() ? ops::squeeze(y, 0) : move_axis(y, 1, axis);
   x.steps.extra += count;
   if (x.steps.unsettled == 0) x.cause = &at.node;
   return settled(std::move(x));
