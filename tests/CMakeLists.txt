@@ -86,7 +86,7 @@ switchyard_program(interop_models EXCLUDE_FROM_ALL interop/write_models.cpp ${so
 target_link_libraries(interop_models PRIVATE test_support)
 if(switchyard_has_onnx)
   file(GLOB onnx_sources CONFIGURE_DEPENDS interop/exports/*.cpp framework/*_cases.cpp)
-  list(APPEND sources ${onnx_sources} framework/planned_case.cpp
+  list(APPEND sources ${onnx_sources} framework/case_model.cpp framework/planned_case.cpp
     framework/expanded_depthwise_test.cpp framework/padded_window_test.cpp
     framework/random_graphs/generators.cpp framework/random_graphs/graphs.cpp
     framework/random_graphs/program.cpp)

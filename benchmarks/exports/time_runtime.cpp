@@ -51,7 +51,7 @@ void compare(const Served& served, const std::filesystem::path& path) {
   sy_options options{};
   options.size = sizeof options;
   options.max_steps = served.steps;
-  options.max_history = history;
+  options.max_history = served.steps > 0 ? history : 0;
   std::vector<double> full_times, small_times, ratios;
   std::vector<sy::Predictor> predictors;
   std::vector<std::unique_ptr<sy_predictor, decltype(&sy_close)>> runtimes;

@@ -1,5 +1,5 @@
 // The table of op cases, and random graphs, in the small runtime.
-#include "compiler/compile.hpp"
+#include "framework/case_model.hpp"
 #include "framework/planned_case.hpp"
 #include "framework/random_graphs/graphs.hpp"
 #include "graph/ordering.hpp"

@@ -13,10 +13,6 @@ std::vector<Array> run_plan(detail::Executor& executor, const std::vector<Array>
 std::vector<Array> run_lowered(const detail::Function& graph, const std::vector<Array>& arrays);
 void for_each_case(const std::function<void(const OpCase&)>& check);
 
-enum class CaseVariant : std::uint8_t { inputs, weights, free_steps, gradients };
-// A case as a model that takes `arrays`, for exporting.
-Model model_of(const OpCase& c, const std::vector<Array>& arrays, CaseVariant variant);
-
 // A case, compiled as a training step is.
 class PlannedCase {
  public:

@@ -4,6 +4,7 @@
 
 #include "base/builtin.hpp"
 #include "compiler/compile.hpp"
+#include "framework/case_model.hpp"
 #include "framework/planned_case.hpp"
 #include "framework/random_graphs/graphs.hpp"
 #include "graph/ordering.hpp"
