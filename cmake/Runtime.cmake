@@ -19,10 +19,14 @@ endif()
 set(runtime_names runtime)
 
 # One object with only sy_* left global, so that a program can have its own Highway or fmt, or the
-# full library, beside it.
-if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT SWITCHYARD_SANITIZE)
+# full library, beside it. That takes GNU's linker, even where the compiler prefers another.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-prog-name=ld.bfd
+  OUTPUT_VARIABLE gnu_linker OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_program(SWITCHYARD_GNU_LINKER NAMES ${gnu_linker})
+if(SWITCHYARD_STATIC_RUNTIME AND SWITCHYARD_GNU_LINKER AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF"
+   AND NOT SWITCHYARD_SANITIZE)
   add_custom_command(OUTPUT runtime.o
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o runtime.o
+    COMMAND ${SWITCHYARD_GNU_LINKER} -r --force-group-allocation -o runtime.o
       "$<FILTER:${runtime_objects},EXCLUDE,[.][gp]ch$>"
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=sy_* runtime.o
     DEPENDS switchyard_engine switchyard_standalone ${runtime_objects}
