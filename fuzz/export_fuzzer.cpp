@@ -7,6 +7,8 @@
 #include "compiler/session.hpp"
 #include "exports/export_file.hpp"
 #include "graph/ordering.hpp"
+#include "kernels/attention/attention.hpp"
+#include "ops/listing.hpp"
 #include "ops/loop/loop.hpp"
 #include "ops/registry.hpp"
 #include "passes/measure.hpp"
@@ -50,6 +52,18 @@ bool is_cheap(const Function& function, const std::vector<Dims>& shapes) {
   return cheap;
 }
 
+// A stream keeps as many steps as a window reaches back.
+bool has_short_windows(const Function& function) {
+  bool found = false;
+  visit_nested(function, [&](const Node& node) {
+    for (const Index value : saved_attributes(node).ints) {
+      const bool is_no_window = node.op->name == "attention" && value == AttentionSpec::unlimited;
+      found |= value > 1000 && !is_no_window;
+    }
+  });
+  return !found;
+}
+
 void read_and_run(std::string_view text, bool streams) {
   const NamedFunction graph = read_graph_text(text, tensors_named_in(text), limits);
   constexpr Index free_size = 3;
@@ -59,7 +73,7 @@ void read_and_run(std::string_view text, bool streams) {
     for (const Index size : dims_of(input)) shape.push_back(size < 0 ? free_size : size);
     if (shape.size() > 10'000) return;
   }
-  if (!is_cheap(graph.function, shapes)) return;
+  if (!is_cheap(graph.function, shapes) || (streams && !has_short_windows(graph.function))) return;
   SessionOptions options{.input_names = graph.input_names, .most_rows = free_size};
   if (streams) options.stream = StreamRequest{.max_history = 8};
   Session session(graph.function, options);
