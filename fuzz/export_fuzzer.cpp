@@ -46,7 +46,7 @@ bool is_cheap(const Function& function, const std::vector<Dims>& shapes) {
       cheap &= shape.ranked() && std::ranges::all_of(shape, is_small) && shape.size() < 100'000;
     }
     if (!node.is(loop_op)) return;
-    const std::optional<Array>& turns = node_of(node.inputs[1]).known;
+    const auto& turns = node_of(node.inputs[1]).known;
     cheap &= turns && is_small(turns->item<Index>());
   });
   return cheap;

@@ -196,7 +196,7 @@ void BackwardSweep::through_op(std::size_t position, Tensors gradients) {
   try {
     const auto rule = node.op->gradient != nullptr ? node.op->gradient : through_primitives;
     const Tensors results =
-        rule({*node.op, node.attributes, node.inputs, outputs, gradients, needed});
+        rule({*node.op, node.attributes, node.copy_of_inputs(), outputs, gradients, needed});
     for (std::size_t i = 0; i < results.size(); ++i) add(inputs[i], results[i]);
   } catch (const Error& error) {
     throw_in_context(fmt::format("the gradient of {}", node.op->name), error);

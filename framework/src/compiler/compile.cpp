@@ -120,9 +120,9 @@ std::vector<PlannedGradient> add_gradients(Graph& graph, const Compilation& opti
 
 }  // namespace
 
-std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options) {
+std::shared_ptr<const Plan> compile(Function function, const Compilation& options) {
   Graph graph(options.is_inlined
-                  ? function
+                  ? std::move(function)
                   : inline_calls(function, options.training, options.keeps_added_losses));
   const Contents has(graph.ordering());
   lower(graph, has, options);

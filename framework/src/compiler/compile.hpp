@@ -34,7 +34,8 @@ struct Compilation {
   EngineOptions engine = engine_options();
 };
 
-std::shared_ptr<const Plan> compile(const Function& function, const Compilation& options = {});
+// A caller that gives up `function` lets each form of the graph go once the next is made.
+std::shared_ptr<const Plan> compile(Function function, const Compilation& options = {});
 
 // What a prediction on one thread computes, for writers of other formats: lowered, with its
 // weights frozen and its constants folded, but nothing fused.

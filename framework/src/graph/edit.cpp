@@ -5,7 +5,7 @@
 namespace switchyard::detail {
 namespace {
 
-bool same_tensors(const Tensors& a, const Tensors& b) {
+bool same_tensors(std::span<const Tensor> a, std::span<const Tensor> b) {
   return std::ranges::equal(a, b, TensorIdentity());
 }
 
@@ -15,33 +15,32 @@ Tensors edited_results(const Ordering& ordering, Tensors replaced, const Edit& e
                        const Pass& for_bodies) {
   replaced.resize(ordering.tensor_count());
   const auto is_replaced = [&](int number) { return replaced[number].defined(); };
-  const auto as_now = [&](const Tensors& tensors, std::span<const int> numbers) {
-    Tensors now;
-    now.reserve(numbers.size());
+  Tensors now;
+  const auto bring_up_to_date = [&](std::span<const Tensor> tensors, std::span<const int> numbers) {
+    now.clear();
     for (std::size_t i = 0; i < numbers.size(); ++i)
       now.push_back(is_replaced(numbers[i]) ? replaced[numbers[i]] : tensors[i]);
-    return now;
   };
   std::vector<int> uses_left = ordering.count_uses();
   for (std::size_t i = 0; i < ordering.size(); ++i) {
     const Node& node = *ordering.nodes()[i];
     const OriginScope scope(node);
     const bool is_reached = std::ranges::any_of(ordering.inputs(i), is_replaced);
-    Tensors new_inputs = is_reached ? as_now(node.inputs, ordering.inputs(i)) : Tensors();
-    const Tensors& inputs = is_reached ? new_inputs : node.inputs;
+    bring_up_to_date(node.inputs, ordering.inputs(i));
     // A node that an edit has absorbed then goes at once, and the next takes its warm memory.
     for (const int input : ordering.inputs(i)) {
       if (--uses_left[input] == 0) replaced[input] = {};
     }
-    Tensors outputs = edit ? edit(node, inputs) : Tensors();
+    Tensors outputs = edit ? edit(node, now) : Tensors();
     if (outputs.empty() && for_bodies && !node.bodies.empty())
-      outputs = with_bodies(node, inputs, for_bodies);
-    if (outputs.empty() && is_reached) outputs = on_inputs(node, std::move(new_inputs));
+      outputs = with_bodies(node, now, for_bodies);
+    if (outputs.empty() && is_reached) outputs = on_inputs(node, now);
     if (outputs.empty()) continue;
     std::copy_n(std::make_move_iterator(outputs.begin()), node.types.size(),
                 replaced.begin() + ordering.first_output(i));
   }
-  return as_now(ordering.function().results, ordering.results());
+  bring_up_to_date(ordering.function().results, ordering.results());
+  return now;
 }
 
 // An input that has become a constant or a variable is visible in the body, where more may fold.

@@ -22,7 +22,7 @@ std::optional<Array> evaluate_if_known(const Node& node, Index largest) {
     if (std::ssize(inputs) >= op.first_shape_only && dims_of(input).known()) {
       inputs.emplace_back().set_shape(dims_of(input));
       inputs.back().dtype = input.dtype();
-    } else if (const std::optional<Array>& known = node_of(input).known) {
+    } else if (const auto& known = node_of(input).known) {
       inputs.push_back(borrow_value(*known));
     } else {
       return std::nullopt;

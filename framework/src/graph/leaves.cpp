@@ -38,14 +38,14 @@ Tensor in_row_branch() { return apply(in_row_branch_op, {}); }
 
 Tensor make_placeholder(const Type& type, std::string name, bool holds_texts) {
   const auto node = new_node(placeholder_op, {});
-  node->types = {type};
+  node->types.push_back(type);
   node->attributes = PlaceholderSpec{std::move(name), holds_texts};
   return node->output();
 }
 
 Tensor placeholder_like(const Tensor& argument) {
   const auto node = new_node(placeholder_op, {});
-  node->types = {type_of(argument)};
+  node->types.push_back(type_of(argument));
   node->attributes = PlaceholderSpec{{}, is_text_placeholder(argument)};
   if (!is_real(argument.dtype())) node->known = node_of(argument).known;
   return node->output();
@@ -53,8 +53,8 @@ Tensor placeholder_like(const Tensor& argument) {
 
 Tensor make_constant(Array value) {
   const auto node = new_node(constant_op, {});
-  node->types = {{value.dtype(), Dims(value.shape())}};
-  node->known = std::move(value);
+  node->types.push_back({value.dtype(), Dims(value.shape())});
+  node->known = std::make_shared<const Array>(std::move(value));
   return node->output();
 }
 
@@ -62,7 +62,7 @@ Tensor scalar(double value, DType dtype) { return make_constant(Array(value).ast
 
 Tensor left_out() {
   const auto node = new_node(constant_op, {});
-  node->types = {Type::left_out(float32)};
+  node->types.push_back(Type::left_out(float32));
   return node->output();
 }
 

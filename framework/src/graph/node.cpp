@@ -17,19 +17,57 @@ constinit std::atomic<std::uint64_t> trace_count{0};
 constinit thread_local std::uint64_t current_trace = 0;
 constinit thread_local const std::shared_ptr<const std::string>* current_origin = nullptr;
 
-// Deleting a node releases its inputs. A list instead of recursion keeps long chains off the stack.
-void delete_node(Node* node) {
-  thread_local std::vector<Node*>* pending = nullptr;
-  if (pending != nullptr) return pending->push_back(node);
-  std::vector<Node*> list;
-  pending = &list;
-  delete node;
-  while (!list.empty()) {
-    Node* next = list.back();
-    list.pop_back();
-    delete next;
+// Lets go of all that may lead to other nodes. A list instead of recursion keeps long chains off
+// the stack.
+void release(Node& node, std::span<Tensor> inputs) {
+  using List = std::vector<std::shared_ptr<const void>>;
+  constinit thread_local List* pending = nullptr;
+  List own;
+  const bool is_outermost = pending == nullptr;
+  if (is_outermost) pending = &own;
+  const auto hand_over = [](std::shared_ptr<const void> held) {
+    if (held) pending->push_back(std::move(held));
+  };
+  for (Tensor& input : inputs) hand_over(TensorAccess::take_node(input));
+  for (Body& body : node.bodies) {
+    for (Tensors* tensors : {&body.parameters, &body.results}) {
+      for (Tensor& tensor : *tensors) hand_over(TensorAccess::take_node(tensor));
+    }
+  }
+  hand_over(std::move(node.payload));
+  if (!is_outermost) return;
+  while (!own.empty()) {
+    const std::shared_ptr<const void> last = std::move(own.back());
+    own.pop_back();
   }
   pending = nullptr;
+}
+
+template <class List>
+struct HeldInputs {
+  List held;
+};
+
+// The inputs come first, next to the count of handles and to what every walk reads.
+template <class List>
+struct NodeWith final : HeldInputs<List>, Node {
+  explicit NodeWith(List given) : HeldInputs<List>{std::move(given)} { inputs = this->held; }
+  NodeWith(const NodeWith&) = delete;
+  NodeWith& operator=(const NodeWith&) = delete;
+  ~NodeWith() { release(*this, this->held); }
+};
+
+template <std::size_t count = 0>
+std::shared_ptr<Node> node_with(Tensors& inputs) {
+  constexpr std::size_t most_in_place = 5;
+  if constexpr (count > most_in_place) {
+    return std::make_shared<NodeWith<Tensors>>(std::move(inputs));
+  } else {
+    if (inputs.size() != count) return node_with<count + 1>(inputs);
+    std::array<Tensor, count> held;
+    std::ranges::move(inputs, held.begin());
+    return std::make_shared<NodeWith<decltype(held)>>(std::move(held));
+  }
 }
 
 void infer_types(Node& node) {
@@ -37,7 +75,7 @@ void infer_types(Node& node) {
   std::vector<Value*> pointers;
   for (std::size_t i = 0; i < values.size(); ++i) {
     static_cast<Type&>(values[i]) = type_of(node.inputs[i]);
-    const std::optional<Array>& known = node_of(node.inputs[i]).known;
+    const auto& known = node_of(node.inputs[i]).known;
     if (known) values[i].data = const_cast<void*>(known->data());
     pointers.push_back(&values[i]);
   }
@@ -80,10 +118,9 @@ Tensor with_mask(Tensor tensor, const Tensor& mask) {
 
 std::shared_ptr<Node> new_node(const OpDef& op, Tensors inputs) {
   NodeBudget::spend();
-  std::shared_ptr<Node> node(new Node, delete_node);
+  for (Tensor& input : inputs) TensorAccess::set_mask(input, nullptr);
+  std::shared_ptr<Node> node = node_with(inputs);
   node->op = &op;
-  node->inputs = std::move(inputs);
-  for (Tensor& input : node->inputs) TensorAccess::set_mask(input, nullptr);
   if (current_origin != nullptr) node->origin = *current_origin;
   node->trace = current_trace;
   return node;
@@ -98,7 +135,8 @@ Tensors apply_multi(const OpDef& op, Tensors inputs, Attributes attributes) {
     require(count >= op.min_inputs && count <= op.max_inputs, "cannot take {} inputs", count);
     checking_shapes([&] { infer_types(*node); });
   });
-  node->known = evaluate_if_known(*node, largest_known_value);
+  if (std::optional<Array> value = evaluate_if_known(*node, largest_known_value))
+    node->known = std::make_shared<const Array>(*std::move(value));
   return node->outputs();
 }
 

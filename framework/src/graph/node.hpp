@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <switchyard/array.hpp>
 #include <switchyard/tensor.hpp>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "graph/op.hpp"
+#include "graph/output_types.hpp"
 
 namespace switchyard::detail {
 
@@ -65,22 +67,25 @@ struct Payload {
   virtual ~Payload() = default;
 };
 
+// Made by new_node, in one block with its inputs and its type: on a large graph, each further block
+// that a pass must visit is a cache miss.
 struct Node : std::enable_shared_from_this<Node> {
   const OpDef* op = nullptr;
-  Attributes attributes;
-  Tensors inputs;
-  std::vector<Type> types;  // Of the outputs.
+  std::span<const Tensor> inputs;
   std::vector<Body> bodies;
-  std::shared_ptr<Payload> payload;
   // The values of a single output, if they are known while building. The node stays what it is, so
   // that gradients still pass through it.
-  std::optional<Array> known;
+  std::shared_ptr<const Array> known;
   std::shared_ptr<const std::string> origin;  // The name of the layer that made it.
-  std::uint64_t trace = 0;                    // The number of the TraceScope that it was made in.
+  OutputTypes types;
+  Attributes attributes;
+  std::shared_ptr<Payload> payload;
+  std::uint64_t trace = 0;  // The number of the TraceScope that it was made in.
 
   bool is(const OpDef& def) const { return op == &def; }
   Tensor output(int index = 0) const;
   Tensors outputs() const;
+  Tensors copy_of_inputs() const { return {inputs.begin(), inputs.end()}; }
 };
 
 struct TensorAccess {
@@ -91,6 +96,7 @@ struct TensorAccess {
     return tensor;
   }
   static const Node* node(const Tensor& tensor) { return tensor.node_.get(); }
+  static std::shared_ptr<const Node> take_node(Tensor& tensor) { return std::move(tensor.node_); }
   static int output(const Tensor& tensor) { return tensor.output_; }
   static const Tensor* mask(const Tensor& tensor) { return tensor.mask_.get(); }
   static void set_mask(Tensor& tensor, std::shared_ptr<const Tensor> mask) {

@@ -40,7 +40,7 @@ int TensorNumbers::find(const Node* node, int output) const {
   return entries_.empty() ? none : entries_[place_of(node, output)].number;
 }
 
-void TensorNumbers::add(const Node* node, int output, int number) {
+bool TensorNumbers::add(const Node* node, int output, int number) {
   if (2 * count_ >= entries_.size()) {
     const std::size_t size = std::max<std::size_t>(16, 2 * entries_.size());
     for (const Entry& entry : std::exchange(entries_, std::vector<Entry>(size))) {
@@ -48,9 +48,10 @@ void TensorNumbers::add(const Node* node, int output, int number) {
     }
   }
   Entry& entry = entries_[place_of(node, output)];
-  if (entry.node != nullptr) return;
+  if (entry.node != nullptr) return false;
   entry = {node, output, number};
   ++count_;
+  return true;
 }
 
 Ordering::Ordering(const Function& function) : function_(function), nodes_for_results_{0} {

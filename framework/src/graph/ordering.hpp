@@ -16,8 +16,8 @@ class TensorNumbers {
   static constexpr int none = -1;
 
   int find(const Node* node, int output = 0) const;
-  // Keeps an earlier number.
-  void add(const Node* node, int output, int number);
+  // False if it had a number already, which it keeps.
+  bool add(const Node* node, int output, int number);
 
  private:
   struct Entry {

@@ -13,7 +13,7 @@ Variable detail::make_variable(const Type& type, Array value, VariableOptions op
   weight->name = std::move(options.name);
   weight->trainable = options.trainable && is_real(type.dtype);
   const auto node = new_node(variable_op, {});
-  node->types = {type};
+  node->types.push_back(type);
   node->payload = std::move(weight);
   return as_variable(node->output());
 }

@@ -241,7 +241,7 @@ Tensor as_pooled_convolution(const Node& node, const Tensor& x) {
   // A constant kernel is a sign that no gradient will be asked for.
   spec.notes_choices = !node_of(source.inputs[1]).is(constant_op);
   const OriginScope scope(source.origin);
-  return apply_multi(pooled_convolution_op, source.inputs, spec)[0];
+  return apply_multi(pooled_convolution_op, source.copy_of_inputs(), spec)[0];
 }
 
 Tensor as_padded_convolution(const Node& node, const Tensors& inputs) {

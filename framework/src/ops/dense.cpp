@@ -192,7 +192,7 @@ Tensor as_dense(const Node& node, const Tensors& inputs) {
     Tensors operands = inputs;
     const Dims& kernel = dims_of(inputs[1]);
     const Shape matrix{kernel[kernel.rank() - 2], kernel.back()};
-    const std::optional<Array>& known = node_of(inputs[1]).known;
+    const auto& known = node_of(inputs[1]).known;
     operands[1] = known ? make_constant(known->reshape(matrix))
                         : ops::reshape(inputs[1], {matrix[0], matrix[1]});
     return apply(dense_op, std::move(operands), DenseSpec{});
@@ -218,7 +218,7 @@ bool can_stay_in_factors(const Tensor& gradient) {
 }
 
 Tensors factors_of(const Node& node) {
-  const Tensors& given = node.inputs;
+  const std::span given = node.inputs;
   return node.attributes.as<DenseGradientSpec>().transposes_weights ? Tensors{given[0], given[1]}
                                                                     : Tensors{given[1], given[0]};
 }

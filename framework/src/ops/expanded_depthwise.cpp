@@ -140,7 +140,7 @@ Tensor expanded_depthwise(const Node& product, const Node* activation, const Nod
                     static_cast<int>(product.inputs.size()),
                     *geometry};
   if (activation != nullptr) spec.activation = {activation->op, activation->attributes};
-  Tensors inputs = product.inputs;
+  Tensors inputs = product.copy_of_inputs();
   inputs.insert(inputs.end(), kernel_and_bias.begin(), kernel_and_bias.end());
   return apply(expanded_depthwise_op, std::move(inputs), std::move(spec));
 }

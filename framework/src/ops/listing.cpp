@@ -43,7 +43,7 @@ Numbers ListWriter::write(const Function& function, const WriteNode& write) {
 }
 
 Numbers ListWriter::write_body(const Node& node, const Body& body, const WriteNode& write) {
-  const Index own = node.is(loop_op) ? std::ssize(loop_operands(node, node.inputs)) : 0;
+  const Index own = node.is(loop_op) ? std::ssize(loop_operands(node, node.copy_of_inputs())) : 0;
   return write_with(body, {body.parameters.begin(), body.parameters.begin() + own}, write);
 }
 
@@ -71,8 +71,8 @@ Numbers ListWriter::numbers_of(const Tensors& tensors) const {
 
 Numbers ListWriter::inputs_of(const Node& node) const {
   if (node.is(switch_op)) return numbers_of({node.inputs[0]});
-  if (!node.is(loop_op)) return numbers_of(node.inputs);
-  Tensors inputs = loop_operands(node, node.inputs);
+  if (!node.is(loop_op)) return numbers_of(node.copy_of_inputs());
+  Tensors inputs = loop_operands(node, node.copy_of_inputs());
   inputs.insert(inputs.begin(), node.inputs[1]);
   return numbers_of(inputs);
 }

@@ -74,7 +74,7 @@ constinit const OpDef never_present_op{
 Tensor never_present(const Type& type) { return apply(never_present_op, {}, type); }
 
 Tensors terms_of(const Tensor& sum) {
-  return node_of(sum).is(add_present_op) ? node_of(sum).inputs : Tensors{sum};
+  return node_of(sum).is(add_present_op) ? node_of(sum).copy_of_inputs() : Tensors{sum};
 }
 
 Tensor add_present(Tensors gradients) {

@@ -8,25 +8,34 @@ namespace {
 
 class Reversal {
  public:
-  Reversal(const BodyBackward& given, const OpDef& op, Attributes attributes)
+  explicit Reversal(const BodyBackward& given)
       : given_(given),
-        taped_(copy_node(given.node, given.node.inputs)),
+        taped_(copy_node(given.node, given.node.copy_of_inputs())),
         tape_(static_cast<int>(given.node.types.size())),
         input_for_output_(given.gradients.size()),
         output_for_input_(given.node.inputs.size(), TensorNumbers::none) {
     taped_->types.push_back({uint8, {}, unknown_size, Form::tape});
-    Tensors inputs{taped_->output(tape_)};
+    inputs_.push_back(taped_->output(tape_));
     for (std::size_t i = 0; i < given.gradients.size(); ++i) {
       if (!given.gradients[i].defined()) continue;
-      input_for_output_[i] = static_cast<int>(inputs.size());
-      inputs.push_back(given.gradients[i]);
+      input_for_output_[i] = static_cast<int>(inputs_.size());
+      inputs_.push_back(given.gradients[i]);
     }
-    backward_ = new_node(op, std::move(inputs));
-    backward_->attributes = std::move(attributes);
-    for (Body& body : taped_->bodies) backward_->bodies.push_back(reverse(body));
   }
 
-  TapedGradient result() const { return {terms_.empty() ? nullptr : taped_, terms_}; }
+  TapedGradient run(const OpDef& op, Attributes attributes) {
+    std::vector<Body> bodies;
+    for (Body& body : taped_->bodies) bodies.push_back(reverse(body));
+    const std::shared_ptr<Node> backward = new_node(op, std::move(inputs_));
+    backward->attributes = std::move(attributes);
+    backward->bodies = std::move(bodies);
+    TapedGradient result{differentiated_.empty() ? nullptr : taped_, {}};
+    for (const Tensor& tensor : differentiated_) {
+      backward->types.push_back(type_of(tensor));
+      result.terms.emplace_back(tensor, backward->output(static_cast<int>(result.terms.size())));
+    }
+    return result;
+  }
 
  private:
   // Also makes `forward` save what the result reads.
@@ -64,8 +73,8 @@ class Reversal {
 
   int input_for(int output) {
     if (given_.gradients[output].defined()) return input_for_output_[output];
-    backward_->inputs.push_back(never_present(given_.node.types[output]));
-    return static_cast<int>(backward_->inputs.size()) - 1;
+    inputs_.push_back(never_present(given_.node.types[output]));
+    return static_cast<int>(inputs_.size()) - 1;
   }
 
   // One input of a loop may start several variables, and be captured too.
@@ -78,24 +87,23 @@ class Reversal {
   }
 
   int add_output(const Tensor& gradient_of) {
-    const int output = static_cast<int>(terms_.size());
-    backward_->types.push_back(type_of(gradient_of));
-    terms_.emplace_back(gradient_of, backward_->output(output));
-    return output;
+    differentiated_.push_back(gradient_of);
+    return static_cast<int>(differentiated_.size()) - 1;
   }
 
   const BodyBackward& given_;
-  std::shared_ptr<Node> taped_, backward_;
+  std::shared_ptr<Node> taped_;
   int tape_;
   std::vector<int> input_for_output_, output_for_input_;
   TensorNumbers output_for_global_;
-  std::vector<std::pair<Tensor, Tensor>> terms_;
+  Tensors inputs_;          // Of the backward node.
+  Tensors differentiated_;  // For each of its outputs, what that is the gradient of.
 };
 
 }  // namespace
 
 TapedGradient reverse_links(const BodyBackward& backward, const OpDef& op, Attributes attributes) {
-  return Reversal(backward, op, std::move(attributes)).result();
+  return Reversal(backward).run(op, std::move(attributes));
 }
 
 }  // namespace switchyard::detail

@@ -170,7 +170,7 @@ Tensor Tensor::operator[](std::int64_t index) const {
   // One size may be known, or be the batch axis, when the whole shape is not. It is measured where
   // the shape was, since a per-row branch would count only its own rows.
   const TraceScope scope(node);
-  return apply(dim_op, node.inputs, AlongAxis{index});
+  return apply(dim_op, node.copy_of_inputs(), AlongAxis{index});
 }
 
 }  // namespace switchyard

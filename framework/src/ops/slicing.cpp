@@ -245,7 +245,7 @@ constinit const OpDef concatenate_op{
 
 const PadSpec* zero_padding_of(const Node& node) {
   if (!node.is(pad_op)) return nullptr;
-  const std::optional<Array>& value = node_of(node.inputs[1]).known;
+  const auto& value = node_of(node.inputs[1]).known;
   const bool is_zero = value && value->astype(float64).values<double>()[0] == 0;
   return is_zero ? &node.attributes.as<PadSpec>() : nullptr;
 }

@@ -85,7 +85,7 @@ Tensors with_path_copied_in(const Tensors& inputs, const std::vector<const Node*
     if (is_inside && !reads_any(*node, copies)) continue;
     const OriginScope scope(node->origin);
     const Tensors made =
-        (is_inside ? without_effects : copy_from_outside)(*node, copies_of(node->inputs));
+        (is_inside ? without_effects : copy_from_outside)(*node, copies_of(node->copy_of_inputs()));
     for (int i = 0; i < std::ssize(node->types); ++i) copies[node->output(i)] = made[i];
   }
   return copies_of(inputs);

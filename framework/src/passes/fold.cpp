@@ -14,7 +14,7 @@ Tensors fold(const Node& node, const Tensors& inputs) {
   // A folded value may be no larger than what it replaces, so broadcasts stay lazy.
   Index largest = 1024;
   for (int i = 0; i < std::ssize(inputs); ++i) {
-    const std::optional<Array>& known = node_of(inputs[i]).known;
+    const auto& known = node_of(inputs[i]).known;
     if (!known && i < node.op->first_shape_only) return {};
     if (known) largest += known->size();
   }

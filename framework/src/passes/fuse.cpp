@@ -42,7 +42,7 @@ class Fuser {
       }
       const OriginScope scope(product.origin);
       if (const auto activation = fused_activation_of(*node.op))
-        return apply(*product.op, product.inputs,
+        return apply(*product.op, product.copy_of_inputs(),
                      epilogue->with_activation(product.attributes, *activation));
       if (inputs.size() == 2 && is_channel_vector(inputs[1 - side], product)) {
         const Tensor& vector = inputs[1 - side];
@@ -60,11 +60,11 @@ class Fuser {
     return output.ranked() && output.back() >= 0 && dims_of(vector) == Dims{output.back()};
   }
 
-  static bool is_known(const Tensor& x) { return node_of(x).known.has_value(); }
+  static bool is_known(const Tensor& x) { return node_of(x).known != nullptr; }
 
   // With frozen weights, these two fold BatchNormalization away.
   static Tensor with_bias(const Node& product, const Tensor& bias) {
-    Tensors inputs = product.inputs;
+    Tensors inputs = product.copy_of_inputs();
     if (inputs.size() == 2) {
       inputs.push_back(bias);
     } else if (is_known(inputs[2]) && is_known(bias)) {
@@ -76,7 +76,7 @@ class Fuser {
   }
 
   static Tensor with_scale(const Node& product, const Tensor& scale) {
-    Tensors inputs = product.inputs;
+    Tensors inputs = product.copy_of_inputs();
     if (!is_known(scale) || !std::all_of(inputs.begin() + 1, inputs.end(), is_known) ||
         (product.is(dense_op) && !is_plain_dense(product))) {
       return {};

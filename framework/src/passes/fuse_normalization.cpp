@@ -23,7 +23,7 @@ struct Ending {
 bool applies(const Tensor& x, Math math) { return node_of(x).op->math == math; }
 
 std::optional<double> number_in(const Tensor& x) {
-  const std::optional<Array>& known = node_of(x).known;
+  const auto& known = node_of(x).known;
   if (!known || dims_of(x).rank() != 0) return {};
   const auto number = known->astype(float64).item<double>();
   return std::isfinite(number) ? std::optional(number) : std::nullopt;
@@ -76,10 +76,10 @@ class Matcher {
       return {};
     }
     const Tensor& x = node_of(node.inputs[0]).inputs[0];
-    const Tensors& factors = node_of(node.inputs[1]).inputs;
+    const std::span factors = node_of(node.inputs[1]).inputs;
     const std::optional<double> slope = number_in(factors[0]);
     if (!slope || *slope < 0 || !is_private(factors[1], Math::minimum)) return {};
-    const Tensors& sides = node_of(factors[1]).inputs;
+    const std::span sides = node_of(factors[1]).inputs;
     if (!sides[0].is(x) || number_in(sides[1]) != 0.0) return {};
     return Ending{x, node_of(inputs[0]).inputs[0], 2, [=](Spec& spec) {
                     const bool fits = is_linear(spec);
@@ -112,7 +112,7 @@ Tensor as_fused_normalization(const Node& node, const Tensors& inputs, const Ord
     return {};
   }
   const OriginScope scope(source.origin);
-  const Tensors outputs = fused_normalization(source.inputs, *spec);
+  const Tensors outputs = fused_normalization(source.copy_of_inputs(), *spec);
   y = outputs[0];
   std::ranges::reverse(updates);
   for (const Node* update : updates) {

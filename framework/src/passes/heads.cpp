@@ -43,7 +43,7 @@ Tensors activate_after_switch(const Node& node) {
   }
   if (std::ranges::count(found, nullptr) == std::ssize(found)) return node.outputs();
 
-  const auto copy = copy_node(node, node.inputs);
+  const auto copy = copy_node(node, node.copy_of_inputs());
   for (Function& body : copy->bodies) {
     for (std::size_t i = 0; i < body.results.size(); ++i) {
       if (found[i] != nullptr) body.results[i] = found[i]->logits_of(body.results[i]);

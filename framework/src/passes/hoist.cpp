@@ -29,7 +29,7 @@ class Hoister {
       : loop_(loop),
         spec_(loop_spec(loop)),
         body_(loop.bodies[0]),
-        operands_(loop_operands(loop, loop.inputs)),
+        operands_(loop_operands(loop, loop.copy_of_inputs())),
         can_idle_(std::all_of(
             loop.types.begin() + spec_.variables, loop.types.end(),
             [&](const Type& stacked) { return spec_.per_row && row_of_turn(stacked).known(); })),
@@ -39,7 +39,7 @@ class Hoister {
                 Place::before);
     // A gradient in the body must see all the work that it passes through.
     if (bodies_hold(loop, [](const Node& inner) { return inner.is(gradient_op); })) return;
-    const std::optional<Array>& steps = node_of(loop.inputs[1]).known;
+    const auto& steps = node_of(loop.inputs[1]).known;
     if (keeps_tape || (steps && steps->astype(int64).item<Index>() <= most_steps_at_once))
       place_slices();
     place_nodes();
@@ -181,7 +181,7 @@ class Hoister {
   }
 
   Tensors hoisted() const {
-    if (!saves_work_ && !multiplies_steps_) return clone_node(loop_, loop_.inputs);
+    if (!saves_work_ && !multiplies_steps_) return clone_node(loop_, loop_.copy_of_inputs());
     Tensors tensors = body_.function().parameters;
     tensors.resize(body_.tensor_count());
     for (std::size_t i = spec_.variables; i < operands_.size(); ++i) {

@@ -106,7 +106,7 @@ struct Inliner {
       if (rules.repeats) inside.enclosure.loop_trace = node_of(arguments[0]).trace;
       return inside.inline_body(body, arguments);
     });
-    const bool may_have_folded = node_of(inputs[0]).known.has_value();
+    const bool may_have_folded = node_of(inputs[0]).known != nullptr;
     return node.is(switch_op) && !may_have_folded ? activate_after_switch(node_of(outputs[0]))
                                                   : outputs;
   }

@@ -12,13 +12,15 @@ namespace {
 class LoopProducts {
  public:
   explicit LoopProducts(const Node& loop)
-      : loop_(copy_node(loop, loop.inputs)), body_(loop_->bodies[0]) {}
+      : loop_(loop), inputs_(loop.copy_of_inputs()), body_(loop.bodies[0]) {}
 
   Tensors run() {
     leave_gradients_in_factors();
     const Function before = body_;
     body_.results = edited(Ordering(before), std::bind_front(&LoopProducts::edit, this)).results;
-    return loop_->outputs();
+    const std::shared_ptr<Node> copy = copy_node(loop_, std::move(inputs_));
+    copy->bodies[0] = std::move(body_);
+    return copy->outputs();
   }
 
  private:
@@ -57,7 +59,7 @@ class LoopProducts {
     if (is_global(node_of(weights))) return weights;
     for (std::size_t i = 0; i < body_.parameters.size(); ++i) {
       if (body_.parameters[i].is(weights) && body_.sources[i].is_plain())
-        return loop_->inputs[body_.sources[i].place];
+        return inputs_[body_.sources[i].place];
     }
     return {};
   }
@@ -66,8 +68,8 @@ class LoopProducts {
     const auto [place, is_new] = packed_[transposed ? 1 : 0].try_emplace(weights);
     if (!is_new) return place->second;
     PackedWeights& made = place->second = pack_weights(weights, transposed);
-    body_.sources.push_back({static_cast<int>(loop_->inputs.size())});
-    loop_->inputs.push_back(made.values);
+    body_.sources.push_back({static_cast<int>(inputs_.size())});
+    inputs_.push_back(made.values);
     made.values = body_.parameters.emplace_back(make_placeholder(type_of(made.values)));
     return made;
   }
@@ -96,8 +98,9 @@ class LoopProducts {
     return outputs;
   }
 
-  std::shared_ptr<Node> loop_;
-  Body& body_;
+  const Node& loop_;
+  Tensors inputs_;
+  Body body_;
   std::unordered_set<std::shared_ptr<const Node>> factored_;
   std::array<TensorMap<PackedWeights>, 2> packed_;  // As they are, and transposed.
 };

@@ -75,7 +75,7 @@ Tensors Measures::measure_bodies(const Node& node, const Tensors& inputs) {
       Dims shape = dims_of(results[i]);
       if (is_stacked && (axis < 0 || !shape.ranked())) continue;
       if (is_stacked) {
-        const std::optional<Array>& turns = node_of(inputs[1]).known;
+        const auto& turns = node_of(inputs[1]).known;
         shape =
             shape.with_inserted(axis, turns ? turns->astype(int64).item<Index>() : unknown_size);
       }

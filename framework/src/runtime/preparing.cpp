@@ -96,8 +96,8 @@ class Preparer {
   void copy_those_with(const std::vector<int>& readers) {
     for (std::size_t slot = 0; slot < own_.size(); ++slot) {
       if (own_[slot] == nullptr || readers[slot] == 0) continue;
-      std::optional<Array>& values = std::exchange(own_[slot], nullptr)->known;
-      values = weight_copy(*values);
+      auto& values = std::exchange(own_[slot], nullptr)->known;
+      values = std::make_shared<const Array>(weight_copy(*values));
     }
   }
 

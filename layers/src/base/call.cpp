@@ -147,7 +147,9 @@ std::vector<std::pair<std::string, Tensor>> keyword_tensors(const CallOptions& o
 
 std::pair<Tensors, CallOptions> LayerCall::unpack(const Tensors& tensors) const {
   Tensors handles = inputs.restore(tensors);
-  CallOptions options = flags;
+  CallOptions options{.training = flags.training,
+                      .return_attention_scores = flags.return_attention_scores,
+                      .use_causal_mask = flags.use_causal_mask};
   for (std::size_t i = 0; i < keywords.size(); ++i) {
     const Tensor& tensor = handles[positional() + i];
     if (keywords[i] == "initial_state") options.initial_state.push_back(tensor);

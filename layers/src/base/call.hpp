@@ -21,8 +21,15 @@ std::vector<std::pair<std::string, Tensor>> keyword_tensors(const CallOptions& o
 // The payload of a call node. Its inputs are the positional inputs, one tensor for each keyword,
 // their masks, and then any captures. Its outputs are the layer's, then their masks.
 struct LayerCall : CallSite {
+  // CallOptions without the tensors.
+  struct Flags {
+    std::optional<bool> training{};
+    bool return_attention_scores = false;
+    bool use_causal_mask = false;
+  };
+
   Layer layer;
-  CallOptions flags;  // Without the tensors.
+  Flags flags;
   std::vector<std::string> keywords;
   MaskLayout inputs, outputs;
 

@@ -39,7 +39,7 @@ Variable LayerState::add_weight(const WeightOptions& options, const std::functio
   set_regularizer(weight, options.shape.rank(), options.regularizer);
   weight.constraint = projection_for(options.constraint, options.shape);
   weights.push_back(variable);
-  initializers.emplace(variable, options.initializer);
+  initializers.emplace_back(variable, options.initializer);
   if (options.trainable) learned.push_back(variable);
   return variable;
 }
@@ -143,10 +143,10 @@ void Layer::set_trainable(bool trainable) const {
 
 std::vector<Variable> Layer::weights() const {
   std::vector<Variable> weights;
-  TensorSet seen;
+  TensorNumbers seen;
   visit_layers(*this, [&](const Layer& layer) {
     for (const Variable& weight : state_of(layer).weights) {
-      if (seen.insert(weight).second) weights.push_back(weight);
+      if (seen.add(&node_of(weight), 0, 0)) weights.push_back(weight);
     }
   });
   return weights;

@@ -33,10 +33,11 @@ struct LayerState {
   std::string class_name;  // For summaries and messages.
   bool trainable = true;
   bool built = false;
-  std::vector<Variable> weights;        // Its own, in Keras's order.
-  std::vector<Variable> learned;        // Those of them that follow `trainable`.
-  TensorMap<Initializer> initializers;  // Of those that add_weight made.
-  std::vector<Variable> tables;         // Filled from its settings, so not among the weights.
+  std::vector<Variable> weights;  // Its own, in Keras's order.
+  std::vector<Variable> learned;  // Those of them that follow `trainable`.
+  // Of those that add_weight made, in that order, so that a seeded copy draws alike.
+  std::vector<std::pair<Tensor, Initializer>> initializers;
+  std::vector<Variable> tables;  // Filled from its settings, so not among the weights.
   std::vector<Child> children;
   std::unordered_set<const LayerImpl*> known_children;
   Regularizer activity_regularizer;

@@ -68,7 +68,7 @@ class Copier {
     for (const Variable& weight : old.weights) state.weights.push_back(copy(weight));
     for (const Variable& weight : old.learned) state.learned.push_back(copy(weight));
     for (const auto& [weight, initializer] : old.initializers)
-      state.initializers.emplace(copy(weight), initializer);
+      state.initializers.emplace_back(copy(weight), initializer);
     return made;
   }
 

@@ -102,6 +102,10 @@ std::string folded_name(std::string_view name);
 // The entry of `table` whose `name` matches. Throws, naming the choices, if there is none.
 template <class Table>
 const auto& find_by_name(const Table& table, std::string_view kind, std::string_view name) {
+  // Names are mostly given as the table has them, and folding all of it is slow.
+  for (const auto& entry : table) {
+    if (entry.name == name) return entry;
+  }
   const std::string wanted = folded_name(name);
   for (const auto& entry : table) {
     if (folded_name(entry.name) == wanted) return entry;

@@ -7,8 +7,8 @@ namespace detail {
 namespace {
 
 bool same_known_values(const Tensor& traced, const Tensor& given) {
-  const std::optional<Array>& before = node_of(traced).known;
-  const std::optional<Array>& now = node_of(given).known;
+  const auto& before = node_of(traced).known;
+  const auto& now = node_of(given).known;
   if (!before || before->size() == 0) return true;
   return now && have_equal_bytes(*before, *now);
 }

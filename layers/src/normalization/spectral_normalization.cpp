@@ -68,7 +68,7 @@ class SpectralNormalizationImpl : public BuiltinLayer {
       if (&node == &node_of(kernel)) return Tensors{stand_in};
       return clone_node(node, std::move(inputs), replace);
     };
-    const Tensor y = replay(call.bodies[0], call.inputs, replace)[0];
+    const Tensor y = replay(call.bodies[0], call.copy_of_inputs(), replace)[0];
     return detail::with_update(
         with_update(y, direction_, ops::where(is_zero, direction_, right), 0), kernel,
         divided - values, 0, UpdateKind::shift);

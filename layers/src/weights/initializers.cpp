@@ -159,6 +159,17 @@ Config config_of(const Kind& kind, const Settings& settings) {
   return keras_object("keras.initializers", kind.name, write_fields(settings, kind.fields));
 }
 
+// Every weight keeps its initializer, and nearly all have one of these.
+std::shared_ptr<const Config> default_config(const Kind& kind) {
+  static const auto& configs = *[] {
+    auto* all =
+        new std::vector<std::shared_ptr<const Config>>();  // Outlives the host's static objects.
+    for (const Kind& each : kinds) all->push_back(std::make_shared<Config>(config_of(each, {})));
+    return all;
+  }();
+  return configs[&kind - kinds.data()];
+}
+
 Initializer make(const char* name, const Settings& settings) {
   return Codec<Initializer>::read(config_of(kind_named(name), settings));
 }
@@ -192,8 +203,7 @@ Initializer Codec<Initializer>::read(const Config& config) {
 
 using namespace detail;
 
-Initializer::Initializer(const std::string& name)
-    : config_(std::make_shared<Config>(config_of(kind_named(name), {}))) {}
+Initializer::Initializer(const std::string& name) : config_(default_config(kind_named(name))) {}
 
 Array Initializer::operator()(const Shape& shape, DType dtype) const {
   const Kind& kind = kind_named(config_->at("class_name").text());

@@ -26,7 +26,8 @@ Config as_read(Config config) {
 // A built-in layer has drawn its own weights. Those of a recording are still zeros.
 void start_weights(const Place& original, const Place& copy) {
   if (makes_own_weights(copy.layer)) return;
-  const TensorMap<Initializer>& initializers = state_of(original.layer).initializers;
+  const auto& listed = state_of(original.layer).initializers;
+  const TensorMap<Initializer> initializers(listed.begin(), listed.end());
   for (std::size_t i = 0; i < copy.variables.size(); ++i) {
     const Variable &old = original.variables.at(i), &weight = copy.variables[i];
     const auto found = initializers.find(old);
@@ -35,7 +36,7 @@ void start_weights(const Place& original, const Place& copy) {
       continue;
     }
     weight.assign(found->second(dims_of(old).to_shape(), old.dtype()));
-    state_of(copy.layer).initializers.emplace(weight, found->second);
+    state_of(copy.layer).initializers.emplace_back(weight, found->second);
   }
 }
 

@@ -36,7 +36,7 @@ bool is_element_wise(const OpDef& op) {
 }
 
 std::optional<Array> evaluated(const Tensor& x) {
-  return node_of(x).known ? node_of(x).known : evaluate_if_known(node_of(x), largest_value);
+  return node_of(x).known ? *node_of(x).known : evaluate_if_known(node_of(x), largest_value);
 }
 
 // An op that fails on these values is left to fail in a run, if it is reached.
@@ -80,7 +80,7 @@ const Array* FixedValues::find(const Tensor& x) const {
 }
 
 const Array* FixedValues::fixed_or_known(const Tensor& x) const {
-  const std::optional<Array>& known = node_of(x).known;
+  const auto& known = node_of(x).known;
   return values_.contains(x) || !known ? find(x) : &*known;
 }
 
@@ -107,7 +107,7 @@ std::optional<Array> FixedValues::value_of(const Node& node) const {
       std::ranges::none_of(node.inputs, is_fixed)) {
     return std::nullopt;
   }
-  if (node.known) return node.known;
+  if (node.known) return *node.known;
   const Array* first = find(node.inputs[0]);
   if (first != nullptr && first->shape().rank() == 0 && only_picks(node)) return *first;
   if (!is_element_wise(op)) return for_one_row(node);

@@ -244,7 +244,7 @@ bool is_stock(const Node& call) { return !is_recording(call) && !bodies_hold(cal
 
 bool is_all_true(const Tensor& mask) {
   if (!mask.defined() || node_of(mask).op->name != "broadcast_to") return false;
-  const std::optional<Array>& value = node_of(node_of(mask).inputs[0]).known;
+  const auto& value = node_of(node_of(mask).inputs[0]).known;
   return value && value->size() == 1 && value->item<bool>();
 }
 

@@ -42,7 +42,7 @@ bool mask_ops_may_reorder(const Nodes& nodes) {
     if (call == nullptr || maker->inputs.size() != 1 || !implied_mask(maker->output()).defined() ||
         spelled_out.contains(maker->inputs[0]))
       continue;
-    const Nodes before = sorted_nodes(maker->inputs, [](const Tensor&) { return false; });
+    const Nodes before = sorted_nodes(maker->copy_of_inputs(), [](const Tensor&) { return false; });
     if (std::ranges::none_of(before, has_weights)) continue;
     const std::unordered_set<const Node*> earlier(before.begin(), before.end());
     std::unordered_set<const Node*> later{maker};
@@ -152,7 +152,7 @@ class KerasGraphWriter {
     need(node.payload == nullptr && node.bodies.empty());
     const auto is_constant = [&](const Tensor& t) { return constants_.contains(&node_of(t)); };
     if (std::ranges::all_of(node.inputs, is_constant)) {
-      need(node.known.has_value());
+      need(node.known != nullptr);
       constants_.insert(&node);
       return;
     }
@@ -171,7 +171,7 @@ class KerasGraphWriter {
     // Keras overrides a stored `training`.
     need(!writer_.survey().has_captures(call.layer) && !call.flags.training);
     need(call.keywords.empty() || !writer_.survey().is_recorded(call.layer));
-    auto [positional, options] = call.unpack(node.inputs);
+    auto [positional, options] = call.unpack(node.copy_of_inputs());
     need(!positional.empty());
     if (is_recurrent(call.layer) && positional.size() > 1) {
       // Keras 3 takes states only as a keyword, and then overlooks a mask that is not one too.

@@ -45,12 +45,13 @@ std::vector<Array*> slot_arrays(const OptimizerSettings& settings,
 // take these among the optimizer's variables.
 std::vector<std::pair<std::string, Array*>> row_arrays(WeightSlots& entry, std::size_t position) {
   std::vector<std::pair<std::string, Array*>> arrays;
+  if (!entry.rows) return arrays;
   const auto add = [&](const char* name, Array& array) {
     if (array.size() > 0)
       arrays.emplace_back(fmt::format("switchyard/{}/{}", name, position), &array);
   };
-  add("row_steps", entry.rows.steps);
-  add("row_accumulated", entry.rows.has_accumulated);
+  add("row_steps", entry.rows->steps);
+  add("row_accumulated", entry.rows->has_accumulated);
   return arrays;
 }
 
@@ -61,7 +62,7 @@ Index step_count(Index count) {
 
 void read_rows(WeightSlots& entry, std::size_t position, const Hdf5Reader& file) {
   for (const auto& [path, array] : row_arrays(entry, position)) file.read(path, *array);
-  if (entry.weight->is_sparse) std::ranges::for_each(entry.rows.steps.values<Index>(), step_count);
+  if (entry.rows) std::ranges::for_each(entry.rows->steps.values<Index>(), step_count);
 }
 
 void read_variables(const Optimizer& optimizer, const std::vector<Variable>& variables,

@@ -88,8 +88,8 @@ class FunctionWriter {
 
   void write_call(const Node& node, const LayerCall& call, Config& config) const {
     const bool by_calls = is_saved_by_calls(call.layer, writer_.survey());
-    const auto [inputs, layout] =
-        by_calls ? all_positional(call, node.inputs) : std::pair(node.inputs, call.inputs);
+    const auto [inputs, layout] = by_calls ? all_positional(call, node.copy_of_inputs())
+                                           : std::pair(node.copy_of_inputs(), call.inputs);
     config["layer"] = layers_.at(identity(call.layer));
     config["inputs"] = as_list(list_.numbers_of(inputs));
     config["input_masks"] = written(layout);

@@ -20,7 +20,9 @@ bool returns_its_input(const Layer& layer) {
          state_of(layer).class_name.find("Dropout") != std::string::npos;
 }
 
-Tensors positional_inputs(const Node& call) { return layer_call(call)->unpack(call.inputs).first; }
+Tensors positional_inputs(const Node& call) {
+  return layer_call(call)->unpack(call.copy_of_inputs()).first;
+}
 
 // Those of `inputs` that lose their masks.
 Tensors taken_by(const Layer& layer, const Tensors& inputs) {

@@ -2,20 +2,30 @@
 
 namespace switchyard::detail {
 
+namespace {
+
+void visit_called_layers(const Function& function, const std::function<void(const Layer&)>& visit) {
+  for (const Node* node : sorted_nodes(function)) {
+    const LayerCall* call = layer_call(*node);
+    if (call != nullptr) visit(call->layer);
+    // A layer adopts all that it calls.
+    if (call != nullptr && state_of(call->layer).children.empty()) continue;
+    for (const Function& body : node->bodies) visit_called_layers(body, visit);
+  }
+}
+
+}  // namespace
+
 PlanPremises::PlanPremises(ModelImpl& model) {
   add_revision(model);
-  visit_nested(model.graph().function, [&](const Node& node) {
-    if (const LayerCall* call = layer_call(node)) add_layer(call->layer);
-  });
+  visit_called_layers(model.graph().function, [&](const Layer& layer) { add_layer(layer); });
 }
 
 void PlanPremises::add_layers_of_objective(const Function& scoring) {
-  visit_nested(scoring, [&](const Node& node) {
-    const LayerCall* call = layer_call(node);
-    if (call == nullptr) return;
-    add_layer(call->layer);
+  visit_called_layers(scoring, [&](const Layer& layer) {
+    add_layer(layer);
     // Unlike a model's graph, a loss is traced again for each plan, and sees layers added since.
-    if (const auto* model = layer_as<ModelImpl>(call->layer)) add_revision(*model);
+    if (const auto* model = layer_as<ModelImpl>(layer)) add_revision(*model);
   });
 }
 

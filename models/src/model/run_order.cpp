@@ -69,7 +69,7 @@ Nodes run_order(const Function& graph) {
     const LayerCall* call = layer_call(*node);
     positions[node] = calls.size();
     calls.push_back({call != nullptr ? static_cast<const void*>(&state_of(call->layer)) : node,
-                     makers_of(node->inputs)});
+                     makers_of(node->copy_of_inputs())});
   }
   Nodes ordered;
   for (const std::size_t position : run_order(calls, makers_of(graph.results)))

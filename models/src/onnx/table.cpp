@@ -97,7 +97,7 @@ void refuse_tape(const Node& node) {
 }
 
 Wires write_decomposed(Call& c) {
-  const Tensors parts = c.node.op->decompose(c.node.inputs, c.node.attributes);
+  const Tensors parts = c.node.op->decompose(c.node.copy_of_inputs(), c.node.attributes);
   require(!parts.empty(), "its {} needs inputs with a fixed number of axes", c.node.op->name);
   return c.compose(parts);
 }

@@ -36,7 +36,8 @@ Index byte_count(const Array& array) { return array.size() * bytes_of(array.dtyp
 WeightSlots& OptimizerState::slots_for(const Variable& variable) {
   Weight& weight = weight_of(variable);
   const auto [place, is_new] =
-      slots_.try_emplace(&weight, WeightSlots{variable, &weight, entries_.size()});
+      slots_.try_emplace(&weight, WeightSlots{variable, &weight, entries_.size(),
+                                              std::vector<Array>(settings.rule->slots().count)});
   if (is_new) entries_.push_back(&place->second);
   return place->second;
 }
@@ -48,7 +49,7 @@ void OptimizerState::mark_accumulated(WeightSlots& entry) {
 
 void OptimizerState::note_restored(WeightSlots& entry) {
   if (entry.has_accumulated) mark_accumulated(entry);
-  list_accumulated_rows(entry.rows);
+  if (entry.rows) list_accumulated_rows(*entry.rows);
 }
 
 void OptimizerState::allocate_slots(WeightSlots& entry) const {
@@ -56,7 +57,7 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
   const Array& value = entry.weight->value;
   const Slots slots = settings.rule->slots();
   for (int i = 0; i < slots.count; ++i) {
-    Array& slot = entry.slots.at(i) = weight_zeros(value.shape(), value.dtype());
+    Array& slot = entry.slots[i] = weight_zeros(value.shape(), value.dtype());
     if (i > 0 || slots.initial_value == 0) continue;
     visit_real(value.dtype(), [&]<class T>(T) {
       std::ranges::fill(slot.mutable_values<T>(), static_cast<T>(slots.initial_value));
@@ -66,9 +67,10 @@ void OptimizerState::allocate_slots(WeightSlots& entry) const {
   if (settings.gradient_accumulation_steps)
     entry.accumulated = weight_zeros(value.shape(), value.dtype());
   if (entry.weight->is_sparse) {
-    entry.rows.steps = weight_zeros({value.shape()[0]}, int64);
+    entry.rows = std::make_shared<RowSlots>();
+    entry.rows->steps = weight_zeros({value.shape()[0]}, int64);
     if (settings.gradient_accumulation_steps)
-      entry.rows.has_accumulated = weight_zeros({value.shape()[0]}, boolean);
+      entry.rows->has_accumulated = weight_zeros({value.shape()[0]}, boolean);
   }
   entry.is_allocated = true;
 }
@@ -181,8 +183,8 @@ void OptimizerState::add_job(const WeightGradient& gradient, double rate) {
       .clip_value = settings.clipvalue.value_or(0),
       .decay = rate * settings.weight_decay.value_or(0)};
   if (entry.weight->is_sparse) update.factors = {rate};  // Each row has its own step count.
-  for (int i = 0; i < most_slots; ++i)
-    update.slots[i] = entry.slots[i].size() > 0 ? entry.slots[i].mutable_data() : nullptr;
+  for (std::size_t i = 0; i < entry.slots.size(); ++i)
+    update.slots.at(i) = entry.slots[i].mutable_data();
   jobs_.push_back({gradient, update, last != nullptr ? last->end() : 0});
 }
 
@@ -233,7 +235,7 @@ void OptimizerState::finish_call(const WeightGradient& gradient, bool was_update
     const Index id = gradient.id_of(i);
     Array row = weight.value.rows(id, id + 1);
     Array average = settings.use_ema ? entry.average.rows(id, id + 1) : Array();
-    average_and_constrain(weight, row, average, entry.rows.steps.values<Index>()[id] - new_steps);
+    average_and_constrain(weight, row, average, entry.rows->steps.values<Index>()[id] - new_steps);
   }
 }
 

@@ -33,7 +33,7 @@ void prefetch_row(const void* table, Index id, Index row_bytes) {
 }  // namespace
 
 void note_accumulated_rows(const WeightGradient& gradient) {
-  RowSlots& rows = gradient.slots->rows;
+  RowSlots& rows = *gradient.slots->rows;
   const std::span<bool> flags = rows.has_accumulated.mutable_values<bool>();
   for (Index i = 0, count = gradient.row_count(); i < count; ++i) {
     const Index id = gradient.id_of(i);
@@ -49,7 +49,7 @@ void list_accumulated_rows(RowSlots& rows) {
 }
 
 WeightGradient take_accumulated_rows(WeightSlots& table) {
-  RowSlots& rows = table.rows;
+  RowSlots& rows = *table.rows;
   // A norm must sum them in the same order after resuming.
   std::ranges::sort(rows.accumulated_ids);
   rows.taken.begin(table.accumulated, std::ssize(rows.accumulated_ids));
@@ -71,7 +71,7 @@ void update_rows(const WeightGradient& gradient, Update update, Index begin, Ind
   constexpr Index rows_ahead = 8;
   const Index width = gradient.slots->width();
   const Index bytes = width * bytes_of(update.dtype);
-  Index* steps = gradient.slots->rows.steps.mutable_values<Index>().data();
+  Index* steps = gradient.slots->rows->steps.mutable_values<Index>().data();
   KnownFactors factors(rule, update.factors.rate);
   const bool has_whole_pass = rule.has_whole_pass();
   update.gradients = nullptr;
@@ -93,7 +93,7 @@ void update_rows(const WeightGradient& gradient, Update update, Index begin, Ind
 void adopt_row_averages(WeightSlots& table) {
   const Index bytes = table.width() * bytes_of(table.average.dtype());
   std::byte* values = as_bytes(table.weight->value.mutable_data());
-  const std::span<const Index> steps = table.rows.steps.values<Index>();
+  const std::span<const Index> steps = table.rows->steps.values<Index>();
   for (Index id = 0; id < std::ssize(steps); ++id) {
     if (steps[id] > 0)
       copy_bytes(values + id * bytes, as_bytes(table.average.data()) + id * bytes, bytes);

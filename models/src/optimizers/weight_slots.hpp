@@ -17,19 +17,19 @@ struct RowSlots {
 
 // What an optimizer keeps for one weight. Arrays that are not in use are empty.
 struct WeightSlots {
-  void reset() { *this = {variable, weight, position}; }
+  void reset() { *this = {variable, weight, position, std::vector<Array>(slots.size())}; }
   Index width() const { return weight->value.shape()[1]; }  // Of a sparse table.
 
   Variable variable;
   Weight* weight = nullptr;
   std::size_t position = 0;  // Among the optimizer's entries.
+  std::vector<Array> slots;  // As many as the rule has.
   Index steps = 0;           // Updates of this weight.
   bool is_allocated = false;
-  std::array<Array, most_slots> slots{};
   Array average{};      // With use_ema.
   Array accumulated{};  // With gradient_accumulation_steps.
   bool has_accumulated = false;
-  RowSlots rows{};
+  std::shared_ptr<RowSlots> rows{};  // Of a sparse table, once it is allocated.
 };
 
 struct WeightGradient {

@@ -105,8 +105,10 @@ void ClusterExchange::share_optimizer(OptimizerState& optimizer) {
     for (Array& slot : entry.slots) broadcast(cluster_, slot);
     broadcast(cluster_, entry.average);
     broadcast(cluster_, entry.accumulated);
-    broadcast(cluster_, entry.rows.steps);
-    broadcast(cluster_, entry.rows.has_accumulated);
+    if (entry.rows) {
+      broadcast(cluster_, entry.rows->steps);
+      broadcast(cluster_, entry.rows->has_accumulated);
+    }
     optimizer.note_restored(entry);
   }
 }

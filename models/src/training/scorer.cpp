@@ -22,9 +22,10 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
     : signature_(std::move(signature)), premises_(impl_of(model)) {
   const Purpose& purpose = signature_.purpose;
   const bool training = purpose.training;
-  premises_.add_weights(model.weights());
+  std::vector<Variable> weights = model.weights();
+  premises_.add_weights(weights);
+  std::erase_if(weights, std::not_fn(&Variable::trainable));
   ScoringGraph graph = scoring_graph(impl_of(model).graph(), objective, signature_, premises_);
-  const std::vector<Variable> weights = model.trainable_weights();
   const bool allows_factors = !purpose.gradients_go_to_user && purpose.cluster == nullptr &&
                               !optimizer.settings.needs_whole_gradients();
   Compilation compilation{.training = training, .is_inlined = true, .threads = signature_.threads};
@@ -36,8 +37,8 @@ Scorer::Scorer(const Model& model, const Objective& objective, OptimizerState& o
     compilation.gradients.push_back(
         {variable, allows_factors && !has_penalty(weight) && !weight.is_sparse, weight.is_sparse});
   }
-  const std::shared_ptr<const Plan> plan = compile(graph.function, compilation);
-  if (plan->has_op(add_loss_op)) graph.layout.add_named_losses(graph.function);
+  const std::shared_ptr<const Plan> plan = compile(std::move(graph.function), compilation);
+  if (plan->has_op(add_loss_op)) graph.layout.add_named_losses(plan->graph);
   layout_ = std::make_shared<const ScoreLayout>(std::move(graph.layout));
   executor_ = std::make_unique<Executor>(plan, signature_.threads);
 

@@ -28,7 +28,7 @@ class InlinedModel {
 
   // A user's loss may call layers, draw random numbers or ask for ops::training(). It may also use
   // the model's own tensors, whose draws and effects must not happen a second time.
-  Function complete(const Function& scoring) const {
+  Function complete(const Function& scoring, PlanPremises& premises) const {
     const Ordering model(inlined_);
     const TensorSet fed(scoring.parameters.begin(), scoring.parameters.end());
     Function added = scoring;
@@ -40,6 +40,7 @@ class InlinedModel {
       if (is_inlined) added.parameters.push_back(tensor);
       return is_inlined;
     });
+    premises.add_layers_of_objective(added);
     if (std::ranges::none_of(nodes, needs_inlining) && !uses_originals(nodes)) return scoring;
     Tensors arguments = added.parameters;
     added.parameters.insert(added.parameters.end(), originals_.begin(), originals_.end());
@@ -127,8 +128,8 @@ ScoringGraph scoring_graph(const ModelGraph& graph, const Objective& objective,
   scoring.results = {total.defined() ? total : scalar(0, float32)};
   for (const Tensors* part : {&losses, &sums, &unscored})
     scoring.results.insert(scoring.results.end(), part->begin(), part->end());
-  premises.add_layers_of_objective(scoring);
-  return {model.complete(scoring), {std::move(loss_figures), losses.size(), sums.size(), next}};
+  return {model.complete(scoring, premises),
+          {std::move(loss_figures), losses.size(), sums.size(), next}};
 }
 
 }  // namespace switchyard::detail

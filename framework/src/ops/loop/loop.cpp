@@ -50,7 +50,7 @@ class LoopMaker {
     return spec_.per_row && is_gathered(dims_of(x), dims_of(operands_[0]));
   }
   Index length() const {
-    const std::optional<Array>& known = node_of(limit_).known;
+    const auto& known = node_of(limit_).known;
     return known ? std::max<Index>(known->astype(int64).item<Index>(), 0) : type_of(limit_).symbol;
   }
 

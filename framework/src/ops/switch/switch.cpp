@@ -81,7 +81,8 @@ Tensors assemble(const Tensor& index, const SwitchSpec& spec, std::vector<Body> 
     for (int i = 0; i < std::ssize(body.results); ++i) body.targets.push_back({i, spec.per_row});
   }
   const auto node = new_node(switch_op, inputs.list());
-  node->types = checking_shapes([&] { return result_types(bodies, spec); });
+  for (const Type& type : checking_shapes([&] { return result_types(bodies, spec); }))
+    node->types.push_back(type);
   node->attributes = spec;
   node->bodies = std::move(bodies);
   return node->outputs();
@@ -109,7 +110,7 @@ bool return_masks(std::vector<Body>& bodies, const std::vector<Tensors>& masks, 
 }
 
 std::optional<std::size_t> known_branch(const Tensor& index, const SwitchSpec& spec) {
-  const std::optional<Array>& known = node_of(index).known;
+  const auto& known = node_of(index).known;
   if (!known || spec.per_row) return std::nullopt;
   const int key = known->item<int>();
   const auto found = std::ranges::find(spec.keys, key);

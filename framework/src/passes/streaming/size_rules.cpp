@@ -11,7 +11,7 @@ namespace {
 
 // The axis of the output whose size an input is. Shape rules carry a symbol there.
 int axis_sized_by(const Node& node, std::size_t input) {
-  Tensors probes = node.inputs;
+  Tensors probes = node.copy_of_inputs();
   const Index symbol = new_row_symbol();
   probes[input] = make_placeholder({int32, {}, symbol});
   const Dims shape = dims_of(apply(*node.op, std::move(probes), node.attributes));

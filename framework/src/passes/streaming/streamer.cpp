@@ -125,7 +125,7 @@ Pieces stream_whole(StreamedNode& at) {
 Piece Streamer::as_value(const Piece& piece, const Tensor& whole) const {
   if (piece.role == Role::lost) refuse(*piece.cause, piece.loss);
   if (piece.role != Role::count) return piece;
-  if (const std::optional<Array>& fixed = node_of(whole).known) return {make_constant(*fixed)};
+  if (const auto& fixed = node_of(whole).known) return {make_constant(*fixed)};
   if (!piece.total.defined()) refuse(node_of(whole), "computes with a count of all rows' steps");
   return {piece.total, Role::so_far, {}, &node_of(whole)};
 }

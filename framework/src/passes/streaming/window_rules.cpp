@@ -198,7 +198,7 @@ Pieces stream_take(StreamedNode& at) {
   const Piece& x = at.inputs[0];
   if (!x.has_steps() || place_after_take(at.node, 0, x.steps.axis) != mixed_axis)
     return stream_apart(at, place_after_take);
-  const std::optional<Array>& index = node_of(at.node.inputs[1]).known;
+  const auto& index = node_of(at.node.inputs[1]).known;
   const Index wanted =
       index && index->shape().rank() == 0 ? index->astype(int64).item<Index>() : -2;
   const bool is_last = (wanted == -1 && at.node.attributes.as<TakeSpec>().wraps) ||
