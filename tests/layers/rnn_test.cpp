@@ -2,6 +2,8 @@
 #include <switchyard/layers/sequences.hpp>
 #include <switchyard/saving.hpp>
 
+#include "base/state.hpp"
+#include "catalog/catalog.hpp"
 #include "layers/layer_cases.hpp"
 
 namespace switchyard::tests {
@@ -88,6 +90,29 @@ TEST(RNN, GoesBothWaysWithTwoSetsOfWeights) {
   const LSTMOptions options{.return_sequences = true, .return_state = true};
   expect_alike(Input({None, 2}), true, Bidirectional(like(options)),
                Bidirectional(LSTM(units, options)));
+}
+
+TEST(RNN, ASeededBackwardCellDrawsAlikeWhereverItsWeightsLie) {
+  std::vector<Layer> made;  // Kept, so that each has other addresses.
+  for (int i = 0; i < 50; ++i) {
+    set_random_seed(4);
+    const Layer& both = made.emplace_back(Bidirectional(like({})));
+    both(Input({None, 2}));
+    const std::vector<Array> first = made[0].get_weights(), own = both.get_weights();
+    ASSERT_EQ(own.size(), 6);
+    for (std::size_t k = 0; k < own.size(); ++k) ASSERT_TRUE(near(own[k], first[k], 0));
+  }
+}
+
+TEST(RNN, BothWaysKeepAnActivityPenaltyFromAFile) {
+  for (const Layer& layer : std::vector<Layer>{RNN(LSTMCell(2)), LSTM(2), ConvLSTM1D(2, 1)}) {
+    detail::Config object = detail::write_builtin(layer);
+    object["config"]["activity_regularizer"] = "l2";
+    const Layer both = Bidirectional(detail::read_builtin(object));
+    const auto& ways = detail::state_of(both).children;
+    ASSERT_EQ(ways.size(), 2);
+    for (const auto& way : ways) EXPECT_TRUE(detail::state_of(way.layer).penalizes_activity());
+  }
 }
 
 TEST(RNN, TakesStatesOfAnyShapeAndIsSaved) {

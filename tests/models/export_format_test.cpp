@@ -209,6 +209,8 @@ TEST(ExportFormat, LoadModelOpensAnExportForPredicting) {
   EXPECT_TRUE(loaded.trainable_weights().empty());
   EXPECT_TRUE(refuses([&] { loaded.save(folder / "model.keras"); }, {"from an export"}));
   EXPECT_EQ(from_bytes(exported_bytes(loaded)).output_names(), model.output_names());
+  loaded.add_loss(ops::sum(loaded.outputs()[0]), "total");
+  EXPECT_EQ(loaded.output_names(), model.output_names());
   // The contents decide, and not the name.
   model.save(folder / "saved.safetensors");
   EXPECT_FALSE(load_model(folder / "saved.safetensors").trainable_weights().empty());

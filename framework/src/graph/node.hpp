@@ -70,6 +70,10 @@ struct Payload {
 // Made by new_node, in one block with its inputs and its type: on a large graph, each further block
 // that a pass must visit is a cache miss.
 struct Node : std::enable_shared_from_this<Node> {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
   const OpDef* op = nullptr;
   std::span<const Tensor> inputs;
   std::vector<Body> bodies;

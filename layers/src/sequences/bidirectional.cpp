@@ -13,6 +13,13 @@ SteppingLayer& as_recurrent(const Layer& layer) {
   return *recurrent;
 }
 
+Layer copy_of(const Layer& layer, std::string name, SteppingLayer::Weights weights) {
+  Layer copy = as_recurrent(layer).copy(std::move(name), weights);
+  // A file may give one to any layer, so the layer's own options need not hold it.
+  state_of(copy).activity_regularizer = state_of(layer).activity_regularizer;
+  return copy;
+}
+
 std::string without_prefix(const std::string& name, std::string_view prefix) {
   return name.substr(name.starts_with(prefix) ? prefix.size() : 0);
 }
@@ -36,11 +43,10 @@ class BidirectionalImpl : public BuiltinLayer {
   void configure() override {
     if (merge_mode_) position_among("merge_mode", *merge_mode_, {"concat", "sum", "mul", "ave"});
     const std::string name = without_prefix(forward_.name(), "forward_");
-    forward_ =
-        as_recurrent(forward_).copy("forward_" + name, SteppingLayer::Weights::may_be_shared);
+    forward_ = copy_of(forward_, "forward_" + name, SteppingLayer::Weights::may_be_shared);
     const StepFlags ahead = as_recurrent(forward_).flags();
     if (!backward_.defined()) {
-      backward_ = as_recurrent(forward_).copy("backward_" + name, SteppingLayer::Weights::own);
+      backward_ = copy_of(forward_, "backward_" + name, SteppingLayer::Weights::own);
       as_recurrent(backward_).flags().go_backwards = !ahead.go_backwards;
     }
     const StepFlags back = as_recurrent(backward_).flags();

@@ -49,7 +49,6 @@ class ConvLSTMImpl : public ScanningLayer {
 
   Layer copy(std::string name, Weights /*weights*/) const override {
     layers::ConvLSTMOptions options = options_;
-    options.activity_regularizer = state().activity_regularizer;
     options.trainable = state().trainable;
     options.name = std::move(name);
     return Layer(configured<ConvLSTMImpl>(rank_, filters_, size_, std::move(options)));

@@ -22,7 +22,6 @@ class RecurrentLayer : public SteppingLayer {
 
   Layer copy(std::string name, Weights /*weights*/) const override {
     layers::LSTMOptions options = recurrence_.options;
-    options.activity_regularizer = state().activity_regularizer;
     options.trainable = state().trainable;
     options.name = std::move(name);
     return Layer(configured<RecurrentLayer>(recurrence_.cell, recurrence_.units, options));

@@ -24,7 +24,9 @@ void FunctionalImpl::add_loss(const Tensor& loss, const std::string& name) {
   require(!name.empty() && name != "loss", "an added loss cannot be named \"{}\"", name);
   Tensors outputs = graph_.outputs();
   outputs[0] = with_loss(outputs[0], loss, name);
-  graph_ = ModelGraph(graph_.function.parameters, outputs);
+  ModelGraph extended(graph_.function.parameters, outputs);
+  extended.output_names = graph_.output_names;  // An export's do not follow from its graph.
+  graph_ = std::move(extended);
   adopt_layers();
   count_revision();
 }
