@@ -21,6 +21,9 @@ constexpr Index float_bytes = sizeof(float);
 
 // A block of b and the rows of a and c that pass over it share the second-level cache.
 constexpr Index deepest_part = 384;
+// Each part loads and stores c again, and b that is packed already needs no room in the scratch. So
+// narrow panels of it go deeper.
+constexpr Index deepest_packed = panel_width < 64 ? 1024 : deepest_part;
 constexpr Index block_floats = 96 * 1024;
 constexpr Index few_rows = 48;
 constexpr Index many_rows = 240;
@@ -71,7 +74,8 @@ class BlockedProduct {
     copies_a_ =
         p.a.transposed && p.a.stride >= 512 && p.k >= 64 && region.columns >= 2 * panel_width;
     const bool reads_across = p.a.transposed && !copies_a_ && p.a.stride > panel_width;
-    depth_ = even_part(p.k, reads_across ? deepest_transposed : deepest_part, 1);
+    const Index deepest = p.packed_b != nullptr ? deepest_packed : deepest_part;
+    depth_ = even_part(p.k, reads_across ? deepest_transposed : deepest, 1);
   }
 
   void run() const {
