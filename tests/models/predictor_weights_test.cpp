@@ -57,6 +57,28 @@ TEST(PredictorWeights, StayApartIfTheyDifferOnlyAtTheEnd) {
   expect_lasting_snapshot(Model(x, ops::matmul(x, first) - ops::matmul(x, second)), noise({2, 32}));
 }
 
+// One row skips its zeros, and a deep product goes in parts.
+TEST(PredictorWeights, ArePackedForAnyWidthAndDepth) {
+  for_each_simd_target([] {
+    for (const int depth : {5, 1100}) {
+      for (const int units : {1, 8, 10, 17, 33, 50, 75, 150}) {
+        for (const int rows : {1, 7}) {
+          SCOPED_TRACE(testing::Message() << rows << " x " << depth << " x " << units);
+          const Tensor x = Input({depth});
+          const Dense dense(units, {.bias_initializer = "uniform"});
+          const Tensor y = units % 2 == 0 ? ops::tanh(dense(ops::relu(x))) : ops::sin(dense(x));
+          expect_lasting_snapshot(Model(x, y), noise({rows, depth}));
+        }
+      }
+    }
+  });
+}
+
+TEST(PredictorWeights, ThatOutgrowTheCachesServeAFewRows) {
+  const Tensor x = Input({2100});
+  expect_lasting_snapshot(Model(x, Dense(1030)(x)), noise({3, 2100}));
+}
+
 TEST(PredictorWeights, ThatAreNotFiniteShowEvenWhereTheInputIsZero) {
   for (const float bad : {NAN, -INFINITY}) {
     const Tensor x = Input({67});

@@ -23,6 +23,7 @@ struct RunContext {
   Arena* arena = nullptr;
   Threads* threads = nullptr;
   bool tuned = false;
+  bool weights_outgrow_caches = false;
   std::uint64_t seed = 0;
   std::uint64_t step = 0;
   double row_share = 1;  // Of the batch, in a per-row branch.

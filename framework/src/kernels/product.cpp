@@ -64,6 +64,7 @@ void finish(const Product<float>& p, const Region& region) {
 // A region of c, cut so that each part of b is packed once and then stays in the cache.
 class BlockedProduct {
  public:
+  // Its arguments must outlive it.
   BlockedProduct(const Product<float>& p, const Region& region, LaneScratch& scratch)
       : p_(p), region_(region), scratch_(scratch) {
     // Reading b in place saves the copy, unless many tiles would pull its scattered rows back in.
@@ -102,16 +103,16 @@ class BlockedProduct {
   void add_part(const Region& part, Index first, Index depth) const {
     const bool is_last = first + depth == p_.k;
     Panel panel{.rows = part.rows,
-                .columns = 0,
+                .columns = part.columns,
                 .depth = depth,
                 .a = p_.a.at(part.first_row, first),
                 .a_row_step = p_.a.transposed ? 1 : p_.a.stride,
                 .a_depth_step = p_.a.transposed ? p_.a.stride : 1,
-                .b = nullptr,
-                .b_stride = 0,
-                .c = nullptr,
+                .b = p_.b.data,
+                .b_stride = p_.b.stride,
+                .c = p_.c,
                 .c_stride = p_.c_stride,
-                .bias = nullptr,
+                .bias = p_.bias,
                 .accumulate = p_.accumulate || first > 0,
                 .bounds = is_last ? p_.finish.bounds : Bounds{}};
     if (is_last && p_.activation == FusedActivation::relu)
@@ -165,7 +166,9 @@ class BlockedProduct {
     panel.b_stride = round_up(panel.columns, lanes);
     if (p_.packed_b != nullptr) {
       panel.b = p_.packed_b + column * p_.k + first * panel.b_stride;
-      if (is_first_use && panel.rows > tile_rows) look_ahead(panel, part, first, column);
+      // One tile is bound by its loads, so looking ahead slows it unless b comes from memory.
+      if (is_first_use && (panel.rows > tile_rows || p_.b_is_far))
+        look_ahead(panel, part, first, column);
     } else if (reads_in_place_) {
       panel.b = p_.b.at(first, column);
       panel.b_stride = p_.b.stride;
@@ -194,7 +197,7 @@ class BlockedProduct {
   }
 
   const Product<float>& p_;
-  Region region_;
+  const Region& region_;
   LaneScratch& scratch_;
   Index depth_;
   bool reads_in_place_, copies_a_;
@@ -247,8 +250,8 @@ HWY_NOINLINE void multiply_deep(const Product<float>& p, const Region& region,
   }
 }
 
-// Its first column starts a panel.
-void multiply_region(const Product<float>& p, Region region, LaneScratch& scratch) {
+// It holds whole panels.
+void multiply_region(const Product<float>& p, const Region& region, LaneScratch& scratch) {
   const Index end_column = region.first_column + region.columns;
   if (is_deep(p)) {
     multiply_deep(p, region, scratch);
@@ -267,10 +270,8 @@ void multiply_region(const Product<float>& p, Region region, LaneScratch& scratc
       multiply_sparse_row<8 / tile_vectors>(p, column);
     for (; column + 2 * panel_width <= end_column; column += 2 * panel_width)
       multiply_sparse_row<2>(p, column);
-    for (; column + panel_width <= end_column; column += panel_width)
-      multiply_sparse_row<1>(p, column);
-    hand_over(p, {0, 1, region.first_column, column - region.first_column});
-    region = {0, 1, column, end_column - column};
+    for (; column < end_column; column += panel_width) multiply_sparse_panel(p, column);
+    return hand_over(p, region);
   }
   if (region.columns > 0) BlockedProduct(p, region, scratch).run();
 }

@@ -35,6 +35,7 @@ struct Product {
   bool accumulate = false;
   const T* packed_b = nullptr;  // From pack_matrix; the tuned kernels then ignore `b`.
   bool may_skip_zeros = false;  // Of a, against a packed b that is all finite.
+  bool b_is_far = false;        // Whether a packed b is likely to have left the caches.
   Finish finish{};              // For the tuned kernels, with no tanh or sigmoid.
 };
 

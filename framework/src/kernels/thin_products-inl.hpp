@@ -85,15 +85,18 @@ inline bool suits_dots(const Product<float>& p) {
 }
 
 // One row is bound by reading b, and after a relu about half of it meets zeros. This reads only the
-// rest, for `panels` whole panels from `column` on.
-template <int panels>
+// rest, for `panels` panels from `column` on. Only the last of b may be narrower than a tile.
+template <int panels, int panel_vectors = tile_vectors>
 void multiply_sparse_row(const Product<float>& p, Index column) {
-  constexpr int vectors = panels * tile_vectors;
+  constexpr int vectors = panels * panel_vectors;
+  constexpr Index b_stride = panel_vectors * lanes;
+  const Index last = std::min(lanes, p.n - column - (vectors - 1) * lanes);
+  const auto count_in = [&](int v) { return panels > 1 || v + 1 < vectors ? lanes : last; };
   constexpr Index word = 64;
   Floats sums[vectors];
 #pragma GCC unroll 8
   for (int v = 0; v < vectors; ++v)
-    sums[v] = p.bias != nullptr ? load(p.bias + column + v * lanes) : hn::Zero(Tag());
+    sums[v] = p.bias != nullptr ? load(p.bias + column + v * lanes, count_in(v)) : hn::Zero(Tag());
   for (Index first = 0; first < p.k; first += word) {
     const float* a = p.a.data + first;
     std::uint64_t nonzero = 0;
@@ -102,8 +105,8 @@ void multiply_sparse_row(const Product<float>& p, Index column) {
       hn::StoreMaskBits(Tag(), hn::Not(load(a + i, n) == hn::Zero(Tag())), bits.data());
       nonzero |= static_cast<std::uint64_t>(bits[0] | bits[1] << 8) << i;
     });
-    const float* b = p.packed_b + column * p.k + first * panel_width;
-    const Index panel_size = p.k * panel_width;
+    const float* b = p.packed_b + column * p.k + first * b_stride;
+    const Index panel_size = p.k * b_stride;
     for (; nonzero != 0; nonzero &= nonzero - 1) {
       const Index k = std::countr_zero(nonzero);
       const Floats factor = splat(a[k]);
@@ -111,7 +114,7 @@ void multiply_sparse_row(const Product<float>& p, Index column) {
       for (int v = 0; v < vectors; ++v) {
         sums[v] = hn::MulAdd(
             factor,
-            load(b + v / tile_vectors * panel_size + k * panel_width + v % tile_vectors * lanes),
+            load(b + v / panel_vectors * panel_size + k * b_stride + v % panel_vectors * lanes),
             sums[v]);
       }
     }
@@ -119,7 +122,15 @@ void multiply_sparse_row(const Product<float>& p, Index column) {
 #pragma GCC unroll 8
   for (int v = 0; v < vectors; ++v)
     store(clamp(activate(p.activation, sums[v]), p.finish.bounds.low, p.finish.bounds.high),
-          p.c + column + v * lanes);
+          p.c + column + v * lanes, count_in(v));
+}
+
+template <int vectors = tile_vectors>
+void multiply_sparse_panel(const Product<float>& p, Index column) {
+  if constexpr (vectors > 1) {
+    if (p.n - column <= (vectors - 1) * lanes) return multiply_sparse_panel<vectors - 1>(p, column);
+  }
+  multiply_sparse_row<1, vectors>(p, column);
 }
 
 }  // namespace switchyard::detail::HWY_NAMESPACE

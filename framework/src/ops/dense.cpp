@@ -53,6 +53,7 @@ void dense_forward(Kernel& k) {
                .activation = spec.activation,
                .packed_b = static_cast<const T*>(k.prepared()),
                .may_skip_zeros = true,
+               .b_is_far = k.context().weights_outgrow_caches,
                .finish = finish_after(spec.activation, k)},
               k.tuned(), k.threads());
 }

@@ -10,6 +10,8 @@ namespace switchyard::detail {
 namespace {
 
 constexpr std::uint64_t never_seen = ~std::uint64_t{0};
+// What one program can count on keeping in a last-level cache that it shares.
+constexpr Index usual_cache_bytes = Index{8} << 20;
 
 // Lets the arenas take locks while bodies run side by side.
 class SharedArenas {
@@ -151,6 +153,7 @@ Frame Executor::begin_run(const RunOptions& options) {
   return {{.arena = &arenas_.front(),
            .threads = &threads_,
            .tuned = plan_->options.tuned,
+           .weights_outgrow_caches = plan_->prepared_bytes > usual_cache_bytes,
            .seed = options.seed,
            .step = options.step,
            .row_share = options.row_share,
@@ -261,10 +264,13 @@ void Executor::run_finishing(Kernel& kernel, const Step& next) {
 }
 
 void Executor::infer_shapes(const Step& step, Arena& arena) {
-  // Even a step with many outputs then takes nothing from the heap or from a small stack.
-  Block* memory = arena.take(step.outputs.count * Index{sizeof(Type)});
-  const std::span types(static_cast<Type*>(memory->data()), step.outputs.count);
-  std::ranges::uninitialized_default_construct(types);
+  Type only;
+  // Even a step with many outputs takes nothing from the heap or from a small stack.
+  Block* memory =
+      step.outputs.count > 1 ? arena.take(step.outputs.count * Index{sizeof(Type)}) : nullptr;
+  const std::span types(memory != nullptr ? static_cast<Type*>(memory->data()) : &only,
+                        step.outputs.count);
+  if (memory != nullptr) std::ranges::uninitialized_default_construct(types);
   Inference inference{step.inputs.of(operands_), types, step.node->attributes};
   step.op->infer(inference);
   for (int i = 0; i < step.outputs.count; ++i) {

@@ -85,6 +85,7 @@ struct Plan {
   Nodes globals;
   TensorNumbers global_slots;
   std::vector<std::shared_ptr<const void>> prepared;
+  Index prepared_bytes = 0;  // Of the weights that those were made from.
   std::unordered_set<const OpDef*> ops;
   int body_count = 0;
   int step_count = 0;

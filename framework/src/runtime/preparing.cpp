@@ -84,6 +84,9 @@ class Preparer {
       step.prepared = (*twin)->prepared;
     } else if (auto prepared = step.op->prepare(*step.node)) {
       step.prepared = plan_.prepared.emplace_back(std::move(prepared)).get();
+      for (const int slot : inputs)
+        plan_.prepared_bytes +=
+            plan_.slots[slot]->shape.size() * bytes_of(plan_.slots[slot]->dtype);
       if (step.op->prepares_alike != nullptr) earlier.push_back(&step);
     } else {
       return;
