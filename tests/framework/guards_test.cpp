@@ -154,6 +154,17 @@ TEST(Guard, HoldsThroughAnAddedLossWhenPredicting) {
   EXPECT_EQ(got.rows(1, 2).item<float>(), 1);
 }
 
+TEST(Guard, HoldsThroughALoopThatCountsRowsAndHasWorkToHoist) {
+  const Tensor x = Input({1});
+  const Tensor turns = Input({.batch_shape = {1}, .dtype = int32});
+  const Tensor looked_up = take(constant(floats({10, 20, 30})), cast(x, int32), 0);
+  const auto turn = [&](Tensor, Tensor sum) { return sum + reshape(abs(x), {shape(x)[0], 1}); };
+  const Tensor work = fori_loop(0, turns[0], turn, {looked_up})[0];
+  const Model model({x, turns}, cond(
+                                    x >= 0, [&] { return work; }, [&] { return x; }));
+  EXPECT_TRUE(near(model.predict({column({1, -7, 2}), ints({2})}), column({22, -7, 34})));
+}
+
 TEST(Guard, ALongChainOfThemStaysShallow) {
   constexpr int length = 1000;
   const Tensor x = Input({1});

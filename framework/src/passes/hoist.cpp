@@ -136,8 +136,12 @@ class Hoister {
   // `tensors` has those of the body, by number.
   void copy_nodes(bool inside, Tensors& tensors) const {
     for (std::size_t i = 0; i < body_.size(); ++i) {
-      if ((place_of_node(i) == Place::inside) != inside) continue;
       const Node& node = *body_.nodes()[i];
+      // The body counts its rows itself, since a loop that captured a count could not move into a
+      // per-row branch, and so would escape its guard.
+      const bool counts = node.bodies.empty() && is_row_count(node.output());
+      if (inside ? place_of_node(i) != Place::inside && !counts : place_of_node(i) == Place::inside)
+        continue;
       const OriginScope scope(node);
       std::ranges::copy(clone_node(node, pick(tensors, body_.inputs(i))),
                         tensors.begin() + body_.first_output(i));

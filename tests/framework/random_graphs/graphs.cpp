@@ -361,7 +361,10 @@ Graph graph_without_conditionals(const Program& program, Parts& parts) {
   const Tensor x = Input({.batch_shape = {program.rows, parts.width}, .dtype = program.dtype});
   std::vector<int> rows(program.rows);
   std::iota(rows.begin(), rows.end(), 0);
-  return {{x}, WithoutConditionals(program, parts).output_for(x, rows), {program.x}};
+  // Within one layer, statistics are updated in the order of the turns, and not by Keras's depths.
+  const Lambda whole(
+      [&](Tensor given) { return WithoutConditionals(program, parts).output_for(given, rows); });
+  return {{x}, whole(x), {program.x}};
 }
 
 }  // namespace switchyard::tests::random_graphs

@@ -39,6 +39,7 @@ class Trial {
       random_ops_ += (traits & is_random) != 0 ? 1 : 0;
       differentiates_ |= e.kind >= Expression::Kind::gradient;
       has_loops_ |= e.is_loop();
+      overwrites_a_variable_ |= e.is_loop() && e.per_row && e.variant % 4 == 2;
       if (e.is_loop()) ++tally_[e.per_row ? "looped for each row" : "looped for the batch"];
     });
   }
@@ -90,7 +91,9 @@ class Trial {
       const Graph written_out = graph_with_conditionals(program_, parts_, Loops::unrolled);
       const Observation unrolled = observe(compiled(written_out), written_out);
       compare(got, unrolled);
-      check_presence(got, unrolled);
+      // Only rows without a turn read such a variable's first value. Unrolled, that is a branch,
+      // and takes in the work behind it.
+      check_presence(got, unrolled, overwrites_a_variable_);
       check_presence(unrolled, got);
     });
     is_only_inexact_ = true;
@@ -152,15 +155,17 @@ class Trial {
 
   // The oracle gives zeros to work whose rows a later choice drops, where sinking may leave none.
   // A second derivative that is zero by its form may be present on either side.
-  void check_presence(const Observation& got, const Observation& oracle) {
+  void check_presence(const Observation& got, const Observation& oracle,
+                      bool may_have_zeros = false) {
     for (std::size_t i = 0; i < weights_.size(); ++i) {
       if (!got.gradients[i]) {
         expect_that(!oracle.gradients[i] || largest_magnitude(*oracle.gradients[i]) == 0,
                     "missing gradient", i);
         if (weights_[i].trainable()) ++tally_["left a gradient out"];
       } else if (!oracle.gradients[i]) {
-        expect_that(differentiates_ && largest_magnitude(*got.gradients[i]) == 0,
-                    "needless gradient", i);
+        expect_that(
+            (differentiates_ || may_have_zeros) && largest_magnitude(*got.gradients[i]) == 0,
+            "needless gradient", i);
       }
     }
   }
@@ -244,6 +249,7 @@ class Trial {
   int random_ops_ = 0;
   bool differentiates_ = false;
   bool has_loops_ = false;
+  bool overwrites_a_variable_ = false;
   std::vector<Variable> weights_;
   std::vector<Array> start_;
   const char* stage_ = "building";
