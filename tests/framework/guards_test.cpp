@@ -158,7 +158,7 @@ TEST(Guard, HoldsThroughALoopThatCountsRowsAndHasWorkToHoist) {
   const Tensor x = Input({1});
   const Tensor turns = Input({.batch_shape = {1}, .dtype = int32});
   const Tensor looked_up = take(constant(floats({10, 20, 30})), cast(x, int32), 0);
-  const auto turn = [&](Tensor, Tensor sum) { return sum + reshape(abs(x), {shape(x)[0], 1}); };
+  const auto turn = [&](Tensor, Tensor sum) { return reshape(sum + abs(x), {shape(x)[0], 1}); };
   const Tensor work = fori_loop(0, turns[0], turn, {looked_up})[0];
   const Model model({x, turns}, cond(
                                     x >= 0, [&] { return work; }, [&] { return x; }));

@@ -342,6 +342,12 @@ class WithoutConditionals : public Builder {
   }
 };
 
+// For turns that are written out. Within one layer their statistics are updated in the order of a
+// loop's, and not by Keras's depths.
+Tensor in_one_layer(const Builder& builder, const Tensor& x, const std::vector<int>& rows = {}) {
+  return Lambda([&](Tensor given) { return builder.output_for(given, rows); })(x);
+}
+
 }  // namespace
 
 Graph graph_with_conditionals(const Program& program, Parts& parts, Loops loops) {
@@ -351,20 +357,19 @@ Graph graph_with_conditionals(const Program& program, Parts& parts, Loops loops)
   std::vector<int> row_routes;
   for (const auto& routes : program.row_routes)
     row_routes.insert(row_routes.end(), routes.begin(), routes.end());
-  return {inputs,
-          WithConditionals(program, parts, inputs[1], inputs[2], loops).output_for(inputs[0]),
-          {program.x, ints(row_routes, {program.rows, route_count}),
-           ints({program.batch_routes.begin(), program.batch_routes.end()})}};
+  const WithConditionals builder(program, parts, inputs[1], inputs[2], loops);
+  return {
+      inputs,
+      loops == Loops::unrolled ? in_one_layer(builder, inputs[0]) : builder.output_for(inputs[0]),
+      {program.x, ints(row_routes, {program.rows, route_count}),
+       ints({program.batch_routes.begin(), program.batch_routes.end()})}};
 }
 
 Graph graph_without_conditionals(const Program& program, Parts& parts) {
   const Tensor x = Input({.batch_shape = {program.rows, parts.width}, .dtype = program.dtype});
   std::vector<int> rows(program.rows);
   std::iota(rows.begin(), rows.end(), 0);
-  // Within one layer, statistics are updated in the order of the turns, and not by Keras's depths.
-  const Lambda whole(
-      [&](Tensor given) { return WithoutConditionals(program, parts).output_for(given, rows); });
-  return {{x}, whole(x), {program.x}};
+  return {{x}, in_one_layer(WithoutConditionals(program, parts), x, rows), {program.x}};
 }
 
 }  // namespace switchyard::tests::random_graphs
