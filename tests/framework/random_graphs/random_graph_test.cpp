@@ -39,7 +39,6 @@ class Trial {
       random_ops_ += (traits & is_random) != 0 ? 1 : 0;
       differentiates_ |= e.kind >= Expression::Kind::gradient;
       has_loops_ |= e.is_loop();
-      overwrites_a_variable_ |= e.is_loop() && e.per_row && e.variant % 4 == 2;
       if (e.is_loop()) ++tally_[e.per_row ? "looped for each row" : "looped for the batch"];
     });
   }
@@ -91,9 +90,9 @@ class Trial {
       const Graph written_out = graph_with_conditionals(program_, parts_, Loops::unrolled);
       const Observation unrolled = observe(compiled(written_out), written_out);
       compare(got, unrolled);
-      // Only rows without a turn read such a variable's first value. Unrolled, that is a branch,
-      // and takes in the work behind it.
-      check_presence(got, unrolled, overwrites_a_variable_);
+      // A loop uses all its operands, even one that no turn reads. Unrolled, the work behind that
+      // one may move into a branch that never runs.
+      check_presence(got, unrolled, true);
       check_presence(unrolled, got);
     });
     is_only_inexact_ = true;
@@ -249,7 +248,6 @@ class Trial {
   int random_ops_ = 0;
   bool differentiates_ = false;
   bool has_loops_ = false;
-  bool overwrites_a_variable_ = false;
   std::vector<Variable> weights_;
   std::vector<Array> start_;
   const char* stage_ = "building";
